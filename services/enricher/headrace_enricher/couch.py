@@ -186,7 +186,7 @@ class Couch:
         async with self._session.request(
             method, self._url + path, data=data, params=query, headers=_JSON
         ) as response:
-            raw = await read_bounded(response)
+            raw = await read_bounded(response, trickles=True)
         if response.status == 200 and "error" not in (reply := loads(raw)):
             return reply, len(raw)
         reason = response.reason  # a reply that began as a success can end as an error

@@ -82,9 +82,10 @@ class Pass:
     def _pagings(self) -> list[Paging]:
         """The last fetches ids alone, so that a document too large for any page stops no other."""
         many = self._settings.batch_length(PAGE_HITS)
-        few = max(many // 8, 1)
-        whole = [Paging(True, many)] if self._may_rewrite else []
-        return [*whole, Paging(self._fields, many), Paging(self._fields, few), Paging(False, few)]
+        some, few = max(many // 4, 1), max(many // 16, 1)
+        whole = [Paging(True, many), Paging(True, some)] if self._may_rewrite else []
+        parts = [Paging(self._fields, some if whole else many), Paging(self._fields, few)]
+        return [*whole, *parts, Paging(False, few)]
 
     async def _receive(self, hits: Sequence[Hit], tally: Tally) -> list[_Marked]:
         marked: list[_Marked] = []

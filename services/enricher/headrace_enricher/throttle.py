@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from headrace import metrics
 
 LARGEST_BULK = 2 * 2**20
-MOST_DOCUMENTS = 2000
+MOST_DOCUMENTS = 4000
 
 
 class Limits:

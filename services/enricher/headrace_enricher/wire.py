@@ -1,5 +1,6 @@
 """What both servers' modules share: replies of bounded size, and JSON that keeps every digit."""
 
+import asyncio
 import json
 from typing import Any
 
@@ -10,6 +11,7 @@ from headrace.errors import HeadraceError, SetAside, Stop, TryAgain
 
 # Above CouchDB's default limit for one document, which is 8 MB.
 LARGEST_REPLY = 10 * 2**20
+TRICKLE, GATHERING = 32 * 1024, 0.01  # bytes and seconds
 WRONG_REQUEST = (400, 401, 403, 404, 405)
 
 
@@ -32,14 +34,28 @@ def refusal(status: int, message: str, *, once: bool) -> HeadraceError:
     return Stop(message) if once and status in WRONG_REQUEST else TryAgain(message)
 
 
-async def read_bounded(response: aiohttp.ClientResponse) -> bytes:
+async def read_bounded(response: aiohttp.ClientResponse, *, trickles: bool = False) -> bytes:
     body = bytearray()
     async for chunk in response.content.iter_any():
         body += chunk
         if len(body) > LARGEST_REPLY:
             response.close()
             raise TooLarge(f"larger than {LARGEST_REPLY >> 20} MiB")
+        if trickles and len(chunk) < TRICKLE < len(body):
+            await _let_it_gather(response)
     return bytes(body)
+
+
+async def _let_it_gather(response: aiohttp.ClientResponse) -> None:
+    """CouchDB sends a few rows at a time, and waking up for each costs both sides dearly."""
+    transport = response.connection and response.connection.transport
+    # Under TLS a pause only holds back delivery, and what is held is dropped if the peer closes.
+    if transport and not transport.get_extra_info("ssl_object"):
+        transport.pause_reading()
+        try:
+            await asyncio.sleep(GATHERING)
+        finally:
+            transport.resume_reading()
 
 
 def loads(data: bytes) -> Any:

@@ -11,7 +11,7 @@ from headrace_enricher.search.client import OPTIONAL_DEADLINE, Hit, Search, path
 from headrace_enricher.search.transport import Reply
 from headrace_enricher.wire import StartOver, TooLarge
 
-PAGE_HITS = 2000
+PAGE_HITS = 4000
 LARGEST_WHOLE_PAGE = 3 * 2**20
 
 
