@@ -5,7 +5,7 @@ write one. Those rare documents go through the standard library.
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import orjson
@@ -18,12 +18,18 @@ _LONG_NUMBER = b"0" * 20 + b":"
 
 def loads(data: bytes, slowly: Callable[[bytes], Any]) -> Any:
     """`slowly` gets what orjson would round or does not take, and decides what that means."""
-    if _LONG_NUMBER not in data.translate(_NUMBER_SHAPES) + b":":
+    documents = load_all([data])
+    return documents[0] if documents else slowly(data)
+
+
+def load_all(texts: Sequence[bytes]) -> list[Any] | None:
+    """None if any of them needs `loads`."""
+    if _LONG_NUMBER not in b" ".join([*texts, b""]).translate(_NUMBER_SHAPES):
         try:
-            return orjson.loads(data)
+            return list(map(orjson.loads, texts))
         except orjson.JSONDecodeError:
             pass
-    return slowly(data)
+    return None
 
 
 def dumps(value: object, *, sort_keys: bool = False) -> bytes:

@@ -2,6 +2,7 @@ import asyncio
 import os
 import random
 import shutil
+from datetime import UTC, datetime
 
 import psutil
 import pytest
@@ -53,6 +54,24 @@ async def test_links_that_are_cut_after_a_commit(harvester, db, sshd, proxy):
     assert (await follower.terminate()).code == 0
     assert sql.cuts == 2
     await assert_sequence(db, 9000)
+
+
+async def test_rows_that_were_sent_early_go_with_the_commit_ahead_of_them(harvester, pg, sshd):
+    follower = harvester(pg, **REGEX)
+    await once(follower)
+    slow = "seq <> 5000 OR pg_sleep(2)::text = ''"
+    await pg.execute(f"ALTER TABLE {pg.table} ADD CHECK ({slow})")
+    logs.append(sshd.root / logs.NAME, logs.records(16_000))
+    await follower.start()
+    ours = (
+        f"FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE relation = '{pg.table}'::regclass"
+    )
+    await eventually(lambda: pg.fetch(f"SELECT {ours} AND state = 'idle in transaction'"))
+    ahead = f"SELECT pg_terminate_backend(pid) {ours} AND wait_event = 'PgSleep'"
+    await eventually(lambda: pg.fetch(ahead))
+    await eventually(pg.count, lambda count: count >= 16_000)
+    assert (await follower.terminate()).code == 0
+    await assert_sequence(pg, 16_000)
 
 
 async def test_unreadable_files_and_a_hung_host_hold_up_nothing(
@@ -290,3 +309,22 @@ async def test_a_replay_keeps_the_encoding_of_a_byte_order_mark(harvester, pg, s
     await once(follower)
     await follower.run("replay", pattern="(?<message>.+)")
     await assert_exact(pg, ["one", "café"])
+
+
+async def test_a_replay_in_which_nothing_parses_keeps_the_rejects(harvester, db, sshd):
+    write(sshd.root / "access.log", ["junk"])
+    follower = harvester(db, format="combined")
+    await once(follower)
+    assert "0 written, 1 rejected" in (await follower.run("replay")).stdout
+    assert (await db.count(), await db.count(f"{db.table}_rejects")) == (0, 1)
+
+
+async def test_a_followed_log_keeps_its_times_through_the_hour_that_repeats(harvester, pg, sshd):
+    log, columns = sshd.root / "app.log", {"at": {"type": "timestamp", "from": "message"}}
+    follower = harvester(pg, columns=columns, timezone="Europe/Berlin")
+    moments = [datetime(2024, 10, 27, *time, tzinfo=UTC) for time in ((0, 50), (1, 10))]
+    for moment, local in zip(moments, ("02:50", "02:10"), strict=True):
+        write(log, [f"2024-10-27 {local}"])
+        os.utime(log, (moment.timestamp(),) * 2)
+        await once(follower)
+    assert [row["at"] for row in await pg.rows(order_by="source_offset")] == moments

@@ -87,6 +87,25 @@ def test_a_stray_quote_or_a_title_costs_one_csv_line(parse):
     assert len(result.rejects) == 2
 
 
+@pytest.mark.parametrize("title", ["Orders, by day\n", "Orders, all\nMade by, the shop\n\n"])
+def test_a_title_with_commas_is_no_header(parse, title):
+    result = parse(f"{title}day,user,note\n1,ann,x\n2,bob,y\n", format="csv")
+    assert [row["user"] for row in result.rows] == ["ann", "bob"]
+    assert len(result.rejects) == len(title.strip().splitlines())
+
+
+@pytest.mark.parametrize("rows", ["ann,x,y\nbob,z\n", "bob,z\nann,x,y\n"])
+def test_a_row_that_is_too_wide_does_not_make_the_header_a_title(parse, rows):
+    result = parse(f"user,note\n{rows}", format="csv")
+    assert ([row["user"] for row in result.rows], len(result.rejects)) == (["bob"], 1)
+
+
+@pytest.mark.parametrize("rows", ["ann,x,\nbob,y,\n", "ann,x,y\nbob,y,z\n"])
+def test_rows_that_are_all_too_wide_are_rejects(parse, rows):
+    result = parse(f"user,note\n{rows}", format="csv")
+    assert (result.rows, len(result.rejects)) == ([], 2)
+
+
 def test_another_delimiter_is_named_and_never_guessed(parse):
     data = "a;b\n1,5;x\n"
     assert "CSV_DELIMITER" in parse(data, format="csv").rejects[1]

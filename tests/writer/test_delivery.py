@@ -298,3 +298,24 @@ async def test_ctrl_c_drains_the_spool(pg, writer_for):
     writer.signal(signal.SIGINT)
     assert (await writer.wait()).code == 0
     assert await pg.count() == 3000
+
+
+async def test_a_bad_message_that_is_sent_again_is_one_reject(pg, proxy, mosquitto, writer_for):
+    link = proxy(mosquitto.url)
+    writer = await writer_for(pg, mqtt_url=link.url_for(mosquitto.url)).up()
+    link.latency = 1.0  # so that the acknowledgements are still on their way at the kill
+    await writer.send(*[b"not JSON"] * 3)
+    await eventually(metric(writer, "records_received_total"), 3, interval=0.001)
+    link.stall()
+    await eventually(lambda: pg.count(f"{pg.table}_rejects"), 3)
+    await eventually(metric(writer, "spool_messages"), 0)
+    await writer.kill()
+    link.reset()
+    link.latency = 0
+    link.resume()
+    await writer.send(b"not JSON")
+    result = await writer.run("run", "--once")
+    assert (
+        "4 received, 0 written, 1 rejected (not_json 1), 3 skipped (duplicate 3)" in result.stdout
+    )
+    assert await pg.count(f"{pg.table}_rejects") == 4

@@ -81,6 +81,13 @@ def test_arrays_are_decoded_only_as_far_as_there_is_room():
     assert (len(rows.ids), rows.left_over) == (12, messages[2:])
 
 
+def test_each_message_in_the_hour_that_repeats_is_read_as_of_its_own_arrival():
+    payload, first = b'{"t": "2024-10-27T02:30:00"}', 1_729_989_000  # 00:30 UTC
+    messages = [Message("a", payload, 28, False, t * 10**6, "token") for t in (first, first + 3600)]
+    rows = Mapping(load(columns='{"t": "timestamp"}', timezone="Europe/Berlin")).decode(messages)
+    assert rows.cells == [["2024-10-27T00:30:00+00:00", "2024-10-27T01:30:00+00:00"]]
+
+
 def test_an_array_past_the_limit_is_one_reject():
     assert outcome({"n": "int"}, json.dumps([{}] * 50_001).encode()) == ([], ["too_large"])
 

@@ -11,8 +11,9 @@ from headrace_sandbox.traffic.publisher import _packet, _text
 from headrace_writer import topics
 from headrace_writer.broker.frames import Unframer
 from headrace_writer.broker.packets import KEPT_START, PINGRESP, Malformed, Splitter
-from headrace_writer.messages import Publish
+from headrace_writer.messages import Message, Publish
 from headrace_writer.spool.entries import cut, pack, unpack
+from headrace_writer.spool.rejected import Rejected
 
 repeatable = settings(deadline=None, derandomize=True, database=None, max_examples=60)
 sizes = some.lists(some.sampled_from([0, 1, 125, 126, 128, 70_000, 300_000]), max_size=5)
@@ -69,7 +70,7 @@ def test_noise_is_malformed_or_the_same_packets_however_it_is_cut(stream, versio
             fed = [splitter.feed(piece) for piece in pieces(stream, step)]
             messages = [each for group, _ in fed for each in group.messages]
             acks = b"".join(group.acks for group, _ in fed)
-            assert len(acks) == 4 * sum(bool(each.qos) for each in messages)
+            assert len(acks) == 4 * sum(bool(each.packet_id) for each in messages)
             return messages, acks, [packet for _, others in fed for packet in others]
 
     assert outcome(1) == outcome(3) == outcome(100)
@@ -101,6 +102,21 @@ def test_the_spool_gives_back_what_it_got_and_notices_a_changed_byte(messages, m
     damaged = bytearray(entries[0].data)
     damaged[at % len(damaged)] ^= 1
     assert not entries[0]._replace(data=bytes(damaged)).is_intact
+
+
+def test_only_a_recent_bad_message_makes_a_redelivery_a_repeat():
+    def message(minute, packet_id, payload=b"bad"):
+        return Message(
+            "topic", payload, 3, False, (1 + minute) * 60 * 10**6, "", packet_id=packet_id
+        )
+
+    rejected = Rejected()
+    assert not any(rejected.is_repeat(message(minute, 7)) for minute in (0, 1))
+    assert not rejected.is_repeat(message(2, -8))
+    assert rejected.is_repeat(message(9000, -7))
+    rejected.advance_to(message(9001, 9))
+    assert not rejected.is_repeat(message(9002, -7))
+    assert not rejected.is_repeat(message(9003, -7, b"odd"))
 
 
 def test_filters_match_overlap_and_cover_as_their_topics_do():

@@ -66,13 +66,16 @@ class Catalog:
         old = self.contents.get(content.slot)
         if content == old and not even_if_same:
             return
+        for path in content.sightings.keys() - (old.sightings if old else ()):
+            self._by_path[path] = content.slot
+        self._replace(old, content)
+
+    def _replace(self, old: Content | None, content: Content) -> None:
         if old is None or old.marks is not content.marks:
             self._index(old, content)
         for fingerprint in old.archives if old else ():
             self._by_archive.pop(fingerprint, None)
         self._by_archive |= dict.fromkeys(content.archives, content.slot)
-        for path in content.sightings.keys() - (old.sightings if old else ()):
-            self._by_path[path] = content.slot
         self.contents[content.slot] = self._changed[content.slot] = content
         self._last_slot = max(self._last_slot, content.slot)
 
@@ -80,15 +83,18 @@ class Catalog:
         if self._by_path.get(path) != content.slot:
             self.unsight(path)
         self._by_path[path] = content.slot
-        self.put(
-            replace(
-                content,
-                length=max(content.length, sighting.length),
-                modified=sighting.modified,
-                sightings={**content.sightings, path: sighting},
-                absent_since=None,
-            )
+        old = self.contents.get(content.slot)
+        sighted = replace(
+            content,
+            length=max(content.length, sighting.length),
+            modified=sighting.modified,
+            sightings={**content.sightings, path: sighting},
+            absent_since=None,
         )
+        if old is content and content.sightings.get(path) != sighting:
+            self._replace(old, sighted)  # spares a look at each of what may be thousands of copies
+        else:
+            self.put(sighted)
 
     def unsight(self, path: str) -> None:
         if content := self.at(path):
@@ -98,15 +104,15 @@ class Catalog:
     def sweep(self, is_gone: Callable[[str], bool], now: float) -> list[Content]:
         """Drop the paths that are gone, and give the contents that have just lost their last."""
         for path in [path for path in self._by_path if is_gone(path)]:
-            self.unsight(path)
+            del self._by_path[path]
         lost = []
         for slot, content in self.contents.items():
-            # A crash between two writes of the ledger can leave one path with two contents.
+            # Also, a crash between two writes of the ledger can leave a path with two contents.
             if any(self._by_path.get(path) != slot for path in content.sightings):
                 self._keep_sightings(content, lambda path: self._by_path.get(path) == slot)  # noqa: B023
-            elif not content.sightings and content.absent_since is None:
-                lost.append(content)
-                self.put(replace(content, absent_since=now))
+            if not (left := self.contents[slot]).sightings and left.absent_since is None:
+                lost.append(left)
+                self.put(replace(left, absent_since=now))
         return lost
 
     def expired(self, now: float) -> list[Content]:

@@ -76,11 +76,9 @@ async def rejects(
 ) -> None:
     """Show the newest records that were set aside."""
     from headrace.sql.commands import show_rejects
-    from headrace.sql.database import Database
     from headrace_harvester.sink.tables import rejects_of
 
-    async with Database(settings.db, run) as database:
-        await show_rejects(database, rejects_of(settings.table), limit, reason, style)
+    await show_rejects(settings.db, run, rejects_of(settings.table), limit, reason, style)
 
 
 @main.job(ReplaySettings)

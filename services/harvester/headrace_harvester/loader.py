@@ -1,9 +1,10 @@
-"""Gathers pieces into batches. Batches are parsed side by side, and committed in order."""
+"""Gathers pieces into batches. They are parsed and sent side by side, and committed in order."""
 
 import asyncio
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from headrace import metrics
 from headrace.errors import quote
@@ -19,6 +20,8 @@ from headrace_harvester.sink.ledger import Entry
 from headrace_harvester.sink.tables import Tables
 from headrace_harvester.status import Status
 from headrace_harvester.workers import Workers
+
+Pieces = list[tuple[Origin, Piece]]
 
 BATCH_WEIGHT = 2 * 2**20
 BATCH_FILES = 500
@@ -41,6 +44,13 @@ class Sink:
             await self.tables.open(session, header)
 
 
+class _Turn(NamedTuple):
+    """How far a batch has come, which the one behind it waits for."""
+
+    connected: asyncio.Event
+    committed: asyncio.Event
+
+
 class Loader:
     """It serves one poll of one host. `stored` follows the ledger, commit by commit."""
 
@@ -57,10 +67,11 @@ class Loader:
         self._catalog = catalog
         self._stored = stored
         self._tasks = tasks
-        self._pieces: list[tuple[Origin, Piece]] = []
+        self._pieces: Pieces = []
         self._weight = 0
         self._with_tail: set[str] = set()
-        self._last: asyncio.Task[None] | None = None
+        self._last: _Turn | None = None
+        self._has_committed = self._has_had_tail = False
 
     async def add(self, origin: Origin, piece: Piece, content: Content) -> None:
         """`content` is the file's state after the piece. The two are committed together."""
@@ -71,6 +82,7 @@ class Loader:
         self._weight += weight(piece.data)
         if piece.is_provisional:
             self._with_tail.add(origin.file)
+            self._has_had_tail = True
 
     async def flush_if_full(self) -> None:
         if self._weight >= BATCH_WEIGHT or self._catalog.change_count >= BATCH_FILES:
@@ -80,31 +92,48 @@ class Loader:
         size = self._weight
         await self._sink.budget.take(size)
         pieces, self._pieces, self._weight, self._with_tail = self._pieces, [], 0, set()
-        load = self._load(pieces, self._catalog.take_changes(), self._last)
-        self._last = self._tasks.create_task(load)
-        self._last.add_done_callback(lambda _: self._sink.budget.give_back(size))
+        ahead, self._last = self._last, _Turn(asyncio.Event(), asyncio.Event())
+        load = self._load(pieces, self._catalog.take_changes(), ahead, self._last)
+        self._tasks.create_task(load).add_done_callback(lambda _: self._sink.budget.give_back(size))
 
     async def _load(
-        self,
-        pieces: list[tuple[Origin, Piece]],
-        contents: list[Content],
-        before: asyncio.Task[None] | None,
+        self, pieces: Pieces, contents: list[Content], ahead: _Turn | None, turn: _Turn
     ) -> None:
-        tables, database = self._sink.tables, self._sink.database
-        if pieces:
-            parsed = await self._sink.workers.call(
-                parse_pieces, tables.format, pieces, tables.is_crate
-            )
-        else:
-            parsed = parse_pieces(tables.format, [], tables.is_crate)
-        if before:
-            await before
-        if not contents:
-            return
-        with metrics.REQUEST_DURATION.labels("database").time():
-            async with database.session() as session:
-                commit = Commit(tables, session, pieces, parsed)
-                receipt = await commit.run(self._status.host, contents, self._stored)
+        tables = self._sink.tables
+        parsed = await self._parse(pieces)
+        is_early = self._may_send_early(contents)
+        if ahead:  # connections are taken in order, or the last could hold one that the first needs
+            await (ahead.connected if is_early else ahead.committed).wait()
+        if contents:
+            with metrics.REQUEST_DURATION.labels("database").time():
+                async with self._sink.database.session() as session:
+                    await tables.hold(session)
+                    turn.connected.set()
+                    commit = Commit(tables, session, pieces, parsed)
+                    if ahead and is_early:
+                        await commit.store_early()
+                        await ahead.committed.wait()
+                    receipt = await commit.run(self._status.host, contents, self._stored)
+            self._note(parsed, receipt)
+        turn.connected.set()
+        turn.committed.set()
+
+    async def _parse(self, pieces: Pieces) -> Parsed:
+        tables = self._sink.tables
+        if not pieces:
+            return parse_pieces(tables.format, [], tables.is_crate)
+        return await self._sink.workers.call(parse_pieces, tables.format, pieces, tables.is_crate)
+
+    def _may_send_early(self, contents: list[Content]) -> bool:
+        """A poll's first commit goes alone, so that each poll gets on however slow the link is."""
+        entries = (self._stored.get(each.slot) for each in contents)
+        may_replace = self._has_had_tail or any(each and each.provisional for each in entries)
+        return (
+            bool(contents) and self._sink.tables.is_heap and self._has_committed and not may_replace
+        )
+
+    def _note(self, parsed: Parsed, receipt: Receipt) -> None:
+        self._has_committed = True
         self._count(parsed, receipt)
         loaded = 0
         for entry in receipt.entries:

@@ -2,22 +2,25 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
-from typing import Any
+from typing import Any, TypeVar
 
 from headrace.errors import SetAside
-from headrace.rows import CONVERSION_REASONS, Cell, Column, convert, parse_json
-from headrace.sql.batches import Batch, CopyText, encode
+from headrace.rows import CONVERSION_REASONS, Cells, Clock, Column, Rows, convert, parse_json
+from headrace.sql.batches import Batch, join, text_form
 from headrace_harvester.formats import EXTRA, SOURCE_COLUMNS, Context, Format
 from headrace_harvester.formats.keyed import Json
 from headrace_harvester.records import Piece
 from headrace_harvester.splitting import Splitter, too_large
 
+Item = TypeVar("Item")
+
 REASONS = ("no_match", "no_header", "bad_encoding", "too_large", "too_slow", *CONVERSION_REASONS)
 SKIP_REASONS = ("blank", "header")
+RECORDS_AT_ONCE = 400  # whose values then stay in the processor's cache from step to step
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Origin:
     splitter: Splitter
     has_own_zone: bool = False
     has_own_encoding: bool = False  # from a byte-order mark
+    not_before: datetime | None = None  # its modification time before it had these bytes
 
 
 @dataclass
@@ -52,61 +56,52 @@ class Parsed:
     provisional: Batch
 
 
-class _BatchBuilder:
-    """COPY text is made a piece at a time, while the piece is still in the processor's cache."""
-
-    def __init__(self, form: Format, for_crate: bool) -> None:
-        self._columns = (*form.columns, *SOURCE_COLUMNS)
-        self._for_crate = for_crate
-        self._parts: list[CopyText] = []
-        self.cells: list[list[Cell]] = [[] for _ in self._columns]
-
-    def set_down(self) -> None:
-        if not self._for_crate and self.cells[0]:
-            self._parts.append(CopyText.of(self._columns, self.cells))
-            self.cells = [[] for _ in self._columns]
-
-    def batch(self) -> Batch:
-        if self._for_crate:
-            return encode(self._columns, self.cells, for_crate=True)
-        return CopyText(sum(p.count for p in self._parts), b"".join(p.data for p in self._parts))
-
-
 def parse_pieces(form: Format, pieces: Sequence[tuple[Origin, Piece]], for_crate: bool) -> Parsed:
-    final, provisional = _BatchBuilder(form, for_crate), _BatchBuilder(form, for_crate)
-    outcomes = []
-    for origin, piece in pieces:
-        builder = provisional if piece.is_provisional else final
-        outcomes.append(parse_piece(form, origin, piece, builder.cells))
-        builder.set_down()
-    return Parsed(outcomes, final.batch(), provisional.batch())
+    columns, batch_form = (*form.columns, *SOURCE_COLUMNS), text_form(for_crate=for_crate)
+    final: list[Batch] = []
+    provisional: list[Batch] = []
+
+    def parse(origin: Origin, piece: Piece) -> Outcome:
+        parts = provisional if piece.is_provisional else final
+        return parse_piece(form, origin, piece, lambda c: parts.append(batch_form.of(columns, c)))
+
+    outcomes = [parse(*each) for each in pieces]
+    return Parsed(outcomes, *(join(batch_form, columns, each) for each in (final, provisional)))
 
 
-def parse_piece(form: Format, origin: Origin, piece: Piece, cells: list[list[Cell]]) -> Outcome:
-    """Append the piece's rows to `cells`, which has the format's columns and then the source's."""
-    if piece.oversize:
-        fault = too_large(piece.oversize, origin.splitter.limit)
-        return Outcome([0, len(piece.data)], faults={0: fault})
-    records = origin.splitter.split(piece.data)
-    texts, faults = records.texts, records.faults
-    if not piece.start and origin.splitter.newline not in piece.data and "\r" in "".join(texts):
-        faults[0] = SetAside("no_match", "the file's lines end in CR alone: save it with LF")
-    outcome = Outcome(array("q", records.bounds), (), faults, form.headers(texts, piece.header))
-    kept: list[int] = []
-    for header, run in _runs(texts, piece.header, outcome):
-        chosen = texts if len(run) == len(texts) else [texts[at] for at in run]
-        kept += _parse_run(
-            form, chosen, run, Context(header, origin.zone, origin.modified), cells, faults
-        )
-    starts = records.bounds[:-1] if len(kept) == len(texts) else [records.bounds[at] for at in kept]
-    for column, value in zip(cells[-4:], (origin.host, origin.path, origin.file), strict=False):
-        column.extend([value] * len(kept))
-    cells[-1] += [str(piece.start + start) for start in starts]
-    outcome.kept = array("q", kept)
+def parse_piece(
+    form: Format, origin: Origin, piece: Piece, take: Callable[[Cells], None]
+) -> Outcome:
+    """Hand the piece's rows to `take`, with the format's columns and then the source's."""
+    texts, outcome = split_piece(form, origin.splitter, piece)
+    clock = Clock(origin.zone, origin.modified, origin.not_before)
+    bounds, kept = outcome.bounds, array("q")
+    for header, whole_run in runs(texts, piece.header, outcome):
+        for start in range(0, len(whole_run), RECORDS_AT_ONCE):
+            run = whole_run[start : start + RECORDS_AT_ONCE]
+            rows = parse_records(form, _at(texts, run), Context(header, clock))
+            outcome.faults |= {run[at]: fault for at, fault in rows.refused.items()}
+            if good := _at(run, rows.kept):
+                source = ([each] * len(good) for each in (origin.host, origin.path, origin.file))
+                offsets = [f"{piece.start + bound}" for bound in _at(bounds, good)]
+                take([*rows.cells, *source, offsets])
+                kept.extend(good)
+    outcome.kept = kept
     return outcome
 
 
-def _runs(texts: list[str], header: str, outcome: Outcome) -> Iterator[tuple[str, Sequence[int]]]:
+def split_piece(form: Format, splitter: Splitter, piece: Piece) -> tuple[list[str], Outcome]:
+    if piece.oversize:
+        fault = too_large(piece.oversize, splitter.limit)
+        return [""], Outcome([0, len(piece.data)], faults={0: fault})
+    records = splitter.split(piece.data)
+    texts, faults = records.texts, records.faults
+    if not piece.start and splitter.newline not in piece.data and "\r" in "".join(texts):
+        faults[0] = SetAside("no_match", "the file's lines end in CR alone: save it with LF")
+    return texts, Outcome(array("q", records.bounds), (), faults, form.headers(texts, piece.header))
+
+
+def runs(texts: list[str], header: str, outcome: Outcome) -> Iterator[tuple[str, Sequence[int]]]:
     """The records that are left to parse, in runs that share a header."""
     if not (outcome.headers or outcome.faults) and all(texts) and not any(map(str.isspace, texts)):
         yield header, range(len(texts))
@@ -127,34 +122,24 @@ def _runs(texts: list[str], header: str, outcome: Outcome) -> Iterator[tuple[str
     yield header, run
 
 
-def _parse_run(
-    form: Format,
-    texts: Sequence[str],
-    run: Sequence[int],
-    context: Context,
-    cells: list[list[Cell]],
-    faults: dict[int, SetAside],
-) -> Sequence[int]:
-    if not run:
-        return ()
+def parse_records(form: Format, texts: Sequence[str], context: Context) -> Rows:
     fields = form.parse(texts, context)
-    run = _without(run, fields.faults, faults)
-    if not run:
-        return ()
-    values = fields.values
-    if not isinstance(form, Json):
+    parsed = [at for at in range(len(texts)) if at not in fields.faults] if fields.faults else None
+    values, are_texts = fields.values, fields.are_texts
+    if not isinstance(form, Json) and any(column.kind == "json" for column in form.columns):
         values = [_with_json_read(*each) for each in zip(form.columns, values, strict=True)]
-    rows = convert(form.columns, values, context.zone, context.near)
-    for column, more in zip(cells, rows.cells, strict=False):
-        column.extend(more)
-    return _without(run, rows.refused, faults)
+        are_texts = False
+    rows = convert(form.columns, values, context.clock, are_texts=are_texts)
+    if parsed is None:
+        return rows
+    refused = {parsed[at]: fault for at, fault in rows.refused.items()}
+    return Rows(rows.cells, _at(parsed, rows.kept), fields.faults | refused)
 
 
-def _without(
-    run: Sequence[int], failed: dict[int, SetAside], faults: dict[int, SetAside]
-) -> Sequence[int]:
-    faults |= {run[at]: fault for at, fault in failed.items()}
-    return [record for at, record in enumerate(run) if at not in failed] if failed else run
+def _at(items: Sequence[Item], positions: Sequence[int]) -> Sequence[Item]:
+    if isinstance(positions, range):
+        return items[positions.start : positions.stop]
+    return [items[at] for at in positions]
 
 
 def _with_json_read(column: Column, values: Sequence[Any]) -> Sequence[Any]:

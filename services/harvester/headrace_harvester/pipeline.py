@@ -1,15 +1,12 @@
 """One poll of one host: remote -> identity -> records -> formats -> table and ledger.
 
-`read` opens the waiting files, `_identify` says which content each holds, and `_load` cuts its new
-bytes into records. The loader has those parsed, and commits the rows with the offset.
+`read` opens the waiting files, `_identify` says which content each holds, and a `Reading` cuts its
+new bytes into records. The loader has those parsed, and commits the rows with the offset.
 """
 
 import asyncio
 import time
 from collections import Counter, deque
-from contextlib import aclosing
-from dataclasses import replace
-from datetime import UTC, datetime
 
 from headrace.logs import log
 from headrace_harvester import backlog
@@ -17,25 +14,17 @@ from headrace_harvester.backlog import CLOCK_STEP
 from headrace_harvester.catalog import Catalog
 from headrace_harvester.compression import Undecodable
 from headrace_harvester.following import Following, Watch
-from headrace_harvester.formats.csv import HEADER_ADVICE, Csv
-from headrace_harvester.globs import family
 from headrace_harvester.identity import (
     Content,
-    Excerpt,
-    Sampler,
     Sighting,
     Survey,
-    agree,
-    doublings,
 )
 from headrace_harvester.loader import Loader
-from headrace_harvester.parsing import Origin
+from headrace_harvester.reading import Reading
 from headrace_harvester.recognition import Undecided, Unsettled
-from headrace_harvester.records import Cut, Cutter
 from headrace_harvester.remote.files import RemoteFile, Unfinished
 from headrace_harvester.remote.listing import Listed, Listing
 from headrace_harvester.remote.sftp import Changed, Missing, Sftp, Unreadable
-from headrace_harvester.splitting import marked_encoding
 from headrace_harvester.turns import Allowance
 
 OPEN_AHEAD = 32
@@ -149,9 +138,10 @@ class Poll:
         content = content or catalog.new(path)
 
         with_tail = is_quiet or self._following.once
-        is_whole = survey.length <= content.position.loaded or await self._load(
-            path, file, content, survey, seen, with_tail
-        )
+        is_whole = survey.length <= content.position.loaded
+        if not is_whole:
+            reading = Reading(self._following, catalog, self._loader, self._allowance, path, file)
+            is_whole = await reading.hand_over(content, survey, seen, with_tail=with_tail)
         if loaded := catalog.contents.get(content.slot):
             if is_whole and archive:
                 loaded = loaded.with_archive(archive, survey.length)
@@ -186,86 +176,6 @@ class Poll:
         others = ((self._listing.files.get(name), seen) for name, seen in content.sightings.items())
         stays = any(at and (at.size, at.modified) == seen[:2] for at, seen in others)
         return stays or survey.length < content.known
-
-    async def _load(
-        self,
-        path: str,
-        file: RemoteFile,
-        content: Content,
-        survey: Survey,
-        seen: Sighting,
-        with_tail: bool,
-    ) -> bool:
-        """Hand over the records past the content's offset. Say whether that was all of them."""
-        host, form = self._following.host, self._following.sink.tables.format
-        splitter = replace(self._settings.splitter(file.head), format=form)
-        origin = Origin(
-            *(host.name, path, content.id, host.zone or self._settings.timezone),
-            *(datetime.fromtimestamp(file.modified or file.opened_at, UTC), splitter),
-            has_own_zone=host.zone is not None,
-            has_own_encoding=marked_encoding(file.head) is not None,
-        )
-        cutter = Cutter(splitter, content.position)
-        expected = {**survey.marks, **content.marks}
-        sampler = Sampler({*expected, *doublings(survey.length)}, cutter.start)
-
-        async def hand_over(cut: Cut) -> None:
-            if isinstance(form := self._following.sink.tables.format, Csv):
-                await self._require_header(form, origin, cut)
-            current = self._catalog.contents.get(content.slot, content)
-            advanced = current.advanced(path, cut.position, cut.window, sampler.marks)
-            await self._loader.add(origin, cut.piece, advanced)
-            self._catalog.sight(advanced, path, seen)
-            self._allowance.spend(path, len(cut.piece.data))
-            if cut.position.loaded == advanced.known:
-                excerpt = Excerpt(file.head, advanced.known, cut.window)
-                self._following.recognizer.remember(advanced, excerpt)
-            await self._loader.flush_if_full()
-
-        cuts: list[Cut] = []
-        async with aclosing(file.chunks(cutter.start)) as chunks:
-            async for chunk in chunks:
-                sampler.feed(chunk)
-                if not agree(sampler.marks, expected):
-                    raise Changed
-                for portion in cutter.portions(chunk):
-                    if splitter.is_cheap:
-                        cutter, cuts = cutter.feed(portion)
-                    else:
-                        cutter, cuts = await self._following.sink.workers.call(cutter.feed, portion)
-                    for cut in cuts:
-                        await hand_over(cut)
-                # A gzip file is read to its end, since it can be resumed only from its start.
-                may_stop = cuts and not file.is_gzip and sampler.position < survey.length
-                if may_stop and (self._allowance.is_over() or not self._allowance.permits(path)):
-                    return False
-        for cut in cutter.finish(with_tail):
-            # A shorter record never replaces a longer one.
-            is_longest = content.position.loaded < cut.position.loaded >= content.known
-            if is_longest or not cut.piece.is_provisional:
-                await hand_over(cut)
-        latest = self._catalog.contents.get(content.slot, content)
-        return with_tail or latest.position.loaded >= survey.length
-
-    async def _require_header(self, form: Csv, origin: Origin, cut: Cut) -> None:
-        """A CSV file without a header is left alone, since no replay could mend its rejects.
-
-        But if its log had a header before, the settings are right and a truncation took it. Then
-        rejects keep the records, which rotation would delete in the end.
-        """
-        header = cut.position.header
-        if header and not form.needs_columns:
-            return
-        texts = [text for text in origin.splitter.split(cut.piece.data).texts if text.strip()]
-        first = form.first_header(texts)
-        if header:
-            await self._following.sink.open_tables(first or header)
-        elif form.needs_columns or not (texts in ([], [first]) or self._had_header(origin.path)):
-            raise Undecodable(f"has no whole header line: {HEADER_ADVICE}")
-
-    def _had_header(self, path: str) -> bool:
-        headed = (each.path for each in self._catalog.contents.values() if each.position.header)
-        return family(path) in map(family, headed)
 
 
 async def _discard(opening: asyncio.Task[RemoteFile], patience: float | None) -> None:

@@ -11,7 +11,6 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, PlainValidator, model_validator
 
 from headrace.errors import quote
-from headrace.rows import Columns
 from headrace.rows.columns import check_name
 from headrace.settings import (
     DaemonSettings,
@@ -25,7 +24,7 @@ from headrace.settings import (
     setting,
 )
 from headrace.settings.model import AnyCase
-from headrace.sql.settings import DatabaseEndpoint, TableSetting
+from headrace.sql.settings import Columns, DatabaseEndpoint, TableSetting
 from headrace_harvester import formats
 from headrace_harvester.globs import Glob, parse_exclusion
 from headrace_harvester.sources import Server, Sources, Ssh
@@ -116,10 +115,10 @@ class ParseSettings(Settings):
     def record_format(self) -> formats.Format:
         return formats.build(self.format, self.columns or (), self.pattern, self.csv_delimiter)
 
-    def splitter(self, head: bytes) -> Splitter:
+    def splitter(self, head: bytes, form: formats.Format | None = None) -> Splitter:
         """For the file that starts with these bytes."""
         encoding = marked_encoding(head) or self.encoding
-        return Splitter(self.record_format, self.record_start, self.max_record, encoding)
+        return Splitter(form or self.record_format, self.record_start, self.max_record, encoding)
 
 
 @dataclass(frozen=True)

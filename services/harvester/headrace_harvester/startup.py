@@ -8,7 +8,7 @@ from headrace.errors import Stop
 from headrace.flow import ByteBudget
 from headrace.lifecycle import Run
 from headrace.sql.database import Database
-from headrace.sql.table import REFUSAL_REASONS
+from headrace.sql.storing import REFUSAL_REASONS
 from headrace_harvester.follower import Follower
 from headrace_harvester.following import Following
 from headrace_harvester.loader import BATCH_WEIGHT, Sink
@@ -22,7 +22,7 @@ from headrace_harvester.turns import Turns
 from headrace_harvester.workers import Workers
 
 CONNECTIONS = 4
-CHUNKS_AHEAD = 4
+CHUNKS_AHEAD = 8
 
 
 async def harvest(settings: HarvesterSettings, run: Run, workers: Workers) -> None:

@@ -1,17 +1,26 @@
 """A batch: slices of the spool, with the rows that they decoded to."""
 
 import asyncio
+from collections.abc import Sequence
 
-from headrace_writer.mapping import Mapping
+from headrace.sql import batches
+from headrace_writer.mapping import Decoded, Mapping
+from headrace_writer.messages import Message
 from headrace_writer.settings import WriterSettings
+from headrace_writer.sink import Sink
 from headrace_writer.spool.queue import Slice, Spool
 
 
 class Batch:
-    def __init__(self, settings: WriterSettings, spool: Spool, mapping: Mapping) -> None:
-        self._settings, self._spool, self._mapping = settings, spool, mapping
+    """The cells of its rows are encoded slice by slice, and only kept in that form."""
+
+    def __init__(
+        self, settings: WriterSettings, spool: Spool, mapping: Mapping, sink: Sink
+    ) -> None:
+        self._settings, self._spool, self._mapping, self._sink = settings, spool, mapping, sink
         self.slices: list[Slice] = []
-        self.rows = mapping.nothing()
+        self.rows = Decoded([])
+        self._encoded: list[batches.Batch] = []
 
     @property
     def fullness(self) -> float:
@@ -19,14 +28,18 @@ class Batch:
         size = sum(each.size for each in self.slices)
         return max(records / self._settings.batch_size, size / self._settings.batch_bytes)
 
+    def encoded(self) -> batches.Batch:
+        self._encoded = [self._sink.join(self._encoded)]
+        return self._encoded[0]
+
     async def fill(self, fullness: float = 1) -> None:
         """Take in what is waiting, and never wait for more."""
         while self.fullness < fullness:
             if self.rows.left_over:
-                self._decode_left_over()
+                self._add(self.rows.left_over)
             elif taken := await self._spool.take():
                 part, messages = taken
-                self.rows.extend(self._mapping.decode(messages, self._settings.batch_size))
+                self._add(messages)
                 self.slices.append(part)  # last, so that nothing is trimmed without its rows
             else:
                 return
@@ -36,12 +49,17 @@ class Batch:
         """Replace the rows with the next of its slices, if arrays gave too many to hold at once."""
         if not (left_over := self.rows.left_over):
             return False
-        self.rows = self._mapping.nothing()
-        self.rows.left_over = left_over
-        self._decode_left_over()
+        self.rows, self._encoded = Decoded([]), []
+        self._add(left_over)
         return True
 
-    def _decode_left_over(self) -> None:
-        more = self._mapping.decode(self.rows.left_over, self._settings.batch_size)
+    def _add(self, messages: Sequence[Message]) -> None:
+        rows = self._mapping.decode(messages, self._settings.batch_size)
+        news = [each for each in rows.refusals if not self._spool.rejected.is_repeat(each.message)]
+        rows.skipped["duplicate"] = len(rows.refusals) - len(news)
+        rows.refusals = news
+        if not rows.left_over:
+            self._spool.rejected.advance_to(messages[-1])
+        self._encoded.append(self._sink.encode(rows))
         self.rows.left_over = []
-        self.rows.extend(more)
+        self.rows.extend(rows)

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from headrace.checks import Report
 from headrace.lifecycle import Run
-from headrace.sql.commands import CONNECTION_REMEDY, check_connection, check_table
+from headrace.sql.checks import CONNECTION_REMEDY, check_connection, check_table
 from headrace.sql.database import Database
 from headrace_writer.broker.client import DEADLINE
 from headrace_writer.broker.connection import Connection

@@ -70,11 +70,9 @@ async def rejects(
 ) -> None:
     """List the newest rejects, and count them all by reason."""
     from headrace.sql.commands import show_rejects
-    from headrace.sql.database import Database
     from headrace_writer.sink import rejects_of
 
-    async with Database(settings.db, run) as database:
-        await show_rejects(database, rejects_of(settings.table), limit, reason, style)
+    await show_rejects(settings.db, run, rejects_of(settings.table), limit, reason, style)
 
 
 @main.job(TableSettings)
@@ -83,9 +81,9 @@ async def replay(settings: TableSettings, run: Run) -> None:
     from headrace.sql import commands
     from headrace.sql.database import Database
     from headrace_writer.mapping import Mapping
-    from headrace_writer.sink import Sink, find_layout, rejects_of
+    from headrace_writer.sink import Sink, rejects_of
 
     async with Database(settings.db, run) as database:
-        layout = await database.call(lambda session: find_layout(session, settings))
-        load = functools.partial(Sink(layout).load_again, Mapping(settings))
+        sink = await database.call(lambda session: Sink.find(session, settings))
+        load = functools.partial(sink.load_again, Mapping(settings))
         await commands.replay(run, database, rejects_of(settings.table), load)

@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from headrace.errors import SetAside, describe, quote
-from headrace.rows import Cell, Column, convert, pluck
+from headrace.rows import Cell, Clock, Column, convert, pluck
 from headrace_writer import payloads, sources
 from headrace_writer.messages import Message, digest, place
 from headrace_writer.settings import MappingSettings
@@ -32,7 +32,8 @@ class Decoded:
     left_over: list[Message] = field(default_factory=list)  # there was no room for their rows
 
     def extend(self, more: "Decoded") -> None:
-        for column, cells in zip(self.cells, more.cells, strict=True):
+        """If this one has no columns, it takes no cells."""
+        for column, cells in zip(self.cells, more.cells, strict=False):
             column.extend(cells)
         self.messages += more.messages
         self.ids += more.ids
@@ -85,6 +86,12 @@ class Mapping:
                 decoded.extend(self.decode([message]))
         return decoded
 
+    def decode_in_parts(self, messages: Sequence[Message], room: int) -> Iterator[Decoded]:
+        while messages:
+            part = self.decode(messages, room)
+            messages = part.left_over
+            yield part
+
     def _decode(self, messages: Sequence[Message], room: float) -> Decoded:
         decoded = self.nothing()
         if not self._keep_retained:
@@ -100,6 +107,8 @@ class Mapping:
         self, messages: Sequence[Message], decoded: Decoded, room: float
     ) -> tuple[list[Message], list[Any]]:
         """A message and a document for each row."""
+        if not self._needed and (objects := payloads.read_objects(messages, self._largest)):
+            return list(messages), objects
         found: list[Message] = []
         documents: list[Any] = []
 
@@ -141,9 +150,14 @@ class Mapping:
 
     def _convert(self, messages: list[Message], documents: list[Any], decoded: Decoded) -> None:
         raw = [_values(column, messages, documents) for column in self._columns]
-        # A date without a year is read as of its arrival, however long it waited since.
-        arrival = datetime.fromtimestamp(max(each.received for each in messages) / 1e6, UTC)
-        rows = convert(self._columns, raw, self._zone, arrival)
+
+        def arrival(at: int) -> datetime:
+            return datetime.fromtimestamp(messages[at].received / 1e6, UTC)
+
+        # A time is read as of its arrival, however long it waited since.
+        times = [each.received for each in messages]
+        clock = Clock(self._zone, arrival(times.index(max(times))), written_at=arrival)
+        rows = convert(self._columns, raw, clock)
         for at, fault in rows.refused.items():
             # Without its time, a message cannot be told from an equal one that came before.
             has_time = self._key_time is not None and raw[self._key_time][at] is not None

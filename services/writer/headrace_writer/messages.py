@@ -1,6 +1,7 @@
 """A message as the broker sends it and as the spool returns it, and the two ways to name one."""
 
 import time
+from functools import partial
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ class Publish(NamedTuple):
     payload: bytes
     size: int  # of the whole payload; more than its length if only the start was kept
     retained: bool  # a replay of the topic's last message, not news
-    qos: int
+    packet_id: int  # 0 at QoS 0, and negative if the broker says that it sent this before
 
 
 class Message(NamedTuple):
@@ -24,10 +25,16 @@ class Message(NamedTuple):
     token: str  # random, so that no other spool or clock gives the same place
     element: int | None = None
     array_digest: str | None = None  # of the message that the element came from
+    packet_id: int = 0
 
     @property
     def origin(self) -> str:
         return self.topic if self.element is None else f"{self.topic} [{self.element}]"
+
+
+# A named tuple's own constructor is Python code, and takes three times as long.
+new_publish = partial(tuple.__new__, Publish)
+new_message = partial(tuple.__new__, Message)
 
 
 def digest(message: Message) -> str:

@@ -1,9 +1,10 @@
 """A payload's bytes to a value, and an array's elements to messages of their own."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from headrace.errors import SetAside
-from headrace.rows import parse_json
+from headrace.rows import parse_json, parse_objects
 from headrace.rows.jsontext import json_text
 from headrace_writer.messages import Message, digest
 
@@ -22,6 +23,13 @@ def read(message: Message, largest: int) -> Any:
     if not message.payload:
         raise SetAside("empty", "the payload is empty")
     return parse_json(message.payload)
+
+
+def read_objects(messages: Sequence[Message], largest: int) -> list[dict[str, Any]] | None:
+    """All the payloads at once, if each is a whole and plain JSON object."""
+    payloads, sizes = [each.payload for each in messages], [each.size for each in messages]
+    is_whole = max(sizes, default=0) <= largest and sum(sizes) == sum(map(len, payloads))
+    return parse_objects(payloads) if is_whole else None
 
 
 def as_text(message: Message) -> str:
@@ -46,9 +54,9 @@ def elements(message: Message, document: list[Any]) -> list[Message]:
     most = min(MOST_ELEMENTS, MOST_TOPIC_BYTES // (len(message.topic) + 1))
     if len(document) > most:
         raise SetAside("too_large", f"the array has {len(document):,} elements, over {most:,}")
-    topic, _, _, retained, received, token, *_ = message
+    topic, _, _, retained, received, token, _, _, packet_id = message
     whole = digest(message)
     return [
-        Message(topic, payload, len(payload), retained, received, token, at, whole)
+        Message(topic, payload, len(payload), retained, received, token, at, whole, packet_id)
         for at, payload in enumerate(json_text(each).encode() for each in document)
     ]

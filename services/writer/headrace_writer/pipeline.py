@@ -17,7 +17,7 @@ from headrace.memory import collect_by_the_clock
 from headrace.rows import CONVERSION_REASONS
 from headrace.sql.database import Database
 from headrace.sql.session import Session
-from headrace.sql.table import REFUSAL_REASONS
+from headrace.sql.storing import REFUSAL_REASONS
 from headrace_writer import topics
 from headrace_writer.batch import Batch
 from headrace_writer.broker.packets import Group
@@ -81,7 +81,7 @@ class Pipeline:
             watch = watching.create_task(self._database.watch())
             async with asyncio.TaskGroup() as writes:
                 while await self._next_turn():
-                    batch = Batch(self._settings, self._spool, mapping)
+                    batch = Batch(self._settings, self._spool, mapping, sink)
                     await batch.fill()
                     writes.create_task(self._deliver(sink, batch))
                     if batch.fullness < 1:
@@ -126,7 +126,7 @@ class Pipeline:
             if batch in self._failing:  # only other rows can show whether a row or the table is bad
                 await batch.fill(RETRY_FULLNESS)
             try:
-                return await sink.store(session, batch.rows)
+                return await sink.store(session, batch.rows, batch.encoded())
             except Exception:
                 self._failing.add(batch)
                 raise

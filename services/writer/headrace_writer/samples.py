@@ -16,7 +16,7 @@ from headrace_writer.mapping import Mapping
 from headrace_writer.messages import Message, now
 from headrace_writer.settings import MappingSettings
 
-AT_A_TIME = 1000
+AT_A_TIME = 250
 
 
 def show(
@@ -26,8 +26,8 @@ def show(
 
     def records() -> Iterator[tuple[object, ...]]:
         messages = (message for file in files for message in _messages(file, topic, settings))
-        while some := list(islice(messages, AT_A_TIME)):
-            rows = mapping.decode(some)
+        groups = iter(lambda: list(islice(messages, AT_A_TIME)), [])
+        for rows in (part for some in groups for part in mapping.decode_in_parts(some, AT_A_TIME)):
             tally.update(rows=len(rows.ids), bad=len(rows.refusals), skipped=rows.skipped.total())
             for _, message, fault in sorted(rows.refusals, key=lambda each: each.message.received):
                 element = "" if message.element is None else f" [{message.element}]"

@@ -10,7 +10,7 @@ from urllib.parse import quote as quote_for_path
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from headrace.errors import quote
-from headrace.rows import Column, Columns
+from headrace.rows import Column
 from headrace.settings import (
     DaemonSettings,
     Endpoint,
@@ -21,7 +21,7 @@ from headrace.settings import (
     WrongSetting,
     setting,
 )
-from headrace.sql.settings import DatabaseEndpoint, TableSetting
+from headrace.sql.settings import Columns, DatabaseEndpoint, TableSetting
 from headrace_writer import sources, topics
 from headrace_writer.layout import MESSAGE_ID
 

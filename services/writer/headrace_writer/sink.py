@@ -4,19 +4,20 @@ from collections.abc import Sequence
 from typing import Self
 
 from headrace.errors import SetAside
-from headrace.rows import Column
-from headrace.sql.batches import Cells
+from headrace.rows import Cells, Column
+from headrace.sql.batches import Batch, Form, join, text_form
 from headrace.sql.database import Database
 from headrace.sql.rejects import Reject, Rejects
 from headrace.sql.schema import TableName
 from headrace.sql.session import Session
+from headrace.sql.storing import dialect_of
 from headrace.sql.table import Table, inspect
 from headrace_writer.layout import Layout
 from headrace_writer.mapping import Decoded, Mapping, Refusal
 from headrace_writer.messages import Message, place
 from headrace_writer.settings import TableSettings
 
-REJECTS_AT_ONCE = 5000  # one array can give ten times as many, and each takes kilobytes to send
+AT_ONCE = 5000  # one array can give ten times as many, and each takes kilobytes to send
 
 # All that a replay needs to give the row and the id that the message would have had.
 CONTEXT = (
@@ -37,38 +38,49 @@ async def find_layout(session: Session, settings: TableSettings) -> Layout:
 
 
 class Sink:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, form: Form) -> None:
         self.layout = layout
+        self._form = form
         # A user's own table is waited for: we could not create it as it was.
         self._table = Table(layout.spec, recreate=layout.has_id)
         self._rejects = rejects_of(layout.spec.name)
+
+    @classmethod
+    async def find(cls, session: Session, settings: TableSettings) -> Self:
+        return cls(await find_layout(session, settings), text_form(for_crate=session.is_crate))
 
     @classmethod
     async def open(cls, database: Database, settings: TableSettings) -> Self:
         """Create what is missing, and make sure that both tables fit."""
 
         async def attempt(session: Session) -> Self:
-            sink = cls(await find_layout(session, settings))
-            await sink._table.open(session)
+            sink = await cls.find(session, settings)
+            sink._form = dialect_of(session).fastest_form(await sink._table.open(session))
             await sink._rejects.table.open(session)
             return sink
 
         return await database.call(attempt)
 
-    async def store(self, session: Session, rows: Decoded) -> tuple[int, list[Refusal]]:
-        """Give the number of new rows, and the refused ones. The rest were there already."""
-        if not rows.ids:
-            return 0, []
+    def encode(self, rows: Decoded) -> Batch:
         cells: Cells = [*rows.cells, rows.ids] if self.layout.has_id else rows.cells
-        stored = await self._table.store(session, self._table.encode(session, cells))
+        return self._form.of(self.layout.spec.columns, cells)
+
+    def join(self, parts: Sequence[Batch]) -> Batch:
+        return join(self._form, self.layout.spec.columns, parts)
+
+    async def store(
+        self, session: Session, rows: Decoded, batch: Batch
+    ) -> tuple[int, list[Refusal]]:
+        """Give the number of new rows, and the refused ones. The rest were there already."""
+        stored = await self._table.store(session, batch)
         refused = stored.refused.items()
         return stored.inserted, [
             Refusal(rows.ids[at], rows.messages[at], why) for at, why in refused
         ]
 
     async def set_aside(self, session: Session, refusals: Sequence[Refusal]) -> None:
-        for start in range(0, len(refusals), REJECTS_AT_ONCE):
-            some = refusals[start : start + REJECTS_AT_ONCE]
+        for start in range(0, len(refusals), AT_ONCE):
+            some = refusals[start : start + AT_ONCE]
             await self._rejects.add(session, list(map(_as_reject, some)))
 
     async def load_again(
@@ -76,16 +88,16 @@ class Sink:
     ) -> dict[int, SetAside]:
         """Store these rejects' rows. Give the positions of the rejects that have to stay."""
         messages = list(map(_as_message, rejects))
-        rows = mapping.decode(messages)
-        _, refused = await self.store(session, rows)
-        refusals = rows.refusals + refused
-        # An array that was rejected whole gives way to its rows and to rejects for its elements.
-        known = set(map(place, messages))
-        await self.set_aside(session, [e for e in refusals if place(e.message) not in known])
-        faults = {place(each.message): each.fault for each in refusals}
-        outcomes = [*rows.messages, *(each.message for each in refusals)]
-        handled = {place(each._replace(element=None)) for each in outcomes}
-        handled.update(map(place, outcomes))
+        known, handled = set(map(place, messages)), set[str]()
+        faults: dict[str, SetAside] = {}
+        for rows in mapping.decode_in_parts(messages, AT_ONCE):
+            _, refused = await self.store(session, rows, self.encode(rows))
+            refusals = rows.refusals + refused
+            # An array that was rejected whole gives way to its rows and its elements' rejects.
+            await self.set_aside(session, [e for e in refusals if place(e.message) not in known])
+            faults |= {name: e.fault for e in refusals if (name := place(e.message)) in known}
+            for each in (*rows.messages, *(each.message for each in refusals)):
+                handled.add(name if (name := place(each)) in known else name.partition("-")[0])
         staying = {}
         for at, (reject, name) in enumerate(zip(rejects, map(place, messages), strict=True)):
             if name in faults or name not in handled:  # a skip is no row, so it stays as it is

@@ -1,22 +1,27 @@
 """Column definitions, and the way from raw values to typed rows.
 
 Rows are kept by column, so that a whole column can be checked and spelt in a few library calls.
-A cell is the text that a database reads as its value, or None for NULL.
+A cell is the text that a database reads as its value, or None for NULL. An array of numbers stays
+a list, and a whole epoch a count of microseconds, since PostgreSQL takes those best in binary.
 """
 
-from headrace.rows.cells import CONVERSION_REASONS, Cell, Rows, convert, typed_records
-from headrace.rows.columns import Column, Columns, Kind, pluck
-from headrace.rows.jsontext import parse_json
+from headrace.rows.cells import CONVERSION_REASONS, Cell, Cells, Rows, convert
+from headrace.rows.columns import Column, Kind, pluck
+from headrace.rows.display import typed_records
+from headrace.rows.jsontext import parse_json, parse_objects
+from headrace.rows.timestamps import Clock
 
 __all__ = [
     "CONVERSION_REASONS",
     "Cell",
+    "Cells",
+    "Clock",
     "Column",
-    "Columns",
     "Kind",
     "Rows",
     "convert",
     "parse_json",
+    "parse_objects",
     "pluck",
     "typed_records",
 ]

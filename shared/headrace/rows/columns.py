@@ -3,16 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, get_args
-
-from pydantic import PlainValidator
+from functools import cached_property
+from itertools import repeat
+from typing import Any, Literal, get_args
 
 from headrace.errors import quote
 from headrace.rows.timestamps import check_format
-from headrace.settings import FromJson
 
 Kind = Literal["text", "int", "float", "bool", "timestamp", "json", "text[]", "int[]", "float[]"]
 
+NUMBER_ARRAYS = ("int[]", "float[]")
 LONGEST_NAME = 63  # bytes; PostgreSQL cuts a longer name short without an error
 _OPTIONS = {"type": str, "from": str, "format": str, "key": bool, "required": bool, "index": bool}
 
@@ -33,7 +33,7 @@ class Column:
         """The `from` of the definition, which defaults to the name."""
         return self.name if self.source is None else self.source
 
-    @property
+    @cached_property
     def path(self) -> list[str]:
         """The steps of `origin`. A dot within a step is written with a backslash before it."""
         return split_path(self.origin)
@@ -48,8 +48,8 @@ def pluck(documents: Sequence[Any], path: Sequence[str]) -> list[Any]:
     values = documents
     for step in path:
         try:
-            values = [value.get(step) for value in values]
-        except AttributeError:
+            values = list(map(dict.get, values, repeat(step)))
+        except TypeError:
             values = [_child(value, step) for value in values]
     return list(values)
 
@@ -105,6 +105,3 @@ def parse_columns(definitions: Any) -> tuple[Column, ...]:
     if problems:
         raise ValueError("; ".join(problems))
     return tuple(columns)
-
-
-Columns = Annotated[tuple[Column, ...], PlainValidator(parse_columns), FromJson]

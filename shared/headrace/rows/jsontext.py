@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
@@ -20,18 +21,28 @@ def parse_json(data: bytes) -> Any:
     return exact_json.loads(data, _parse_leniently)
 
 
+def parse_objects(texts: Sequence[bytes]) -> list[dict[str, Any]] | None:
+    """In a few calls for them all. None if any is not a plain JSON object."""
+    documents = exact_json.load_all(texts)
+    return documents if documents and set(map(type, documents)) == {dict} else None
+
+
 def _parse_leniently(data: bytes) -> Any:
     try:
         text = data.decode("utf-8-sig").rstrip("\0")
-        document = json.loads(_STRING_OR_NO_NUMBER.sub(lambda m: m[1] or "null", text))
+        if b"nan" in (lower := data.lower()) or b"inf" in lower:
+            text = _STRING_OR_NO_NUMBER.sub(lambda m: m[1] or "null", text)
+        document = json.loads(text)
         json.dumps(document, ensure_ascii=False).encode()  # refuses half a surrogate pair
     except UnicodeError:
-        raise SetAside("not_json", "not JSON: it is not UTF-8 text") from None
+        why = "it is not UTF-8 text"
     except ValueError as error:
-        raise SetAside("not_json", f"not JSON: {error}") from None
+        why = str(error)
     except RecursionError:
         raise _too_deep() from None
-    return document
+    else:
+        return document
+    raise SetAside("not_json", f"not JSON: {why}")  # out here, it holds no other error's frames
 
 
 def json_text(value: Any) -> str:

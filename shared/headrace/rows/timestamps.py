@@ -1,10 +1,14 @@
 """Timestamps in every `format`, to moments in UTC."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import Decimal
 from functools import lru_cache
+from itertools import repeat
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from headrace.errors import SetAside, quote
@@ -15,9 +19,10 @@ class Epoch(NamedTuple):
     ticks_per_second: int
     seconds_to_1970: int = 0
 
-    def microseconds(self, ticks: int | Decimal) -> int:
+    def microseconds(self, ticks: Sequence[int | Decimal]) -> list[int]:
         """Since 1970. Never through a float: FILETIME and nanoseconds exceed 2**53."""
-        return int(ticks * 10**6 // self.ticks_per_second) - self.seconds_to_1970 * 10**6
+        rate, start = self.ticks_per_second, self.seconds_to_1970 * 10**6
+        return [int(each * 10**6 // rate) - start for each in ticks]
 
 
 EPOCHS = {
@@ -33,10 +38,47 @@ PLAUSIBLE = range(315_532_800 * 10**6, 7_258_118_400 * 10**6)
 # How far a date without a year may lie ahead of its file, whose clock may be in another zone.
 CLOCK_SLACK = timedelta(days=2)
 
-_MICROSECOND = timedelta(microseconds=1)
+# How far a record's own time may be from the moment that it was written.
+PROMPT = timedelta(minutes=5)
+MICROSECOND = timedelta(microseconds=1)
 _PLAIN_SECONDS = re.compile(r"[^:]*(?:%Y:)?%[HI]:%M:%S(?:[.,]%f)?(?![:.,])(?!%[^z])")
 _ZONE_APART = re.compile(r" (?=[+-][0-9:]+$)| ?(UTC|GMT)$")
 _SECONDS = re.compile(r"(?<=\d:\d\d:)([0-5]\d)(?:([.,])(\d{1,9}))?(?![:\d])", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Clock:
+    """What completes a time that lacks its zone or its year."""
+
+    zone: tzinfo = UTC
+    near: datetime = field(default_factory=lambda: datetime.now(UTC))  # no record is much later
+    not_before: datetime | None = None  # when the records were not there yet, if that is known
+    written_at: Callable[[int], datetime] | None = None  # by position, if that is known
+
+    def span(self, position: int) -> tuple[datetime | None, datetime]:
+        """The earliest and the latest that a record can have been written."""
+        if self.written_at:
+            return self.written_at(position), self.written_at(position)
+        return self.not_before, self.near
+
+
+class Twice(SetAside):
+    """A time without a zone, in the hour that repeats when daylight saving ends."""
+
+    def __init__(self, local: datetime) -> None:
+        self._first, self._second = (local.replace(fold=n).astimezone(UTC) for n in (0, 1))
+        super().__init__(
+            "bad_timestamp",
+            f"{local:%F %T} came twice in {local.tzinfo}, as daylight saving ended: "
+            "replay it in a fixed zone, such as Etc/GMT-2 for UTC+2",
+        )
+
+    def settle(self, earliest: datetime | None, latest: datetime) -> datetime | None:
+        """The first if the second had yet to come, and the second if only the first was past."""
+        if self._second > latest + PROMPT:
+            return self._first
+        is_second = earliest and self._first < earliest - PROMPT <= self._second
+        return self._second if is_second else None
 
 
 def check_format(name: str) -> None:
@@ -57,11 +99,35 @@ def check_format(name: str) -> None:
         raise ValueError(f"{quote(name)} is not a strptime pattern: {error}") from None
 
 
-def reader(name: str, zone: tzinfo, near: datetime | None) -> Callable[[Any], datetime | None]:
+def plain_epochs(unit: str, ticks: Sequence[int]) -> list[int] | None:
+    """Microseconds since 1970, or None if any of them needs `reader`."""
+    since_1970 = EPOCHS[unit].microseconds(ticks)
+    return since_1970 if min(since_1970) in PLAUSIBLE and max(since_1970) in PLAUSIBLE else None
+
+
+def plain_iso(texts: Sequence[Any], zone: tzinfo) -> list[datetime] | None:
+    """Regular ISO times at once, or None if any of them needs `reader`."""
+    with suppress(TypeError, LookupError, ValueError, OverflowError):
+        if set(map(itemgetter(4), texts)) == {"-"}:
+            moments = list(map(datetime.fromisoformat, texts))
+            if all(zones := list(map(attrgetter("tzinfo"), moments))):
+                return list(map(datetime.astimezone, moments, repeat(UTC)))
+            if not any(zones) and zone.utcoffset(None) == timedelta(0):
+                return [each.replace(tzinfo=UTC) for each in moments]
+    return None
+
+
+def moment_of(cell: str | int) -> datetime:
+    return (
+        UNIX_EPOCH + MICROSECOND * cell if isinstance(cell, int) else datetime.fromisoformat(cell)
+    )
+
+
+def reader(name: str, clock: Clock) -> Callable[[Any], datetime | None]:
     """Read one format. A date without a year gets the last year that keeps it before `near`."""
     if name in EPOCHS:
         return _epoch_reader(name)
-    latest = (near or datetime.now(UTC)).astimezone(UTC).replace(tzinfo=None) + CLOCK_SLACK
+    latest = clock.near.astimezone(UTC).replace(tzinfo=None) + CLOCK_SLACK
     parse = _from_iso if name == "iso" else _pattern_parser(name, latest)
 
     def read(value: Any) -> datetime | None:
@@ -72,11 +138,18 @@ def reader(name: str, zone: tzinfo, near: datetime | None) -> Callable[[Any], da
             return None
         try:
             moment = parse(text)
-            return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
+            return moment.astimezone(UTC) if moment.tzinfo else _in_zone(moment, clock.zone)
         except (ValueError, OverflowError):
             raise _misfit(value, name) from None
 
     return read
+
+
+def _in_zone(moment: datetime, zone: tzinfo) -> datetime:
+    offset = zone.utcoffset(moment) or timedelta(0)
+    if offset > (zone.utcoffset(moment.replace(fold=1)) or timedelta(0)):
+        raise Twice(moment.replace(tzinfo=zone))
+    return (moment - offset).replace(tzinfo=UTC)
 
 
 def _from_iso(text: str) -> datetime:
@@ -102,8 +175,8 @@ def _epoch_reader(unit: str) -> Callable[[Any], datetime | None]:
 
     def read(value: Any) -> datetime | None:
         ticks = value if type(value) is int else _ticks(value)
-        if ticks is not None and first <= (microseconds := since_1970(ticks)) < end:
-            return UNIX_EPOCH + _MICROSECOND * microseconds
+        if ticks is not None and first <= (microseconds := since_1970([ticks])[0]) < end:
+            return moment_of(microseconds)
         if isinstance(value, str) and not value.strip():
             return None
         raise _misfit(value, unit)
@@ -144,7 +217,9 @@ def _misfit(value: Any, name: str) -> SetAside:
     detail = f"{quote(value)} is not a time in the format {name}"
     ticks = _ticks(value)
     if ticks is not None:
-        fits = [unit for unit, epoch in EPOCHS.items() if epoch.microseconds(ticks) in PLAUSIBLE]
+        fits = [
+            unit for unit, epoch in EPOCHS.items() if epoch.microseconds([ticks])[0] in PLAUSIBLE
+        ]
         detail += f': "format": "{fits[0]}" would fit' if fits else " between 1980 and 2199"
     elif name == "iso":
         detail += ': give the column a "format", such as "%d.%m.%Y %H:%M:%S"'

@@ -8,6 +8,8 @@ from typing import Any
 from headrace.errors import SetAside, quote
 from headrace.rows.jsontext import json_text, parse_json
 
+Numbers = list[float | None]
+
 INT_RANGE = range(-(2**63), 2**63)
 EXACT_IN_A_FLOAT = 2**53
 
@@ -57,24 +59,43 @@ def to_bool(value: Any) -> str | None:
     return _TRUTHS[word]
 
 
-def quoted_element(value: Any) -> str:
+def to_texts(value: Any) -> str | None:
+    """As SQL spells an array."""
+    if (items := _as_list(value)) is None:
+        return None
+    return "{" + ",".join("null" if each is None else _quoted(each) for each in items) + "}"
+
+
+def to_ints(value: Any) -> Numbers | None:
+    return _numbers(value, to_int, int)
+
+
+def to_floats(value: Any) -> Numbers | None:
+    return _numbers(value, to_float, float)
+
+
+def _numbers(
+    value: Any, spell: Callable[[Any], str | None], read: Callable[[str], float]
+) -> Numbers | None:
+    if (items := _as_list(value)) is None:
+        return None
+    texts = (None if each is None else spell(each) for each in items)
+    return [None if text is None else read(text) for text in texts]
+
+
+def _quoted(value: Any) -> str:
     return '"' + to_text(value).replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def array_of(element: Callable[[Any], str | None]) -> Callable[[Any], str | None]:
-    """Spell a list as an SQL array. A log holds a list as JSON text, so that is read too."""
-
-    def to_array(value: Any) -> str | None:
-        if value == "":
-            return None
-        if isinstance(value, str) and value.lstrip().startswith("["):
-            value = parse_json(value.encode())
-        if not isinstance(value, list):
-            raise _not_a("a list", value)
-        cells = (None if each is None else element(each) for each in value)
-        return "{" + ",".join(cell or "null" for cell in cells) + "}"
-
-    return to_array
+def _as_list(value: Any) -> list[Any] | None:
+    """A log holds a list as JSON text, so that is read too."""
+    if value == "":
+        return None
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        value = parse_json(value.encode())
+    if not isinstance(value, list):
+        raise _not_a("a list", value)
+    return value
 
 
 def _not_a(wanted: str, value: Any) -> SetAside:

@@ -3,18 +3,19 @@
 import re
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, cast
 
-from headrace.rows import Cell, Column
-
-Cells = Sequence[Sequence[Cell]]
+from headrace.rows import Cells, Column
+from headrace.rows.columns import NUMBER_ARRAYS
+from headrace.sql.binary import CopyBinary
+from headrace.sql.spelling import Text, Texts, as_texts
 
 _COPY_NULL = "\\N"
 _COPY_ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _COPY_UNESCAPES = {escape: character for character, escape in _COPY_ESCAPES.items()}
 _FREE_TEXT = ("text", "json", "text[]")
-NUMBER_ARRAYS = ("int[]", "float[]")
+_MARKS = "\x1f", "\x1e"
 
 
 @dataclass(frozen=True)
@@ -26,22 +27,22 @@ class CopyText:
 
     @classmethod
     def of(cls, columns: Sequence[Column], cells: Cells) -> Self:
-        fields = [_copy_fields(column, each) for column, each in zip(columns, cells, strict=True)]
+        fields = map(_copy_fields, columns, as_texts(columns, cells))
         lines = list(map("\t".join, zip(*fields, strict=True)))
         return cls(len(lines), "\n".join([*lines, ""]).encode())
 
-    @property
-    def size(self) -> int:
-        return len(self.data)
+    @classmethod
+    def join(cls, columns: Sequence[Column], parts: Sequence[Self]) -> Self:
+        return cls(sum(part.count for part in parts), b"".join(part.data for part in parts))
 
-    def cells(self) -> Cells:
+    def cells(self) -> Texts:
         lines = self.data.decode().split("\n")[:-1]
         return list(
             zip(*([_copy_cell(f) for f in line.split("\t")] for line in lines), strict=True)
         )
 
 
-def _copy_fields(column: Column, cells: Sequence[Cell]) -> Sequence[str]:
+def _copy_fields(column: Column, cells: Sequence[Text]) -> Sequence[str]:
     fields = cast(Sequence[str], cells)
     try:
         text, has_null = "".join(fields), False
@@ -54,7 +55,7 @@ def _copy_fields(column: Column, cells: Sequence[Cell]) -> Sequence[str]:
     return [_COPY_NULL if field is None else field for field in fields] if has_null else fields
 
 
-def _copy_cell(field: str) -> Cell:
+def _copy_cell(field: str) -> Text:
     if "\\" not in field:
         return field
     return None if field == _COPY_NULL else re.sub(r"\\.", lambda m: _COPY_UNESCAPES[m[0]], field)
@@ -76,24 +77,30 @@ class JoinedText:
 
     @classmethod
     def of(cls, columns: Sequence[Column], cells: Cells) -> Self:
-        everything = ["".join(filter(None, each)) for each in cells]
+        spelt = as_texts(columns, cells)
+        everything = ["".join(filter(None, each)) for each in spelt]
         # Each mark starts with a character that it holds once, so none can begin inside a value.
-        separator, null = "\x1f", "\x1e"
+        separator, null = _MARKS
         while any(separator in text or null in text for text in everything):
             token = secrets.token_hex(8)
             separator, null = f"\x1f{token}", f"\x1e{token}"
         braceless = [column.kind in NUMBER_ARRAYS for column in columns]
         texts = []
-        for each, is_braceless in zip(cells, braceless, strict=True):
+        for each, is_braceless in zip(spelt, braceless, strict=True):
             text = separator.join([null if cell is None else cell for cell in each])
             texts.append(text.replace("{", "").replace("}", "") if is_braceless else text)
         return cls(len(cells[0]), separator, null, texts, braceless)
 
-    @property
-    def size(self) -> int:
-        return sum(map(len, self.texts))
+    @classmethod
+    def join(cls, columns: Sequence[Column], parts: Sequence[Self]) -> Self:
+        parts = [part for part in parts if part.count]
+        if {(part.separator, part.null) for part in parts} == {_MARKS}:
+            texts = map(_MARKS[0].join, zip(*(part.texts for part in parts), strict=True))
+            return replace(parts[0], count=sum(part.count for part in parts), texts=list(texts))
+        cells = [part.cells() for part in parts]
+        return cls.of(columns, [[c for p in cells for c in p[at]] for at in range(len(columns))])
 
-    def cells(self) -> Cells:
+    def cells(self) -> Texts:
         return [
             [
                 None if cell == self.null else f"{{{cell}}}" if is_braceless else cell
@@ -103,8 +110,15 @@ class JoinedText:
         ]
 
 
-Batch = CopyText | JoinedText
+Batch = CopyText | CopyBinary | JoinedText
+Form = type[Batch]
 
 
-def encode(columns: Sequence[Column], cells: Cells, *, for_crate: bool) -> Batch:
-    return JoinedText.of(columns, cells) if for_crate else CopyText.of(columns, cells)
+def text_form(*, for_crate: bool) -> Form:
+    """It suits columns of any type."""
+    return JoinedText if for_crate else CopyText
+
+
+def join(form: Form, columns: Sequence[Column], parts: Sequence[Batch]) -> Batch:
+    """Rows are best encoded a few at a time, while they are in the processor's cache."""
+    return form.join(columns, parts)  # type: ignore[arg-type]

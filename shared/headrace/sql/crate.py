@@ -4,13 +4,15 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 
-from headrace.rows import Cell, Column, Kind
-from headrace.sql.batches import Batch, Cells, JoinedText
+from headrace.rows import Column, Kind
+from headrace.rows.columns import NUMBER_ARRAYS
+from headrace.sql.batches import Batch, Form, JoinedText
 from headrace.sql.crate_errors import classify as classify
 from headrace.sql.crate_errors import distrusting_nul
 from headrace.sql.dialect import Inserted
 from headrace.sql.schema import ExistingColumn, Shape, TableName, TableSpec, Target, quote_name
 from headrace.sql.session import Session
+from headrace.sql.spelling import Text, Texts
 
 TYPES: dict[Kind, str] = {
     "text": "text",
@@ -80,6 +82,10 @@ async def create(session: Session, spec: TableSpec) -> None:
     await session.execute(f"CREATE TABLE IF NOT EXISTS {table} ({', '.join(parts)}){partitions}")
 
 
+def fastest_form(target: Target) -> Form:
+    return JoinedText
+
+
 async def insert(session: Session, target: Target, batch: Batch, locate: bool) -> Inserted:
     assert isinstance(batch, JoinedText)
     with distrusting_nul(batch.texts):
@@ -121,7 +127,7 @@ async def _insert_without_key(
     return Inserted(len(stored), unconfirmed)
 
 
-async def find(session: Session, target: Target, cells: Cells) -> set[int]:
+async def find(session: Session, target: Target, cells: Texts) -> set[int]:
     """The positions of the rows that the table has already."""
     columns = [target.spec.columns[place] for place in target.identity]
     # The first row comes twice: a lone empty text would split into no value at all.
@@ -163,7 +169,7 @@ def _values(target: Target, columns: Sequence[Column], texts: Sequence[str]) -> 
     values = []
     for column, text in zip(columns, texts, strict=True):
         existing = target.shape.columns[column.name].type
-        if column.kind in ("int[]", "float[]"):
+        if column.kind in NUMBER_ARRAYS:
             values.append(f"string_to_array({text}, ',', 'null')::{TYPES[column.kind]}")
         elif column.kind == "text" or existing in ("text", "character"):
             values.append(text)
@@ -178,7 +184,7 @@ def _values(target: Target, columns: Sequence[Column], texts: Sequence[str]) -> 
     return values
 
 
-def _cell(value: object) -> Cell:
+def _cell(value: object) -> Text:
     return value if value is None or isinstance(value, str) else json.dumps(value)
 
 

@@ -7,9 +7,10 @@ from typing import Protocol
 
 import asyncpg
 
-from headrace.sql.batches import Batch, Cells
+from headrace.sql.batches import Batch, Form
 from headrace.sql.schema import Shape, TableName, TableSpec, Target
 from headrace.sql.session import Session
+from headrace.sql.spelling import Texts
 
 
 class Fault(Enum):
@@ -35,10 +36,12 @@ class Dialect(Protocol):
 
     async def create(self, session: Session, spec: TableSpec) -> None: ...
 
+    def fastest_form(self, target: Target) -> Form: ...
+
     async def insert(
         self, session: Session, target: Target, batch: Batch, locate: bool
     ) -> Inserted: ...
 
-    async def find(self, session: Session, target: Target, cells: Cells) -> set[int]: ...
+    async def find(self, session: Session, target: Target, cells: Texts) -> set[int]: ...
 
     def classify(self, error: asyncpg.PostgresError, target: Target) -> Fault: ...

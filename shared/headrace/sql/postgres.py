@@ -7,17 +7,20 @@ from contextlib import asynccontextmanager
 import asyncpg
 
 from headrace.rows import Kind
-from headrace.sql.batches import Batch, Cells, CopyText
+from headrace.sql import binary
+from headrace.sql.batches import Batch, CopyText, Form
+from headrace.sql.binary import CopyBinary
 from headrace.sql.dialect import Fault, Inserted
 from headrace.sql.schema import ExistingColumn, Shape, TableName, TableSpec, Target, quote_name
 from headrace.sql.session import Session
+from headrace.sql.spelling import Texts
 
 TYPES: dict[Kind, str] = {
     "text": "text",
     "int": "bigint",
     "float": "double precision",
     "bool": "boolean",
-    "timestamp": "timestamptz",
+    "timestamp": "timestamp with time zone",
     "json": "jsonb",
     "text[]": "text[]",
     "int[]": "bigint[]",
@@ -34,13 +37,19 @@ _FROM_USERS_CODE = ("P0", "2F", "38", "39", "42601", "XX000")
 _ROW_SECURITY = "ExecWithCheckOptions"
 
 _TABLE = """
-    SELECT c.oid, n.nspname, c.relkind IN ('r', 'p') AND NOT row_security_active(c.oid)
+    SELECT c.oid, n.nspname, c.relkind IN ('r', 'p') AND NOT row_security_active(c.oid),
+           c.relkind = 'r' AND NOT c.relhastriggers AND NOT EXISTS (
+               SELECT FROM pg_index WHERE indrelid = c.oid AND (indisunique OR indisexclusion))
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = to_regclass($1)
 """
 _COLUMNS = """
     SELECT attname, format_type(atttypid, NULL), format_type(atttypid, atttypmod),
            attnotnull AND NOT atthasdef AND attidentity = '', attgenerated <> ''
     FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+"""
+_DECLARED = """
+    SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
+    WHERE attrelid = to_regclass($1)
 """
 _KEYS = """
     SELECT array(SELECT attname::text FROM pg_attribute
@@ -54,12 +63,12 @@ async def inspect(session: Session, name: TableName) -> Shape | None:
     found = await session.fetch(_TABLE, name.sql)
     if not found:
         return None
-    oid, schema, takes_copy = found[0]
+    oid, schema, takes_copy, is_heap = found[0]
     columns = {
         column: ExistingColumn(*rest) for column, *rest in await session.fetch(_COLUMNS, oid)
     }
     keys = [tuple(key) for (key,) in await session.fetch(_KEYS, oid)]
-    return Shape(TableName(schema, name.name), columns, keys, takes_copy)
+    return Shape(TableName(schema, name.name), columns, keys, takes_copy, is_heap)
 
 
 async def create(session: Session, spec: TableSpec) -> None:
@@ -74,8 +83,18 @@ async def create(session: Session, spec: TableSpec) -> None:
     await session.execute(f"CREATE TABLE IF NOT EXISTS {spec.name.sql} ({', '.join(parts)})")
 
 
+def fastest_form(target: Target) -> Form:
+    columns, existing = target.spec.columns, target.shape.columns
+    is_ours = all(
+        c.name in existing and existing[c.name].declared == TYPES[c.kind] for c in columns
+    )
+    is_binary = is_ours and target.shape.takes_copy and CopyBinary.suits(columns)
+    return CopyBinary if is_binary else CopyText
+
+
 async def insert(session: Session, target: Target, batch: Batch, locate: bool) -> Inserted:
-    assert isinstance(batch, CopyText)
+    if isinstance(batch, CopyBinary) and not await _still_takes_binary(session, target):
+        batch = CopyText.of(target.spec.columns, batch.cells())
     places: list[str] = []
     async with _savepoint(session):
         if target.shape.takes_copy and locate:
@@ -83,7 +102,7 @@ async def insert(session: Session, target: Target, batch: Batch, locate: bool) -
             places = [place for (place,) in await session.fetch(statement, *batch.cells())]
             count = len(places)
         elif target.shape.takes_copy:
-            count = await session.copy(target.shape.name, target.names, batch.data)
+            count = await _copy(session, target, batch)
         else:  # a view, or a table with row-level security
             count = await session.execute(_insert_statement(target), *batch.cells())
         if count == batch.count:
@@ -92,7 +111,24 @@ async def insert(session: Session, target: Target, batch: Batch, locate: bool) -
         return Inserted(0, list(range(batch.count)), as_a_whole=count > 0)
 
 
-async def find(session: Session, target: Target, cells: Cells) -> set[int]:
+async def _still_takes_binary(session: Session, target: Target) -> bool:
+    """A column that was altered from bigint to float would read our bytes as another number."""
+    if fastest_form(target) is not CopyBinary:
+        return False
+    await session.execute(f"LOCK TABLE ONLY {target.shape.name.sql} IN ROW EXCLUSIVE MODE")
+    found = await session.fetch(_DECLARED, target.shape.name.sql)
+    return {(c.name, TYPES[c.kind]) for c in target.spec.columns} <= set(map(tuple, found))
+
+
+async def _copy(session: Session, target: Target, batch: Batch) -> int:
+    if isinstance(batch, CopyBinary):
+        data = b"".join([binary.START, batch.data, binary.END])
+        return await session.copy(target.shape.name, target.names, data, "binary")
+    assert isinstance(batch, CopyText)
+    return await session.copy(target.shape.name, target.names, batch.data, "text")
+
+
+async def find(session: Session, target: Target, cells: Texts) -> set[int]:
     """The positions of the rows that the table has already."""
     tests = []
     for number, place in enumerate(target.identity, 1):

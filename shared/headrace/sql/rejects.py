@@ -9,7 +9,7 @@ from typing import Any
 
 from headrace.errors import SetAside, TryAgain
 from headrace.redaction import printable
-from headrace.rows import Column, convert
+from headrace.rows import Clock, Column, convert
 from headrace.sql.schema import TableName, TableSpec, quote_name
 from headrace.sql.session import Session
 from headrace.sql.table import Table
@@ -54,7 +54,7 @@ class Rejects:
     async def add(self, session: Session, rejects: Sequence[Reject]) -> None:
         if not rejects:
             return
-        now = datetime.now(UTC)
+        now = datetime.now(UTC).isoformat()
         records = [
             (
                 *(each.id, now, printable(each.origin), each.reason, printable(each.detail)),
@@ -63,7 +63,7 @@ class Rejects:
             )
             for each in rejects
         ]
-        rows = convert(self.table.spec.columns, list(zip(*records, strict=True)), UTC)
+        rows = convert(self.table.spec.columns, list(zip(*records, strict=True)), Clock())
         stored = await self.table.store(session, self.table.encode(session, rows.cells))
         for fault in (rows.refused | stored.refused).values():
             raise TryAgain(f"the table {self.name} refused a reject: {fault}")
@@ -133,6 +133,8 @@ class Rejects:
 
 def _storable(value: object) -> object:
     """PostgreSQL refuses NUL, and a reject that cannot be stored would hold up all that follows."""
+    if isinstance(value, datetime):
+        return value.isoformat()
     return value.replace("\0", "\ufffd") if isinstance(value, str) else value
 
 

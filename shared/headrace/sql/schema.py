@@ -86,6 +86,8 @@ class Shape:
     columns: dict[str, ExistingColumn]
     keys: list[tuple[str, ...]]  # the unique keys without generated columns, primary key first
     takes_copy: bool = False
+    # PostgreSQL's, with no key and no trigger, so that one insert never waits for another.
+    is_heap: bool = False
 
 
 @dataclass(frozen=True)

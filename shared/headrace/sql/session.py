@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from headrace.sql.schema import TableName
 
@@ -41,11 +41,13 @@ class Session:
         async with asyncio.timeout(self.timeout):
             return await self.connection.fetch(query, *parameters)
 
-    async def copy(self, table: TableName, columns: Sequence[str], data: bytes) -> int:
+    async def copy(
+        self, table: TableName, columns: Sequence[str], data: bytes, form: Literal["text", "binary"]
+    ) -> int:
         source: Any = memoryview(data)  # plain bytes would be taken for a path
         async with asyncio.timeout(self.timeout):
             status = await self.connection.copy_to_table(
-                table.name, schema_name=table.schema, columns=columns, source=source
+                table.name, schema_name=table.schema, columns=columns, source=source, format=form
             )
         return _count(status)
 

@@ -1,4 +1,4 @@
-"""The `DB_*` settings, and what they mean for TLS."""
+"""`TABLE`, `COLUMNS`, and the `DB_*` settings with what they mean for TLS."""
 
 import ssl
 from pathlib import Path
@@ -6,7 +6,8 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import PlainValidator, model_validator
 
-from headrace.settings import Duration, Endpoint, WrongSetting, setting
+from headrace.rows.columns import Column, parse_columns
+from headrace.settings import Duration, Endpoint, FromJson, WrongSetting, setting
 from headrace.sql.schema import TableName
 
 SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
@@ -14,6 +15,7 @@ FILES_IN_URL = {"sslrootcert": "tls_ca", "sslcert": "tls_cert", "sslkey": "tls_k
 SERVER_SETTINGS = ("application_name", "options", "search_path")
 LIBPQ_ROOT = Path("~/.postgresql/root.crt")
 
+Columns = Annotated[tuple[Column, ...], PlainValidator(parse_columns), FromJson]
 TableSetting = Annotated[TableName, PlainValidator(TableName.parse)]
 
 

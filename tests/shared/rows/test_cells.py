@@ -1,5 +1,4 @@
 import json
-from datetime import UTC
 from typing import get_args
 
 import orjson
@@ -8,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from headrace.errors import SetAside
-from headrace.rows import Column, Kind, convert, parse_json, pluck, typed_records
+from headrace.rows import Clock, Column, Kind, convert, parse_json, pluck, typed_records
 from headrace.rows.columns import parse_columns
 from headrace.sql.batches import CopyText, JoinedText
+from headrace.sql.binary import CopyBinary
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 
@@ -18,7 +18,7 @@ seeded = settings(derandomize=True, deadline=None, database=None, max_examples=2
 def typed(kind, values, **options):
     """Each value as it would be stored, or the fault that sets it aside."""
     columns = [Column("c", kind, **options)]
-    rows = convert(columns, [values], UTC)
+    rows = convert(columns, [values], Clock())
     kept = (orjson.dumps(record[0]) for record in typed_records(columns, rows.cells))
     outcome = dict(zip(rows.kept, map(json.loads, kept), strict=True)) | rows.refused
     return [outcome[at] for at in range(len(values))]
@@ -90,13 +90,15 @@ def test_a_value_converts_the_same_in_any_company(kind, values):
 
 @seeded
 @given(
-    st.sampled_from([CopyText, JoinedText]),
+    st.sampled_from([CopyText, CopyBinary, JoinedText]),
     st.lists(
         st.tuples(*[st.none() | st.text("\x1f\x1e\\Nn\t\r\n{}a\0", max_size=4)] * 2), min_size=1
     ),
 )
 def test_a_batch_gives_back_the_cells_that_went_in(form, rows):
-    batch = form.of([Column("a", "text"), Column("b", "text")], list(zip(*rows, strict=True)))
+    columns = [Column("a", "text"), Column("b", "text")]
+    parts = [list(zip(*some, strict=True)) or [[], []] for some in (rows[:1], [], rows[1:])]
+    batch = form.join(columns, [form.of(columns, cells) for cells in parts])
     assert (batch.count, list(zip(*batch.cells(), strict=True))) == (len(rows), rows)
 
 

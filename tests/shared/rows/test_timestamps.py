@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from headrace.errors import SetAside
-from headrace.rows import Column, convert
+from headrace.rows import Clock, Column, convert
 from headrace.rows.timestamps import EPOCHS, UNIX_EPOCH, reader
+from headrace.sql.spelling import as_texts
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 moments = st.datetimes(datetime(1980, 1, 2), datetime(2199, 12, 30), timezones=st.just(UTC))
@@ -35,7 +36,7 @@ BERLIN = ZoneInfo("Europe/Berlin")
     ],
 )
 def test_each_format_gives_the_same_moment(name, value):
-    assert reader(name, BERLIN, None)(value) == SAMPLE
+    assert reader(name, Clock(BERLIN))(value) == SAMPLE
 
 
 @seeded
@@ -46,10 +47,10 @@ def test_an_epoch_is_exact_in_its_unit_and_refused_in_any_other(moment, unit, na
     ticks = (microseconds + epoch.seconds_to_1970 * 10**6) * epoch.ticks_per_second // 10**6
     if name == unit:
         lost = microseconds % max(1, 10**6 // epoch.ticks_per_second)
-        assert reader(name, UTC, None)(ticks) == moment - timedelta(microseconds=lost)
+        assert reader(name, Clock())(ticks) == moment - timedelta(microseconds=lost)
     else:
         with pytest.raises(SetAside, match=f'"format": "{unit}" would fit'):
-            reader(name, UTC, None)(ticks)
+            reader(name, Clock())(ticks)
 
 
 @seeded
@@ -69,7 +70,7 @@ def test_an_epoch_is_exact_in_its_unit_and_refused_in_any_other(moment, unit, na
 )
 def test_a_pattern_reads_what_strptime_reads(moment, minutes, pattern):
     text = moment.astimezone(timezone(timedelta(minutes=minutes))).strftime(pattern)
-    assert reader(pattern, UTC, None)(text) == datetime.strptime(text, pattern)
+    assert reader(pattern, Clock())(text) == datetime.strptime(text, pattern)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +78,7 @@ def test_a_pattern_reads_what_strptime_reads(moment, minutes, pattern):
     [("Dec 31 23:59:59", 2026), ("Jan  1 00:00:01", 2027), ("Feb 29 12:00:00", 2024)],
 )
 def test_a_date_without_a_year_is_the_last_one_before_its_file(text, year):
-    assert reader("%b %d %H:%M:%S", UTC, datetime(2027, 1, 1, tzinfo=UTC))(text).year == year
+    assert reader("%b %d %H:%M:%S", Clock(near=datetime(2027, 1, 1, tzinfo=UTC)))(text).year == year
 
 
 @pytest.mark.parametrize(
@@ -85,10 +86,56 @@ def test_a_date_without_a_year_is_the_last_one_before_its_file(text, year):
 )
 def test_what_is_no_iso_time_is_set_aside(value):
     with pytest.raises(SetAside):
-        reader("iso", UTC, None)(value)
+        reader("iso", Clock())(value)
 
 
 def test_repeated_times_keep_their_places():
-    rows = convert([Column("at", "timestamp")], [["2024-01-01", "soon", None] * 3], UTC)
+    rows = convert([Column("at", "timestamp")], [["2024-01-01", "soon", None] * 3], Clock())
     assert sorted(rows.refused) == [1, 4, 7]
     assert rows.cells == [["2024-01-01T00:00:00+00:00", None] * 3]
+
+
+ticks = st.builds(
+    int.__mul__, st.integers(1, 99), st.sampled_from([10**n for n in (8, 11, 14, 16, 17)])
+)
+iso_times = st.builds(
+    str.__add__,
+    st.sampled_from(
+        ["2024-03-31T02:30:00", "2024-07-01 12:00:00.5", "0001-01-01T00:00", "202401011"]
+    ),
+    st.sampled_from(["", "Z", "+02:00", "-0430", " UTC"]),
+)
+
+
+@seeded
+@given(
+    st.tuples(st.just("iso"), st.lists(iso_times, min_size=1, max_size=3))
+    | st.tuples(st.sampled_from(list(EPOCHS)), st.lists(ticks, min_size=1, max_size=2)),
+    st.sampled_from([UTC, ZoneInfo("UTC"), BERLIN]),
+)
+def test_a_time_reads_the_same_in_any_company(given, zone):
+    name, values = given
+    column = [Column("at", "timestamp", format=name)]
+    together, apart = (convert(column, [raw], Clock(zone)) for raw in (values, [*values, {}]))
+    assert list(together.kept) == list(apart.kept)
+    assert as_texts(column, together.cells) == as_texts(column, apart.cells)
+
+
+@pytest.mark.parametrize(
+    ("earliest", "latest", "read"),
+    [
+        (None, "00:30", "00:30"),
+        (None, "01:10", "00:30"),
+        ("01:00", "01:30", "01:30"),
+        ("01:00", "09:00", "01:30"),
+        (None, "01:30", None),
+        ("00:20", "01:30", None),
+        ("08:00", "09:00", None),
+    ],
+)
+def test_the_hour_that_repeats_is_told_by_when_it_was_written_or_refused(earliest, latest, read):
+    span = (time and datetime.fromisoformat(f"2024-10-27T{time}Z") for time in (latest, earliest))
+    clock = Clock(BERLIN, *span)
+    rows = convert([Column("at", "timestamp")], [["2024-10-27 02:30"] * 3], clock)
+    assert rows.cells == [[f"2024-10-27T{read}:00+00:00"] * 3 if read else []]
+    assert all("twice in Europe/Berlin" in fault.detail for fault in rows.refused.values())

@@ -6,7 +6,7 @@ from headrace.sql.database import Database
 from headrace.sql.rejects import Reject, Rejects
 from headrace.sql.schema import TableName
 from headrace.sql.settings import DatabaseEndpoint
-from headrace.sql.table import TakesNoRows
+from headrace.sql.storing import TakesNoRows
 
 PAYLOADS = [b"", b"plain \xc3\xa9", b"\xff\xfe", b"a\0b", b"x" * 100_000]
 

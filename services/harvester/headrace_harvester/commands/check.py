@@ -5,7 +5,7 @@ import time
 
 from headrace.checks import Report
 from headrace.lifecycle import Run
-from headrace.sql.commands import CONNECTION_REMEDY, check_connection, check_table
+from headrace.sql.checks import CONNECTION_REMEDY, check_connection, check_table
 from headrace.sql.database import Database
 from headrace.sql.table import inspect
 from headrace_harvester import backlog

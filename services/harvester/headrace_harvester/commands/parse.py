@@ -12,9 +12,9 @@ import click
 from headrace.errors import Stop, quote
 from headrace.output import Style, print_records
 from headrace.redaction import printable
-from headrace.rows import Cell, typed_records
+from headrace.rows import Cells, typed_records
 from headrace_harvester.compression import Inflater, Undecodable, is_gzip
-from headrace_harvester.formats import SOURCE_COLUMNS, Csv, Format
+from headrace_harvester.formats import Csv, Format
 from headrace_harvester.parsing import Origin, parse_piece
 from headrace_harvester.records import Cut, Cutter, Position
 from headrace_harvester.settings import ParseSettings
@@ -38,10 +38,11 @@ def parse_file(settings: ParseSettings, file: BufferedReader, style: Style | Non
     def records(form: Format) -> Iterator[tuple[object, ...]]:
         nonlocal rows, rejects
         for piece, _, _ in cuts:
-            cells: list[list[Cell]] = [[] for _ in (*form.columns, *SOURCE_COLUMNS)]
-            outcome = parse_piece(form, origin, piece, cells)
+            parts: list[Cells] = []
+            outcome = parse_piece(form, origin, piece, parts.append)
             rows, rejects = rows + len(outcome.kept), rejects + len(outcome.faults)
-            yield from typed_records(form.columns, cells[: len(form.columns)])
+            for cells in parts:
+                yield from typed_records(form.columns, cells[: len(form.columns)])
             for at, fault in sorted(outcome.faults.items()):
                 start, end = outcome.bounds[at : at + 2]
                 text = splitter.payload(piece.data[start:end]).decode(splitter.codec, "replace")

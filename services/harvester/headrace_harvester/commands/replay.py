@@ -6,12 +6,13 @@ from zoneinfo import ZoneInfo
 
 from headrace.errors import SetAside
 from headrace.lifecycle import Run
-from headrace.rows import Cell
+from headrace.rows import Cell, Clock
 from headrace.sql import commands
 from headrace.sql.database import Database
 from headrace.sql.rejects import Reject
 from headrace.sql.session import Session
-from headrace_harvester.parsing import Origin, parse_piece
+from headrace_harvester.formats import SOURCE_COLUMNS, Context, Format
+from headrace_harvester.parsing import parse_records, runs, split_piece
 from headrace_harvester.records import Piece
 from headrace_harvester.settings import ReplaySettings
 from headrace_harvester.sink.ledger import ROW
@@ -23,13 +24,7 @@ async def replay_rejects(settings: ReplaySettings, run: Run) -> None:
 
     async def load(session: Session, rejects: Sequence[Reject]) -> dict[int, SetAside]:
         await tables.open(session)
-        cells: list[list[Cell]] = [[] for _ in tables.rows.spec.columns]
-        faults, rows = {}, []
-        for at, reject in enumerate(rejects):
-            if fault := _parse_again(settings, tables, reject, cells):
-                faults[at] = fault
-            else:
-                rows.append(at)
+        cells, rows, faults = _parse_again(settings, tables.format, rejects)
         stored = await tables.rows.store(session, tables.rows.encode(session, cells))
         faults |= {rows[position]: fault for position, fault in stored.refused.items()}
         await _recount(tables, session, [rejects[at] for at in rows if at not in faults])
@@ -40,25 +35,45 @@ async def replay_rejects(settings: ReplaySettings, run: Run) -> None:
 
 
 def _parse_again(
-    settings: ReplaySettings, tables: Tables, reject: Reject, cells: list[list[Cell]]
-) -> SetAside | None:
-    context, splitter = reject.context, settings.splitter(reject.payload)
-    splitter = replace(splitter, encoding=context["file_encoding"] or splitter.encoding)
-    zone = ZoneInfo(context["file_timezone"]) if context["file_timezone"] else settings.timezone
-    source = (context[f"source_{name}"] for name in ("host", "path", "file"))
-    origin = Origin(
-        next(source), next(source), next(source), zone, context["file_modified"], splitter
-    )
-    piece = Piece(context["source_offset"], reject.payload, context["header"] or "")
-    row: list[list[Cell]] = [[] for _ in cells]
-    outcome = parse_piece(tables.format, origin, piece, row)
-    if len(outcome.bounds) > 2:
+    settings: ReplaySettings, form: Format, rejects: Sequence[Reject]
+) -> tuple[list[list[Cell]], list[int], dict[int, SetAside]]:
+    """The rows' cells, the position of each row's reject, and why the others give none."""
+    alike: dict[Context, dict[int, str]] = {}
+    faults: dict[int, SetAside] = {}
+    for at, reject in enumerate(rejects):
+        if isinstance(text := _text_of(settings, form, reject), SetAside):
+            faults[at] = text
+        else:
+            alike.setdefault(_context_of(settings, reject), {})[at] = text
+    cells: list[list[Cell]] = [[] for _ in form.columns]
+    kept: list[int] = []
+    for context, texts in alike.items():
+        rows, positions = parse_records(form, list(texts.values()), context), list(texts)
+        faults |= {positions[at]: fault for at, fault in rows.refused.items()}
+        kept += [positions[at] for at in rows.kept]
+        for column, more in zip(cells, rows.cells, strict=True):
+            column.extend(more)
+    cells += [[str(rejects[at].context[each.name]) for at in kept] for each in SOURCE_COLUMNS]
+    return cells, kept, faults
+
+
+def _text_of(settings: ReplaySettings, form: Format, reject: Reject) -> str | SetAside:
+    splitter = settings.splitter(reject.payload)
+    if encoding := reject.context["file_encoding"]:
+        splitter = replace(splitter, encoding=encoding)
+    piece = Piece(reject.context["source_offset"], reject.payload, reject.context["header"] or "")
+    texts, outcome = split_piece(form, splitter, piece)
+    if len(texts) > 1:
         return SetAside(reject.reason, "is several records now: replay it with its RECORD_START")
-    if not outcome.kept:
-        return outcome.faults.get(0) or SetAside(reject.reason, reject.detail)
-    for column, cell in zip(cells, row, strict=True):
-        column.extend(cell)
-    return None
+    if any(run for _, run in runs(texts, piece.header, outcome)):
+        return texts[0]
+    return outcome.faults.get(0) or SetAside(reject.reason, reject.detail)
+
+
+def _context_of(settings: ReplaySettings, reject: Reject) -> Context:
+    known = reject.context
+    zone = ZoneInfo(known["file_timezone"]) if known["file_timezone"] else settings.timezone
+    return Context(known["header"] or "", Clock(zone, known["file_modified"]))
 
 
 async def _recount(tables: Tables, session: Session, mended: Sequence[Reject]) -> None:

@@ -4,11 +4,10 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime, tzinfo
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from headrace.errors import SetAside, quote
-from headrace.rows import Column
+from headrace.rows import Clock, Column
 
 SOURCE_COLUMNS = (
     Column("source_host", "text", index=True),
@@ -23,8 +22,7 @@ Item = TypeVar("Item")
 
 class Context(NamedTuple):
     header: str
-    zone: tzinfo
-    near: datetime  # when the file was last written, for dates without a year
+    clock: Clock  # as of when the file was last written
 
 
 @dataclass
@@ -33,6 +31,7 @@ class Fields:
 
     values: Sequence[Sequence[Any]]
     faults: dict[int, SetAside] = field(default_factory=dict)
+    are_texts: bool = False  # or None
 
 
 class Format(ABC):

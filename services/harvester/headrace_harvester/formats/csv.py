@@ -27,6 +27,7 @@ from headrace_harvester.formats.headed import (
 )
 
 MOST_LINES = 1000  # in one record; past them a quote counts as never closed
+TITLE_LINES = 8  # that are searched for a header below a title
 USUAL_DELIMITERS = ",;\t|"
 HEADER_ADVICE = (
     "check CSV_DELIMITER. A header has two or more names, one of them a column's, "
@@ -99,22 +100,48 @@ class Csv(Format):
         found = {}
         empty = f'{self._delimiter} "'
         spellings = set(self._spellings(header)) - {""}
+        everything = self._spelling("\n".join(texts)) if header else ""
+        if header and sum(name in everything for name in spellings) * 2 <= len(spellings):
+            return {at: header for at, text in enumerate(texts) if not text.strip(empty)}
         for at, text in enumerate(texts):
             if not text.strip(empty):
                 found[at] = header
                 continue
             if header and len(spellings.intersection(self._spellings(text))) * 2 <= len(spellings):
                 continue  # as nearly all lines do, without being parsed
-            if self._is_next_header(text, header) if header else self._is_first_header(text):
+            if self._is_next_header(text, header) if header else self._opens(texts, at):
                 found[at] = header = text
                 spellings = set(self._spellings(header)) - {""}
         return found
 
     def first_header(self, texts: Sequence[str]) -> str:
-        return next(filter(self._is_first_header, filter(None, texts)), "")
+        return next((text for at, text in enumerate(texts) if text and self._opens(texts, at)), "")
+
+    def _spelling(self, text: str) -> str:
+        return text.lower().replace('"', "").replace(" ", "")
 
     def _spellings(self, text: str) -> list[str]:
-        return text.lower().replace('"', "").replace(" ", "").split(self._delimiter)
+        return self._spelling(text).split(self._delimiter)
+
+    def _opens(self, texts: Sequence[str], at: int) -> bool:
+        """A title may look like a header. But a wider one follows, and the data fits only that."""
+        if not self._is_first_header(texts[at]):
+            return False
+        after = list(filter(str.strip, texts[at + 1 : at + 1 + TITLE_LINES]))
+        width, widths = self._width(texts[at]), list(map(self._width, after))
+        for place, text in enumerate(after):
+            if len(self._names(text)) > width and self._is_first_header(text):
+                below = zip(widths[place + 1 :], after[place + 1 :], strict=True)
+                rows = [row for n, row in below if n == widths[place]]
+                has_data = not all(map(self._is_first_header, rows))
+                return width in widths[place + 1 :] or not has_data
+        return True
+
+    def _width(self, text: str) -> int:
+        try:
+            return len(self._cells(text))
+        except SetAside:
+            return 0
 
     def _is_first_header(self, text: str) -> bool:
         names = self._names(text)

@@ -1,6 +1,7 @@
 """What `csv` and `w3c` share: rows of cells, whose names come from a header."""
 
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import Any
 
 from headrace.errors import SetAside, quote
@@ -32,9 +33,8 @@ def with_extra(columns: Sequence[Column], fields: ByName, count: int) -> list[Se
     """The values of each column. The last is `extra`, which takes the fields that are left."""
     wanted = [plain(column.origin) for column in columns[:-1]]
     left = {name: cells for name, cells in fields.items() if name not in wanted}
-    extra = [
-        {name: cell for name, cell in zip(left, row, strict=True) if cell is not None} or None
-        for row in zip(*left.values(), strict=True)
-    ]
+    extra: list[Any] = list(map(dict, map(zip, repeat(left), zip(*left.values(), strict=True))))
+    if any(None in cells for cells in left.values()):
+        extra = [{k: v for k, v in each.items() if v is not None} or None for each in extra]
     nothing = [None] * count
     return [*(fields.get(name, nothing) for name in wanted), extra or nothing]

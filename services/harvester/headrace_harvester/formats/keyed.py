@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace.errors import SetAside
-from headrace.rows import Column, parse_json, pluck
+from headrace.rows import Column, parse_json, parse_objects, pluck
 from headrace_harvester.formats.base import EXTRA, Context, Fields, Format, distinct, each
+
+Pair = tuple[str, ...]  # the key, its = if it has one, and its value in quotes or bare
 
 _PAIR = r'([^\s="]++)(?:(=)(?:("(?:[^"\\]++|\\.)*+")|((?!")\S*+)))?(?:\s++|\Z)'
 _PAIRS = re.compile(_PAIR, re.DOTALL)
@@ -19,13 +21,13 @@ class Json(Format):
         self.columns = (*columns, EXTRA)
 
     def parse(self, texts: Sequence[str], context: Context) -> Fields:
-        documents, faults = each(_json_object, texts)
+        plain = parse_objects(list(map(str.encode, texts)))
+        documents, faults = (plain, {}) if plain else each(_json_object, texts)
         paths = [column.path for column in self.columns[:-1]]
         values = [pluck(documents, path) for path in paths]
         for path in paths:
             if not any(other == path[: len(other)] != path for other in paths):
-                for document in documents:
-                    _remove(document, path)
+                _remove(documents, path)
         return Fields([*values, [document or None for document in documents]], faults)
 
 
@@ -36,13 +38,14 @@ def _json_object(text: str) -> dict[str, Any]:
     return document
 
 
-def _remove(document: dict[str, Any], path: Sequence[str]) -> None:
-    if len(path) == 1:
-        document.pop(path[0], None)
-    elif isinstance(inner := document.get(path[0]), dict) and inner:
-        _remove(inner, path[1:])
-        if not inner:
-            del document[path[0]]
+def _remove(documents: Sequence[dict[str, Any]], path: Sequence[str]) -> None:
+    step, *rest = path
+    if rest:
+        documents = [each for each in documents if type(inner := each.get(step)) is dict and inner]
+        _remove([each[step] for each in documents], rest)
+        documents = [each for each in documents if not each[step]]
+    for document in documents:
+        document.pop(step, None)
 
 
 class Logfmt(Format):
@@ -59,12 +62,20 @@ class Logfmt(Format):
 def _pairs(text: str) -> dict[str, str]:
     if "=" not in text or not _ONLY_PAIRS.fullmatch(text):
         raise SetAside("no_match", 'is not logfmt: key=value or key="some text", between spaces')
-    pairs = _PAIRS.findall(text)
-    values = [
-        _unquoted(quoted) if quoted else bare if sign else "true" for _, sign, quoted, bare in pairs
-    ]
-    keys = [pair[0] for pair in pairs]
-    return dict(zip(keys if len(set(keys)) == len(keys) else distinct(keys), values, strict=True))
+    return _record(_PAIRS.findall(text))
+
+
+def _record(pairs: Sequence[Pair]) -> dict[str, str]:
+    record = {
+        key: _unquoted(quoted) if quoted else bare if sign else "true"
+        for key, sign, quoted, bare in pairs
+    }
+    return record if len(record) == len(pairs) else _numbered(pairs)
+
+
+def _numbered(pairs: Sequence[Pair]) -> dict[str, str]:
+    keys = distinct(key for key, *_ in pairs)
+    return _record([(key, *pair[1:]) for key, pair in zip(keys, pairs, strict=True)])
 
 
 def _unquoted(quoted: str) -> str:

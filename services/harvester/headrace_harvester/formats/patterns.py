@@ -17,7 +17,7 @@ class Lines(Format):
         places(self.columns, ["message"])
 
     def parse(self, texts: Sequence[str], context: Context) -> Fields:
-        return Fields([texts] * len(self.columns))
+        return Fields([texts] * len(self.columns), are_texts=True)
 
 
 def groups_by_column(
@@ -32,7 +32,7 @@ def groups_by_column(
         slow = SetAside("too_slow", "the pattern backtracks too long: simplify its repeats")
         faults |= dict.fromkeys(runaways, slow)
     groups = list(zip(*map(re.Match.groups, filter(None, found)), strict=True))
-    return Fields([groups[place] if groups else () for place in wanted], faults)
+    return Fields([groups[place] if groups else () for place in wanted], faults, are_texts=True)
 
 
 class Regex(Format):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from headrace.errors import SetAside
-from headrace.rows import Column, timestamps
+from headrace.rows import Clock, Column, timestamps
 from headrace_harvester.formats.base import Context, Fields, Format, each, merged, places
 
 _TRADITIONAL = re.compile(
@@ -42,7 +42,7 @@ class Syslog(Format):
         self._places = places(self.columns, [column.name for column in self.BUILT_IN])
 
     def parse(self, texts: Sequence[str], context: Context) -> Fields:
-        read_time = timestamps.reader("%b %d %H:%M:%S", context.zone, context.near)
+        read_time = timestamps.reader("%b %d %H:%M:%S", Clock(near=context.clock.near))
 
         @cache
         def with_year(time: str) -> str:
@@ -51,7 +51,7 @@ class Syslog(Format):
         def read(text: str) -> tuple[object, ...]:
             if match := _TRADITIONAL.fullmatch(text):
                 priority, yearless, fraction, time, host, app, pid, message = match.groups()
-                time = time or f"{with_year(yearless)}{fraction or ''}Z"
+                time = time or f"{with_year(yearless)}{fraction or ''}"
                 rest = [host, app, pid, None, None, message]
             elif match := _RFC_5424.fullmatch(text):
                 priority, time, *rest = match.groups()

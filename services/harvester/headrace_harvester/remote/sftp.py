@@ -92,18 +92,8 @@ class Sftp:
     async def request(self, reply: Awaitable[Result]) -> Result:
         """The deadline is on the host's silence: on a slow link a reply waits behind others."""
         loop, limit = asyncio.get_running_loop(), asyncio.timeout(None)
-
-        timer: asyncio.TimerHandle
-
-        def watch() -> None:
-            nonlocal timer
-            if (due := self._last_answer + self._timeout) > loop.time():
-                timer = loop.call_at(due, watch)
-            else:
-                limit.reschedule(loop.time())
-                self._connection.abort()  # or a cancelled listing waits to close its handle
-
-        timer = loop.call_later(self._timeout, watch)
+        timers: list[asyncio.TimerHandle] = []
+        timers.append(loop.call_later(self._timeout, self._watch, limit, timers))
         try:
             async with limit:
                 result = await reply
@@ -113,9 +103,18 @@ class Sftp:
             kind = Missing if isinstance(error, asyncssh.SFTPNoSuchFile) else Unreadable
             raise kind(error.reason) from None
         finally:
-            timer.cancel()
+            timers.pop().cancel()
         self._last_answer = loop.time()
         return result
+
+    def _watch(self, limit: asyncio.Timeout, timers: list[asyncio.TimerHandle]) -> None:
+        """No closure: it would refer to itself, and keep each reply until the collector came."""
+        loop = asyncio.get_running_loop()
+        if (due := self._last_answer + self._timeout) > loop.time():
+            timers[0] = loop.call_at(due, self._watch, limit, timers)
+        else:
+            limit.reschedule(loop.time())
+            self._connection.abort()  # or a cancelled listing waits to close its handle
 
 
 class Handle:

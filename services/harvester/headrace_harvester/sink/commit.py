@@ -13,7 +13,7 @@ from headrace.rows.cells import pick
 from headrace.sql.batches import Batch
 from headrace.sql.rejects import Reject
 from headrace.sql.session import Session
-from headrace.sql.table import Stored
+from headrace.sql.storing import Stored
 from headrace_harvester.identity import Content
 from headrace_harvester.parsing import Origin, Outcome, Parsed
 from headrace_harvester.records import Piece
@@ -49,6 +49,11 @@ class Commit:
         self._final = [part for part in self._parts if not part[1].is_provisional]
         self._tails = [part for part in self._parts if part[1].is_provisional]
         self._receipt = Receipt()
+        self._has_final_rows = False
+
+    async def store_early(self) -> None:
+        """Before the commit ahead of this one is done. Only for rows that replace none."""
+        await self._store_final({})
 
     async def run(
         self, host: str, contents: Sequence[Content], stored: Mapping[int, Entry]
@@ -95,7 +100,7 @@ class Commit:
 
     async def _store(self, stale: Mapping[Key, str]) -> dict[Key, str]:
         """Store the rows, turn those that are refused into faults, and say where the tails lie."""
-        _refuse(self._final, (await self._insert(self._parsed.final, stale)).refused)
+        await self._store_final(stale)
         try:
             stored = await self._insert(self._parsed.provisional, stale, locate=True)
         except TryAgain as error:
@@ -114,6 +119,11 @@ class Commit:
                 (origin.file, piece.start + outcome.bounds[at]): REJECT for at in outcome.faults
             }
         return places
+
+    async def _store_final(self, stale: Mapping[Key, str]) -> None:
+        if not self._has_final_rows:
+            _refuse(self._final, (await self._insert(self._parsed.final, stale)).refused)
+            self._has_final_rows = True
 
     async def _store_rejects(self, rejects: Sequence[Reject]) -> None:
         """Each carries its header, so together they may be far larger than their batch."""

@@ -40,6 +40,7 @@ class Tables:
         self.is_crate = False
         # Whether a row can be looked up by file and offset alone, as CrateDB's versions need.
         self.has_plain_key = False
+        self.is_heap = False
         self.rows = Table(self.spec(form), recreate=False)
 
     @property
@@ -74,6 +75,7 @@ class Tables:
             )
         if session.is_crate and not any(set(ROW_KEY) <= set(key) for key in shape.keys):
             raise Stop(f"on CrateDB, {self.name} needs the primary key ({', '.join(ROW_KEY)})")
+        self.is_heap = shape.is_heap
         generated = any(column.generated for column in shape.columns.values())
         self.has_plain_key = not generated and any(set(ROW_KEY) == set(key) for key in shape.keys)
         if isinstance(self.format, Csv) and self.awaits_header:
@@ -94,6 +96,11 @@ class Tables:
         await rows.open(session)
         self.format, self.rows = form, rows
         await self.survey(session)
+
+    async def hold(self, session: Session) -> None:
+        """Or DDL could queue between two batches, of which the second waits for the first."""
+        if self.is_heap:
+            await session.execute(f"LOCK TABLE ONLY {self.name.sql} IN ROW EXCLUSIVE MODE")
 
     async def _has_orphans(self, session: Session, shape: Shape) -> bool:
         query = f"SELECT 1 FROM {shape.name.sql} WHERE source_file IS NOT NULL LIMIT 1"

@@ -24,7 +24,8 @@ from headrace_writer.settings import BrokerEndpoint
 
 KEEP_ALIVE = 30
 DEADLINE = 20.0
-READ_SIZE = 256 * 1024  # more than a TLS record, so none is left half read where epoll is blind
+READ_SIZE = 512 * 1024
+RECORD_ROOM = 17 * 1024  # more than a TLS record, so none is left half read where epoll is blind
 # Unacknowledged messages that the broker may send. Memory is bounded by not reading, not by this.
 WINDOW = 20_000
 NEVER_EXPIRES = 0xFFFFFFFF
@@ -73,6 +74,7 @@ class Client(aiomqtt.Client):
         )
         self.session_present = False
         self._on_data, self._on_end = on_data, on_end
+        self._is_tls = address.scheme in ("mqtts", "wss")
         self._unframer = Unframer() if over_websockets else None
         self._socket: socket.socket | None = None
         self._ended = False
@@ -108,21 +110,31 @@ class Client(aiomqtt.Client):
         self._on_end(why)
 
     def _read(self) -> None:
+        """TLS gives one record for each read, so they are gathered and handed on together."""
+        parts, room, why = [], READ_SIZE, None
         try:
-            for _ in range(16):  # then let the other tasks have a turn
-                if not (self._socket and self._is_reading):
-                    return
-                data = self._socket.recv(READ_SIZE)
-                self._client._ping_t = 0  # it lives, though its answer may be behind a backlog
-                self._on_data(self._unframe(self._unframer, data) if self._unframer else data)
-                if not data or (self._unframer and self._unframer.closed):
-                    self.end(HungUp("the broker closed the connection"))
+            while self._socket and room > 0:
+                parts.append(data := self._socket.recv(RECORD_ROOM if self._is_tls else READ_SIZE))
+                room -= len(data)
+                if not data:
+                    raise HungUp("the broker closed the connection")
         except _WOULD_BLOCK:
             pass
-        except ConnectionResetError:
-            self.end(HungUp("the connection to the broker was reset"))
         except Exception as error:
-            self.end(TryAgain(f"the connection to the broker failed: {describe(error)}"))
+            why = error
+        try:
+            if data := b"".join(parts):
+                self._take_in(data)
+        except Exception as error:
+            why = error
+        if why:
+            self.end(_as_try_again(why))
+
+    def _take_in(self, data: bytes) -> None:
+        self._client._ping_t = 0  # it lives, though its answer may be behind a backlog
+        self._on_data(self._unframe(self._unframer, data) if self._unframer else data)
+        if self._unframer and self._unframer.closed:
+            raise HungUp("the broker closed the connection")
 
     def _unframe(self, unframer: Unframer, data: bytes) -> bytes:
         content, pings = unframer.feed(data)
@@ -176,6 +188,14 @@ class Client(aiomqtt.Client):
             self.end(TryAgain(f"the connection to the broker ended: {reason}"))
         else:
             self.end(HungUp("the connection to the broker broke"))
+
+
+def _as_try_again(error: Exception) -> TryAgain:
+    if isinstance(error, HungUp):
+        return error
+    if isinstance(error, ConnectionResetError):
+        return HungUp("the connection to the broker was reset")
+    return TryAgain(f"the connection to the broker failed: {describe(error)}")
 
 
 def _session_options(version: str, *, lasting: bool) -> dict[str, Any]:

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from headrace_writer.messages import Publish
+from headrace_writer.messages import Publish, new_publish
 
 PINGREQ, PINGRESP, DISCONNECT = b"\xc0\x00", b"\xd0\x00", b"\xe0\x00"
 
 HEADER_ROOM = 128 * 1024  # the longest topic, and as much again for properties
 KEPT_START = 4096  # of a payload that is too large to hold
 
-_PUBLISH = 3
+_PUBLISH, _SENT_BEFORE = 3, 8
 # PUBACK and PUBREC. We never ask for QoS 2, but a session taken over from another client may.
 _ACK_BY_QOS = {1: b"\x40\x02", 2: b"\x50\x02"}
 
@@ -29,7 +29,7 @@ class Group:
 
     def unrepeatable(self) -> "Group":
         """Those that the broker will not send again if they go unacknowledged."""
-        messages = [each for each in self.messages if not each.qos]
+        messages = [each for each in self.messages if not each.packet_id]
         return Group(messages, size=sum(len(each.topic) + len(each.payload) for each in messages))
 
 
@@ -87,32 +87,37 @@ class Splitter:
         return at
 
     def _add(self, group: Group, data: bytes, flags: int, start: int, end: int) -> None:
-        qos = flags >> 1 & 3
+        packet_id = 0
         try:
             body = topic_end = start + 2 + (data[start] << 8 | data[start + 1])
-            if qos:
+            if qos := flags >> 1 & 3:
+                packet_id = data[body] << 8 | data[body + 1]
                 body += 2
                 group.acks += _ACK_BY_QOS[qos] + data[topic_end:body]
             if self._has_properties:
-                length, body = _variable_integer(data, body)
+                length, body = _variable_integer(data, body) if data[body] else (0, body + 1)
                 body += length
         except LookupError:
             raise Malformed from None
-        if body > end:
+        if body > end or (qos and not packet_id):
             raise Malformed
         payload = data[body : end if end - start <= self._longest else min(end, body + KEPT_START)]
-        topic = data[start + 2 : topic_end].decode(errors="replace")
-        group.messages.append(Publish(topic, payload, end - body, bool(flags & 1), qos))
+        topic = data[start + 2 : topic_end].decode("utf-8", "replace")
+        if flags & _SENT_BEFORE:
+            packet_id = -packet_id
+        group.messages.append(new_publish((topic, payload, end - body, flags & 1 == 1, packet_id)))
         group.size += topic_end - start + len(payload)
 
 
 def _variable_integer(data: bytes, at: int) -> tuple[int, int]:
     """Its value, and the position after it."""
-    value = 0
-    for shift in (0, 7, 14, 21):
-        byte = data[at]
+    value = data[at]
+    if value < 0x80:
+        return value, at + 1
+    value &= 0x7F
+    for shift in (7, 14, 21):
         at += 1
-        if byte < 0x80:
-            return value | byte << shift, at
+        if (byte := data[at]) < 0x80:
+            return value | byte << shift, at + 1
         value |= (byte & 0x7F) << shift
     raise Malformed

@@ -1,4 +1,5 @@
 """The spool: messages that the broker has let go of, and the table does not have yet.
 
 `entries` packs messages, `file` is the SQLite file, and `queue` serves it to the event loop.
+`rejected` remembers enough of the bad messages to know their redeliveries.
 """

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import orjson
 
-from headrace_writer.messages import Message, Publish
+from headrace_writer.messages import Message, Publish, new_message
 
 ROW_OVERHEAD = 32
 
@@ -30,8 +30,8 @@ class Entry(NamedTuple):
 
 
 def pack(number: int, received: int, messages: Sequence[Publish]) -> Entry:
-    topics, payloads, sizes, retained, _ = zip(*messages, strict=True)
-    header = [secrets.token_hex(8), topics, list(map(len, payloads)), sizes, bytes(retained).hex()]
+    topics, payloads, sizes, retained, packet_ids = zip(*messages, strict=True)
+    header = [secrets.token_hex(8), topics, list(map(len, payloads)), sizes, retained, packet_ids]
     data = b"".join([orjson.dumps(header), b"\n", *payloads])
     return Entry(number, received, len(messages), _checksum(received, data), data)
 
@@ -39,10 +39,12 @@ def pack(number: int, received: int, messages: Sequence[Publish]) -> Entry:
 def unpack(entry: Entry) -> Iterator[Message]:
     data = entry.data
     header_end = data.index(b"\n")
-    token, topics, lengths, sizes, flags = orjson.loads(data[:header_end])
+    token, topics, lengths, sizes, retained, packet_ids = orjson.loads(data[:header_end])
     payloads = [data[a:b] for a, b in pairwise(accumulate(lengths, initial=header_end + 1))]
-    retained = map(bool, bytes.fromhex(flags))
-    return map(Message, topics, payloads, sizes, retained, count(entry.received), repeat(token))
+    whole = count(entry.received), repeat(token), repeat(None), repeat(None)
+    return map(
+        new_message, zip(topics, payloads, sizes, retained, *whole, packet_ids, strict=False)
+    )
 
 
 def cut(messages: Sequence[Publish], most: int, largest: int) -> Iterator[Sequence[Publish]]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from headrace.errors import Stop, TryAgain
 from headrace_writer.spool.entries import ROW_OVERHEAD, Entry
+from headrace_writer.spool.rejected import Note
 
 FORMAT_VERSION = 1
 SHRINK_ABOVE = 64 * 2**20
@@ -29,6 +30,7 @@ _CREATE = f"""
     CREATE TABLE entries (
         id INTEGER PRIMARY KEY, received INTEGER, messages INTEGER, checksum INTEGER, data BLOB
     );
+    CREATE TABLE rejected (packet_id INTEGER PRIMARY KEY, digest TEXT, received INTEGER);
     CREATE TABLE notes (name TEXT PRIMARY KEY, value);
     PRAGMA user_version = {FORMAT_VERSION};
     COMMIT;
@@ -85,8 +87,16 @@ class SpoolFile:
                     break
         return entries
 
-    def remove(self, spans: Sequence[tuple[int, int]]) -> None:
+    def rejected(self) -> list[Note]:
         with self._transaction() as db:
+            return db.execute("SELECT * FROM rejected").fetchall()
+
+    def remove(
+        self, spans: Sequence[tuple[int, int]], rejected: Sequence[Note], horizon: int
+    ) -> None:
+        with self._transaction() as db:
+            db.executemany("REPLACE INTO rejected VALUES (?, ?, ?)", rejected)
+            db.execute("DELETE FROM rejected WHERE received <= ?", [horizon])
             db.executemany("DELETE FROM entries WHERE id BETWEEN ? AND ?", spans)
 
     def note_subscriptions(self, filters: list[str]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Self, TypeVar
 
 from headrace.errors import Stop
@@ -17,6 +18,7 @@ from headrace_writer.messages import Message, Publish, now, seconds_since
 from headrace_writer.settings import WriterSettings
 from headrace_writer.spool.entries import Entry, cut, pack, unpack
 from headrace_writer.spool.file import DiskTrouble, SpoolFile
+from headrace_writer.spool.rejected import Note, Rejected
 
 Result = TypeVar("Result")
 
@@ -44,6 +46,7 @@ class Spool:
         self.limit = settings.spool_limit
         self.messages = 0
         self.size = 0
+        self.rejected = Rejected()
         self._most = min(SLICE_MESSAGES, settings.batch_size)
         self._largest = min(SLICE_BYTES, settings.batch_bytes)
         self._file = SpoolFile(settings.spool_path)
@@ -60,6 +63,7 @@ class Spool:
         try:
             self.messages, self.size, self._last_id = await self._call(self._file.survey)
             self._oldest = await self._call(self._file.oldest)
+            self.rejected = Rejected(await self._call(self._file.rejected))
         except DiskTrouble as trouble:
             raise Stop(f"{trouble}. Make room, or change WRITER_STATE_DIR") from None
         self._last_read = 0 if self.messages else self._last_id
@@ -133,7 +137,7 @@ class Spool:
         if not entries:
             return None
         taken = Slice(entries[0].id, entries[-1].id, count, size, entries[0].received)
-        return taken, [message for entry in entries for message in unpack(entry)]
+        return taken, list(chain.from_iterable(map(unpack, entries)))
 
     async def trim(self, slices: Sequence[Slice]) -> None:
         """Forget what the database has. A full disk puts that off, and holds up no writing."""
@@ -141,8 +145,11 @@ class Spool:
             self._untrimmed += [(each.first, each.last) for each in slices]
             self.messages -= sum(each.messages for each in slices)
             self.size -= sum(each.size for each in slices)
-            with suppress(DiskTrouble):
-                await self._call(self._remove_untrimmed)
+            notes, self.rejected.unsaved = self.rejected.unsaved, {}
+            try:
+                await self._call(self._remove_untrimmed, list(notes.values()))
+            except DiskTrouble:
+                self.rejected.unsaved = notes | self.rejected.unsaved
 
     async def has_room(self) -> bool:
         if self.size > self.limit * ROOM_AGAIN:
@@ -158,10 +165,10 @@ class Spool:
             return False
         return True
 
-    def _remove_untrimmed(self) -> None:
+    def _remove_untrimmed(self, rejected: Sequence[Note]) -> None:
         if not self.messages:
             self._oldest = None
-        self._file.remove(self._untrimmed)
+        self._file.remove(self._untrimmed, rejected, self.rejected.horizon)
         self._untrimmed.clear()
         if self.messages:
             self._oldest = self._file.oldest()

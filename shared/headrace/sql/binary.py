@@ -1,0 +1,125 @@
+"""The binary format of PostgreSQL's COPY. The server reads arrays of numbers far faster in it."""
+
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, repeat
+from typing import Any, Self
+
+from headrace.rows import Cells, Column, Kind
+from headrace.rows.timestamps import MICROSECOND, UNIX_EPOCH, moment_of
+from headrace.rows.values import Numbers
+from headrace.sql.spelling import Texts, as_texts
+
+START, END = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
+_NULL = b"\xff" * 4
+_YEAR_2000 = 946_684_800 * 10**6  # from which PostgreSQL counts its microseconds
+_JSONB_VERSION = b"\1"
+_LENGTH = struct.Struct("!i")
+_INT, _FLOAT = struct.Struct("!q"), struct.Struct("!d")
+# Dimensions, whether it has NULLs, the elements' type, their number, and the first index.
+_ARRAY_HEAD = struct.Struct("!5i")
+_ELEMENTS = {"int[]": (20, _INT), "float[]": (701, _FLOAT)}
+
+_WRITERS: dict[Kind, Callable[[Any], bytes]] = {
+    "text": str.encode,
+    "int": lambda cell: _INT.pack(int(cell)),
+    "float": lambda cell: _FLOAT.pack(float(cell)),
+    "bool": lambda cell: bytes([cell == "true"]),
+    "timestamp": lambda cell: _INT.pack(_since_1970(cell) - _YEAR_2000),
+    "json": lambda cell: _JSONB_VERSION + cell.encode(),
+    "int[]": lambda cell: _write_array("int[]", cell),
+    "float[]": lambda cell: _write_array("float[]", cell),
+}
+_READERS: dict[Kind, Callable[[bytes], Any]] = {
+    "text": bytes.decode,
+    "int": lambda field: str(*_INT.unpack(field)),
+    "float": lambda field: repr(*_FLOAT.unpack(field)),
+    "bool": lambda field: "true" if field[0] else "false",
+    "timestamp": lambda field: moment_of(_INT.unpack(field)[0] + _YEAR_2000).isoformat(),
+    "json": lambda field: field[1:].decode(),
+    "int[]": lambda field: _read_array(_INT, field),
+    "float[]": lambda field: _read_array(_FLOAT, field),
+}
+
+
+@dataclass(frozen=True)
+class CopyBinary:
+    """Rows without `START` and `END`. Only columns of exactly our own types can read them."""
+
+    count: int
+    data: bytes
+    columns: Sequence[Column]
+
+    @staticmethod
+    def suits(columns: Sequence[Column]) -> bool:
+        """Without an array of numbers, text costs us less than it costs the server."""
+        kinds = {column.kind for column in columns}
+        return kinds <= _WRITERS.keys() and not kinds.isdisjoint(_ELEMENTS)
+
+    @classmethod
+    def of(cls, columns: Sequence[Column], cells: Cells) -> Self:
+        fields = [_fields(column.kind, each) for column, each in zip(columns, cells, strict=True)]
+        widths = [len(columns).to_bytes(2)] * len(cells[0])
+        rows = zip(widths, *fields, strict=True)
+        return cls(len(widths), b"".join(chain.from_iterable(rows)), columns)
+
+    @classmethod
+    def join(cls, columns: Sequence[Column], parts: Sequence[Self]) -> Self:
+        return cls(sum(p.count for p in parts), b"".join(p.data for p in parts), columns)
+
+    def cells(self) -> Texts:
+        at, cells = 0, [list[Any]() for _ in self.columns]
+        for _ in range(self.count):
+            at += 2
+            for column, each in zip(self.columns, cells, strict=True):
+                field, at = _field_at(self.data, at)
+                each.append(None if field is None else _READERS[column.kind](field))
+        return as_texts(self.columns, cells)
+
+
+def _fields(kind: Kind, cells: Sequence[Any]) -> list[bytes]:
+    if kind in _ELEMENTS:
+        try:
+            return list(_even_arrays(kind, cells))
+        except (TypeError, ValueError, struct.error):  # NULLs, or several lengths
+            pass
+    write, length = _WRITERS[kind], _LENGTH.pack
+    return [_NULL if cell is None else length(len(data := write(cell))) + data for cell in cells]
+
+
+def _since_1970(cell: str | int) -> int:
+    return cell if isinstance(cell, int) else (moment_of(cell) - UNIX_EPOCH) // MICROSECOND
+
+
+def _even_arrays(kind: Kind, arrays: Sequence[Numbers]) -> Iterator[bytes]:
+    """Arrays of one length share their head and their layout."""
+    [length] = set(map(len, arrays))
+    model = _write_array(kind, [0] * length)
+    head = _LENGTH.pack(len(model)) + model[: _ARRAY_HEAD.size]
+    layout = struct.Struct(f"!{len(head)}s" + f"i{_ELEMENTS[kind][1].format[1:]}" * length)
+    elements = (each for place in zip(*arrays, strict=True) for each in (repeat(8), place))
+    return map(layout.pack, repeat(head, len(arrays)), *elements)
+
+
+def _write_array(kind: Kind, numbers: Numbers) -> bytes:
+    element_type, layout = _ELEMENTS[kind]
+    head, size = (
+        _ARRAY_HEAD.pack(1, None in numbers, element_type, len(numbers), 1),
+        _LENGTH.pack(8),
+    )
+    return head + b"".join([_NULL if n is None else size + layout.pack(n) for n in numbers])
+
+
+def _read_array(layout: struct.Struct, data: bytes) -> Numbers:
+    at, numbers = _ARRAY_HEAD.size, []
+    while at < len(data):
+        field, at = _field_at(data, at)
+        numbers.append(None if field is None else layout.unpack(field)[0])
+    return numbers
+
+
+def _field_at(data: bytes, at: int) -> tuple[bytes | None, int]:
+    """Its content, and the position after it."""
+    [length], start = _LENGTH.unpack_from(data, at), at + _LENGTH.size
+    return (None, start) if length < 0 else (data[start : start + length], start + length)
