@@ -25,6 +25,7 @@ def parse_options():
     add(
         "--only", default="", metavar="TEXT", help="only the kinds of fault with this in their name"
     )
+    add("--mqtt-version", choices=["5", "3.1.1"], default="5")
     add("--sabotage", action="store_true", help="make the writer acknowledge before it spools")
     add(
         "--restart-cratedb",

@@ -20,7 +20,6 @@ def render(outcome):
         _table(["Fault", "Injected", "Met nothing"], faults),
         *(f"Skipped {what}" for what in outcome.skipped),
         _table(["Sink", "Records", "Lost", "Doubled", "Wrong"], [*records, ("all", *totals)]),
-        *(f"{t.sink} are at least once: {t.repeated} repeated" for t in tallies if t.repeated),
         _table(["Median by quarter", "1", "2", "3", "4", "Peak", "Flat"], trends) if trends else "",
         "\n".join(f"{t.sink}: {example:.500}" for t in tallies for example in t.examples),
         *outcome.incidents,

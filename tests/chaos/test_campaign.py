@@ -44,7 +44,6 @@ def test_the_oracle_tells_lost_from_doubled_from_wrong():
 
     assert compare("sink", written, written[::-1]).is_exact
     assert compare("sink", written, found) == Tally("sink", 6, lost=1, doubled=1, wrong=2)
-    assert compare("sink", written, found, at_least_once=True) == Tally("sink", 6, 1, 0, 2, 1)
 
 
 def test_a_seed_replays_its_schedule():

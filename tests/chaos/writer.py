@@ -35,7 +35,7 @@ class WriterRoute:
     def __init__(self, site):
         self._chance = random.Random(f"{site.options.seed}/writer")
         self._readings = boxes.readings(None, seed=site.options.seed)
-        self._rows, self._misfits, self._garbage = [], [], []
+        self._rows, self._rejects = [], []
         self._publishing = asyncio.Lock()
         self._broker = site.serve("Mosquitto", Mosquitto(), around=self._with_all_saved)
         self._publisher = site.cleanup.enter_context(Publisher(self._broker.url))
@@ -43,6 +43,7 @@ class WriterRoute:
         link = site.link("writer to broker", self._broker.url, [PUBACK])
         # Small batches: a backlog then takes many commits, and each fits the short deadline.
         settings |= {"mqtt_url": link.url_for(self._broker.url), "batch_size": 300}
+        settings["mqtt_version"] = site.options.mqtt_version
         try:
             disk = SmallDisk(site.cleanup)
             settings |= {"scripts": disk.scripts, "state_dir": disk.path}
@@ -75,13 +76,9 @@ class WriterRoute:
             (_payload(row), row["topic"])
             for row in await self._db.rows(f"{self._db.table}_rejects")
         ]
-        misfits = [each for each in rejects if each[0].startswith(b"{")]
-        garbage = [each for each in rejects if not each[0].startswith(b"{")]
         return [
             compare("writer rows", self._rows, rows),
-            compare("writer rejects", self._misfits, misfits),
-            # With no time in it, a redelivery cannot be told from an equal message.
-            compare("writer rejects, timeless", self._garbage, garbage, at_least_once=True),
+            compare("writer rejects", self._rejects, rejects),
         ]
 
     def _next_message(self):
@@ -89,10 +86,10 @@ class WriterRoute:
         topic = f"messbox/{reading['ID']}"
         if luck < 0.01:
             payload = b"\xff\x00 line noise %d %s" % (reading["TS"], reading["ID"].encode())
-            self._garbage.append((payload, topic))
+            self._rejects.append((payload, topic))
         elif luck < 0.03:
             payload = json.dumps(reading | {"P": ["overload"]}).encode()
-            self._misfits.append((payload, topic))
+            self._rejects.append((payload, topic))
         else:
             payload = json.dumps(reading).encode()
             key = reading["ID"], boxes.time_of(reading["TS"])
