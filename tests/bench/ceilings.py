@@ -10,6 +10,7 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+JSON = "application/json"
 SENDERS = 3
 WINDOW = 2_000
 
@@ -80,6 +81,19 @@ def couch(database_url, login):
         print(sum(threads.map(read, bounds, bounds[1:])))
 
 
+def lookups(database_url, login, path):
+    """Send ready `_bulk_get` requests, four at once, and print the number of documents."""
+    from urllib.request import Request, urlopen
+
+    def look_up(body):
+        headers = {"Authorization": login, "Content-Type": JSON, "Accept": JSON}
+        with urlopen(Request(f"{database_url}/_bulk_get", body, headers)) as reply:
+            return reply.read().count(b'"ok":')
+
+    with ThreadPoolExecutor(4) as threads:
+        print(sum(threads.map(look_up, ready_batches(path))))
+
+
 def broker(port, client, count):
     """Take a session's messages over MQTT 5, acknowledge them, and print their checksum."""
     connection = socket.create_connection(("127.0.0.1", int(port)), timeout=60)
@@ -108,5 +122,5 @@ def broker(port, client, count):
 
 
 if __name__ == "__main__":
-    programs = {program.__name__: program for program in (database, bulks, couch, broker)}
+    programs = {program.__name__: program for program in (database, bulks, couch, lookups, broker)}
     programs[sys.argv[1]](*sys.argv[2:])

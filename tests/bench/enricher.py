@@ -91,6 +91,24 @@ def _couch_ceiling(lab, size):
     return Trial(size, ceiling("couch", *_couch_access(lab, size)), Printed(int, documents))
 
 
+def _lookup_ceiling(lab, size):
+    path, parents = _ready_lookups(lab, size)
+    return Trial(size, ceiling("lookups", *_couch_access(lab, size), path), Printed(int, parents))
+
+
+@once
+def _ready_lookups(lab, size):
+    """For the parents that a sweep needs, in the order in which it meets their branches."""
+    keys = [
+        family.headquarters["duns"]
+        for family in _families(size)
+        if any(not (b.get("company_name") and b.get("trade_name")) for b in family.branches)
+    ]
+    batches = (sorted(keys[at : at + READY_BULK]) for at in range(0, len(keys), READY_BULK))
+    bodies = (orjson.dumps({"docs": [{"id": key} for key in batch]}) for batch in batches)
+    return save_batches(lab.folder / new_name(), bodies), len(keys)
+
+
 def _bulk_ceiling(mode, lab, size):
     index = _starting_index(mode, lab, size)
     return Trial(size, ceiling("bulks", index.url, _ready_bulks(lab, mode, size)), index)
@@ -129,6 +147,7 @@ CASES = {
             "camel-usual": Contestant(partial(_peer, camel.usual, "SweepUsual", "sweep"), 2_000),
             "camel-tuned": Contestant(partial(_tuned, "SweepTuned", "sweep")),
             "ceiling-bulks": Contestant(partial(_bulk_ceiling, "sweep")),
+            "ceiling-couchdb": Contestant(_lookup_ceiling),
         },
     ),
     "sync": Case(

@@ -16,7 +16,7 @@ PATIENCE = 60
 
 
 def measure_idling(lab, scale):
-    files = scaled(500, scale)
+    files = scaled(2_000, scale)
     preparations = {
         "writer": lambda: writer.ours(lab, 10),
         f"harvester, {files:,} files": lambda: wide.small_files(lab, files * wide.LINES_A_FILE),

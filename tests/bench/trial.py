@@ -5,6 +5,7 @@ import os
 import resource
 import sys
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
@@ -42,20 +43,20 @@ def ceiling(name, *arguments):
     return Command([sys.executable, Path(__file__).with_name("ceilings.py"), name, *arguments])
 
 
-class Target:
+class Target(ABC):
     """Where a run leaves its result."""
 
-    def poll(self):
+    def poll(self):  # noqa: B027
         """Called while the command runs."""
 
     def arrivals(self, stdout):
         """(time, writes so far) for each moment at which more had been written."""
         return []
 
-    def verify(self, stdout):
-        raise NotImplementedError
+    @abstractmethod
+    def verify(self, stdout): ...
 
-    def close(self):
+    def close(self):  # noqa: B027
         pass
 
 
@@ -63,8 +64,8 @@ class PolledTarget(Target):
     def __init__(self):
         self._arrivals = []
 
-    def writes(self):
-        raise NotImplementedError
+    @abstractmethod
+    def writes(self): ...
 
     def poll(self):
         writes = self.writes()

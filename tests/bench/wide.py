@@ -1,5 +1,6 @@
 """What was not tuned: Headrace alone, at a size and at ten times that size."""
 
+import shutil
 from functools import partial
 
 import orjson
@@ -47,6 +48,16 @@ def small_files(lab, size):
     table = Table(lab, "postgres", _write_logs(paths, LINES_A_FILE))
     source = harvester.source(lab.sshd, folder / "*.log")
     return Trial(table.expected.count, harvester.command(lab, table, source, *ONCE), table)
+
+
+def _equal_files(lab, size):
+    """All but the first count as its copies."""
+    folder = lab.sshd.root / new_name()
+    table = Table(lab, "postgres", _write_logs([folder / "0.log"], LINES_A_FILE))
+    for number in range(1, size):
+        shutil.copy(folder / "0.log", folder / f"{number}.log")
+    source = harvester.source(lab.sshd, folder / "*.log")
+    return Trial(size, harvester.command(lab, table, source, *ONCE), table)
 
 
 def _many_hosts(lab, size):
@@ -192,6 +203,7 @@ CASES = {
     "logs-gzip": (30_000, _gzip),
     "logs-several-lines": (20_000, partial(_harvest, log_kinds.SEVERAL_LINES)),
     "logs-5000-files": (500 * LINES_A_FILE, small_files),
+    "logs-equal-files": (1_000, _equal_files),
     "logs-50-hosts": (5 * LINES_A_HOST, _many_hosts),
     "logs-50-ms-link": (10_000, _distant_host),
     "logs-cratedb": (10_000, partial(_harvest, log_kinds.COMBINED, database="cratedb")),
