@@ -87,3 +87,24 @@ async def test_a_lone_document_that_a_pipeline_turns_down_is_rejected(site, sync
     assert "0 written, 1 rejected (refused 1)" in result.stdout
     site.es("DELETE")
     request("DELETE", pipeline)
+
+
+async def test_a_lone_document_that_fails_for_no_clear_reason_holds_up_no_later_one(site, syncer):
+    pipeline = f"{site.es_url}/_ingest/pipeline/{site.name}"
+    calls_nothing = {"name": "absent", "if": f"ctx._id == '{ONE}'"}
+    if "error" in request(
+        "PUT", pipeline, {"processors": [{"pipeline": calls_nothing}]}, tolerate=(400,)
+    ):
+        pytest.skip("this search server has no ingest processors")
+    site.es("PUT", "", {"settings": {"index.default_pipeline": site.name}})
+
+    site.save(office(HQ, "Acme"), office(ONE))
+    daemon = await syncer().start()
+    await eventually(lambda: "writes are refused" in daemon.output)
+    site.save(office(TWO))
+
+    await eventually(lambda: daemon.metric("headrace_records_rejected_total", reason="refused"))
+    assert site.company(TWO) == "Acme"
+    await daemon.kill()
+    site.es("DELETE")
+    request("DELETE", pipeline)

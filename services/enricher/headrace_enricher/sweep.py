@@ -13,7 +13,7 @@ from headrace_enricher.search import Shape
 from headrace_enricher.settings import EnricherSettings
 from headrace_enricher.sweep_pass import Pass
 from headrace_enricher.tally import Tally, pause
-from headrace_enricher.wire import StartOver
+from headrace_enricher.wire import StartOver, Stuck
 
 ADVICE_INTERVAL = 600.0
 
@@ -68,6 +68,8 @@ async def _whole_pass(
             await servers.search.try_refresh(settings.es_index)
         try:
             tally = await Pass(settings, run, servers, shapes).run()
+        except* Stuck:
+            log.debug("the sweep starts again, with the markers that came meanwhile")
         except* StartOver:
             log.warning("the indices changed during the sweep, so it starts again")
     if tally.filled:

@@ -18,7 +18,7 @@ from headrace_enricher.mirror import CLAIMS_AT_ONCE, Claim, Mirror
 from headrace_enricher.parents import Parents
 from headrace_enricher.place import Place
 from headrace_enricher.settings import EnricherSettings
-from headrace_enricher.wire import StartOver
+from headrace_enricher.wire import StartOver, Stuck
 
 CHANGES_AT_ONCE = 2000
 # Each batch refreshes the index, so a trickle of changes is left to gather this long.
@@ -33,6 +33,8 @@ async def sync(settings: EnricherSettings, run: Run) -> None:
             try:
                 place = await Place.find(settings, servers, distrust)
                 await _Sync(settings, run, servers, place).run()
+            except* Stuck:
+                distrust = None  # go on from the checkpoint, with the changes that came meanwhile
             except* StartOver as errors:
                 distrust = describe(errors)
             else:

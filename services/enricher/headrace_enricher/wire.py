@@ -29,6 +29,10 @@ class StartOver(Stop):
     """The index or the database is no longer the one that the work began on."""
 
 
+class Stuck(TryAgain):
+    """Writes fail for no clear reason. Only newer ones can show whether the index is at fault."""
+
+
 def refusal(status: int, message: str, *, once: bool) -> HeadraceError:
     """A daemon waits for the operator to mend a login or a name. A command says so at once."""
     return Stop(message) if once and status in WRONG_REQUEST else TryAgain(message)

@@ -15,10 +15,11 @@ from headrace_enricher.search.client import Hit, Search
 from headrace_enricher.search.shape import NO_SEQUENCE_NUMBERS
 from headrace_enricher.search.transport import Reply, explain
 from headrace_enricher.throttle import Throttle
-from headrace_enricher.wire import TooLarge, dumps
+from headrace_enricher.wire import Stuck, TooLarge, dumps
 
 TARGET = "/_bulk?timeout=30s&filter_path=error,errors,items.*.status,items.*.error"
 TRIES_AT_UNKNOWN_ERROR = 8
+MOST_SUSPECTS = 10_000
 
 _NOT_THE_DOCUMENTS_FAULT = re.compile(r"index_closed|security|cluster_block|\w+: pipeline with id")
 # The body of an update is parsed with the request, so one document can fail all of it.
@@ -106,12 +107,14 @@ class Bulk:
         self._search = search
         self._throttle = throttle
         self._written = 0
+        self._suspects: dict[str, int] = {}  # how many were written before each began to fail
 
     async def write(self, writes: Sequence[Write]) -> Outcome:
         """Return once each write is stored, stale or rejected. Only the others are sent again."""
         waiting, outcome = deque(writes), Outcome([], [])
         places = {id(write): place for place, write in enumerate(writes)}
         strikes: Counter[str] = Counter()
+        fruitless = 0
         written_before = self._written
         with self._search.backend.attempts() as attempts:
             while waiting:
@@ -120,6 +123,7 @@ class Bulk:
                 for write, verdict, problem in answers:
                     if verdict == "written":
                         self._written += 1
+                        self._suspects.pop(write.id, None)
                         outcome.written.append(places[id(write)])
                     elif verdict == "stale":
                         outcome.stale.append(places[id(write)])
@@ -128,19 +132,28 @@ class Bulk:
                     elif strikes[write.id] >= TRIES_AT_UNKNOWN_ERROR and verdict == "unknown":
                         reject(write.id, "refused", problem)
                     else:
-                        # An error counts against a document only if others get through.
-                        strikes[write.id] += verdict == "unknown" and self._written > written_before
+                        if verdict == "unknown":
+                            strikes[write.id] += self._others_got_through(write, written_before)
                         again.append(write)
                         last_problem = f"{problem}, for {quote(write.id)}"
                 waiting.extendleft(reversed(again))
                 if again and len(again) == len(answers) and not was_split:
                     await attempts.failed(TryAgain(f"writes are refused: {last_problem}"))
+                    fruitless += all(v == "unknown" and not strikes[w.id] for w, v, _ in answers)
+                    if fruitless >= TRIES_AT_UNKNOWN_ERROR and self._search.backend.budget is None:
+                        raise Stuck(last_problem)
                     continue
                 attempts.succeeded()
                 if again:
                     await asyncio.sleep(back_off(1))
         CONFLICTS.inc(len(outcome.stale))
         return outcome
+
+    def _others_got_through(self, write: Write, written_before: int) -> bool:
+        """Only then does an error count against a document."""
+        if len(self._suspects) > MOST_SUSPECTS:
+            self._suspects.clear()
+        return self._written > self._suspects.setdefault(write.id, written_before)
 
     async def _send_some(
         self, waiting: deque[Write]
