@@ -14,7 +14,7 @@ from tests.bench.trial import Failed
 
 CONTESTS = writer.CASES | harvester.CASES | enricher.CASES
 LATENCIES = {"latency-postgres": "postgres", "latency-cratedb": "cratedb"}
-GROUPS = {"main": [*CONTESTS, *LATENCIES], "wide": [*wide.CASES, "idle"]}
+GROUPS = {"main": [*CONTESTS, *LATENCIES, "latency-sync"], "wide": [*wide.CASES, "idle"]}
 NAMES = [*GROUPS["main"], *GROUPS["wide"]]
 
 
@@ -90,6 +90,8 @@ def _headrace_alone(lab, chosen, runs, scale):
     for name in _matching(chosen, LATENCIES):
         count = scaled(latency.RATE * latency.SECONDS, scale)
         yield _print(name, latency.measure_latency, lab, LATENCIES[name], runs, count)
+    if "latency-sync" in chosen:
+        yield _print("latency-sync", latency.measure_sync_latency, lab)
     pairs = {}
     for name in _matching(chosen, wide.CASES):
         size, prepare = wide.CASES[name]

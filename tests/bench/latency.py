@@ -1,17 +1,20 @@
-"""The writer's delay from publish to row, under steady traffic."""
+"""The writer's delay from publish to row under steady traffic, and an idle `sync`'s delay."""
 
 import time
 from bisect import bisect_left
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from statistics import quantiles
 from threading import Event
 
-from headrace_sandbox.traffic import boxes
+from headrace_sandbox.json_http import request
+from headrace_sandbox.traffic import boxes, companies
 from headrace_sandbox.traffic.pacing import batches_due
 from headrace_sandbox.traffic.publisher import Publisher
-from tests.bench import report, writer
+from tests.bench import enricher, report, writer
+from tests.bench.indices import Index
 from tests.bench.rounds import say
 from tests.bench.tables import Table
 from tests.bench.trial import launched
@@ -20,6 +23,7 @@ RATE = 2_500
 SECONDS = 10
 POLL = 0.02
 PATIENCE = 120
+CHANGES = 20
 
 
 def delays(lab, database, count):
@@ -77,3 +81,25 @@ def measure_latency(lab, database, runs, count):
     row = [database, f"{count:,}", *map(report.spread, zip(*percentiles, strict=True))]
     headings = ["Database", "Messages", "Median ms", "p99 ms", "Longest ms"]
     return report.table(f"Publish to row at {RATE:,} messages a second", headings, [row])
+
+
+def measure_sync_latency(lab):
+    size, milliseconds = 14, []  # a size that no other case has, since its database is changed
+    database = enricher.couch_database(lab, size)
+    with closing(Index(lab)) as index:
+        command = enricher.command(lab, size, index, "run", mode="sync", http_port="off")
+
+        def searchable(count):
+            found = request("GET", f"{index.url}/_count", tolerate=(404, 503)) or {}
+            return found.get("count") == count
+
+        with launched(command) as process:
+            _poll_until(index, process, lambda: searchable(size))
+            for number, family in enumerate(companies.families(CHANGES, branches=1, first=size), 1):
+                time.sleep(0.5)
+                sent = time.time()
+                companies.load_couch(lab.couch_url, database, companies.documents([family]))
+                _poll_until(index, process, partial(searchable, size + number))
+                milliseconds.append((time.time() - sent) * 1_000)
+    row = ["sync", str(CHANGES), report.spread(milliseconds)]
+    return report.table("From a change in CouchDB to search", ["Mode", "Changes", "ms"], [row])
