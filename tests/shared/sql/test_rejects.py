@@ -46,10 +46,9 @@ async def test_rejects_are_kept_once_and_a_replay_gets_their_bytes(db, monkeypat
 
 
 async def test_the_list_has_counts_by_reason(db, capsys):
-    _, database, table = await filled(db)
-    async with database:
-        await commands.show_rejects(database, table, 5, "too_large", "json")
-        await commands.show_rejects(database, table, 2, None, "json")
+    run, _, table = await filled(db)
+    await commands.show_rejects(DatabaseEndpoint(url=db.url), run, table, 5, "too_large", "json")
+    await commands.show_rejects(DatabaseEndpoint(url=db.url), run, table, 2, None, "json")
     output = capsys.readouterr()
     assert "6 rejects: not_json 5, too_large 1" in output.err
     assert output.out.count('"rejected_at"') == 3
