@@ -121,9 +121,10 @@ class Bulk:
                 answers, was_split = await self._send_some(waiting)
                 again, last_problem = [], ""
                 for write, verdict, problem in answers:
+                    if verdict in ("written", "stale"):
+                        self._suspects.pop(write.id, None)
                     if verdict == "written":
                         self._written += 1
-                        self._suspects.pop(write.id, None)
                         outcome.written.append(places[id(write)])
                     elif verdict == "stale":
                         outcome.stale.append(places[id(write)])
