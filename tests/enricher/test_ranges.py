@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from headrace.lifecycle import Run
+from headrace.runtime.lifecycle import Run
 from headrace.settings import Environment
 from headrace_enricher import ranges
 from headrace_enricher.couch import open_couch

@@ -8,13 +8,14 @@ import asyncssh
 import psutil
 import pytest
 
-from headrace.lifecycle import Run
+from headrace.runtime.lifecycle import Run
 from headrace.settings import Environment
-from headrace_harvester import startup, turns
-from headrace_harvester.remote import sftp
-from headrace_harvester.remote.login import HostAway
+from headrace_harvester import startup
+from headrace_harvester.hosts import turns
+from headrace_harvester.parse.workers import Workers
 from headrace_harvester.settings import HarvesterSettings
-from headrace_harvester.workers import Workers
+from headrace_harvester.sftp import sftp
+from headrace_harvester.sftp.login import HostAway
 from tests.harvester.support import assert_exact, numbered, write
 
 OVERSTATED = Path("/sys/class/net/lo/mtu")  # its size says 4096

@@ -8,8 +8,8 @@ import zlib
 
 import pytest
 
-from headrace_harvester import deadline
-from headrace_harvester.compression import Inflater
+from headrace_harvester.parse import deadline
+from headrace_harvester.records.compression import Inflater
 from tests.harvester.support import messages, once
 
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from headrace_harvester.records import Cutter, Position
+from headrace_harvester.records.pieces import Cutter, Position
 from headrace_harvester.settings import ParseSettings
 
 PARTS = ["\n", "\n", "\r\n", "S ", "S", "a,b", ',"', '"', "é", "ਕĀ", "x" * 30, "y" * 150]

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import strategies as some
 
-from headrace.cli import Program
+from headrace.cli.program import Program
 from headrace.errors import BadSettings
 from headrace.redaction import redact
 from headrace.settings import (

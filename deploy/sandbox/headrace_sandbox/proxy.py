@@ -14,6 +14,7 @@ from headrace_sandbox.loop_thread import LoopThread
 from headrace_sandbox.ports import HOST, release_port, reserve_port
 
 _CHUNK = 256 * 1024
+_SLOW_CHUNK = 32 * 1024
 _CHUNKS_IN_FLIGHT = 256  # enough that latency does not limit throughput
 _LINGER_NONE = struct.pack("ii", 1, 0)  # makes a close send RST
 _SECURE_SCHEMES = {"http": "https", "mqtt": "mqtts", "ws": "wss"}
@@ -42,8 +43,14 @@ class Proxy:
     """
 
     def __init__(
-        self, target: int | str, *, latency: float = 0, tls: ssl.SSLContext | None = None
+        self,
+        target: int | str,
+        *,
+        latency: float = 0,
+        bandwidth: float | None = None,
+        tls: ssl.SSLContext | None = None,
     ) -> None:
+        self.bandwidth = bandwidth  # bytes a second each way on each link; may change at any time
         self.latency = latency  # seconds added to each round trip; may change at any time
         self.connections = 0  # accepted so far
         self.cuts = 0  # replies lost to `cut_after` so far
@@ -168,7 +175,10 @@ class Proxy:
         sink: asyncio.StreamWriter,
         in_flight: asyncio.Queue[tuple[float, bytes]],
     ) -> None:
-        while chunk := await source.read(_CHUNK):
+        while chunk := await source.read(_SLOW_CHUNK if self.bandwidth else _CHUNK):
+            # Pacing the reads, not the writes, lets the sender feel the slow link.
+            if bandwidth := self.bandwidth:
+                await asyncio.sleep(len(chunk) / bandwidth)
             if sink is link.server:
                 self._look_for_marker(link, chunk)
             elif link.cut_at_reply:

@@ -111,7 +111,9 @@ def _default(variable: Variable) -> str:
 
 def _metrics_page() -> Iterator[str]:
     yield f"# Metrics\n\n<!-- {_NOTICE} -->\n{_METRICS_OPENING.rstrip()}"
-    packages = {"All daemons": "headrace"} | {name.title(): f"headrace_{name}" for name in MODELS}
+    packages = {"All daemons": "headrace.runtime"} | {
+        name.title(): f"headrace_{name}" for name in MODELS
+    }
     listed: set[MetricWrapperBase] = set()
     for title, package in packages.items():
         members = vars(import_module(f"{package}.metrics")).values()

@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Seque
 from contextlib import aclosing
 from typing import TypeVar
 
-from headrace.flow import ByteBudget
-from headrace.lifecycle import Run
+from headrace.runtime.flow import ByteBudget
+from headrace.runtime.lifecycle import Run
 from headrace_enricher.metrics import reject
 from headrace_enricher.wire import TooLarge
 

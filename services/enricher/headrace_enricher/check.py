@@ -1,8 +1,8 @@
 """`check`: each server, our rights on it, and the index's shape. Nothing is written."""
 
-from headrace.checks import Report
+from headrace.cli.checks import Report
 from headrace.errors import Stop
-from headrace.lifecycle import Run
+from headrace.runtime.lifecycle import Run
 from headrace_enricher import target
 from headrace_enricher.connections import Servers, connect
 from headrace_enricher.place import stored_checkpoint

@@ -2,9 +2,9 @@
 
 import click
 
-from headrace.checks import Report
-from headrace.cli import Program
-from headrace.lifecycle import Run
+from headrace.cli.checks import Report
+from headrace.cli.program import Program
+from headrace.runtime.lifecycle import Run
 from headrace_enricher.settings import EnricherSettings
 
 main = Program(

@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
-from headrace.lifecycle import Run
-from headrace.memory import collect_by_the_clock
+from headrace.runtime.lifecycle import Run
+from headrace.runtime.memory import collect_by_the_clock
 from headrace_enricher.couch import Couch, open_couch
 from headrace_enricher.search import Bulk, Search, open_search
 from headrace_enricher.settings import EnricherSettings

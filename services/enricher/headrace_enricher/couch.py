@@ -9,7 +9,7 @@ import aiocouch
 import aiohttp
 
 from headrace.errors import Stop, TryAgain
-from headrace.lifecycle import Run
+from headrace.runtime.lifecycle import Run
 from headrace_enricher.documents import Document
 from headrace_enricher.metrics import reject
 from headrace_enricher.settings import EnricherSettings

@@ -3,8 +3,8 @@
 from prometheus_client import Counter, Gauge
 
 from headrace.errors import quote
-from headrace.logs import log
-from headrace.metrics import REJECTED, SKIPPED, start_at_zero
+from headrace.runtime.logs import log
+from headrace.runtime.metrics import REJECTED, SKIPPED, start_at_zero
 
 MARKERS_REMAINING = Gauge(
     "headrace_markers_remaining",

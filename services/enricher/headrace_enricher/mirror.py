@@ -9,8 +9,8 @@ from contextlib import aclosing
 from itertools import count
 from typing import Literal, NamedTuple
 
-from headrace import metrics
 from headrace.errors import TryAgain
+from headrace.runtime import metrics
 from headrace_enricher import target
 from headrace_enricher.batches import in_halves
 from headrace_enricher.connections import Servers

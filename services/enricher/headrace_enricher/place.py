@@ -4,7 +4,7 @@ import asyncio
 import time
 from typing import Self
 
-from headrace.logs import log
+from headrace.runtime.logs import log
 from headrace_enricher import ranges, target
 from headrace_enricher.checkpoint import INDEX_DEFINITION, Checkpoint, checkpoint_id, fingerprint
 from headrace_enricher.connections import Servers

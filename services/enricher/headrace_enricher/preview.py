@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from headrace.output import print_records
+from headrace.cli.output import print_records
 from headrace_enricher.documents import lookup
 from headrace_enricher.tally import Filled, Tally
 from headrace_enricher.wire import dumps

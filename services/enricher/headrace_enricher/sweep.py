@@ -2,10 +2,10 @@
 
 import time
 
-from headrace import metrics
 from headrace.errors import Stop
-from headrace.lifecycle import Run
-from headrace.logs import log
+from headrace.runtime import metrics
+from headrace.runtime.lifecycle import Run
+from headrace.runtime.logs import log
 from headrace_enricher.connections import Servers, connect
 from headrace_enricher.metrics import MARKERS_RETURNED, PASSES, SWEEP_RUNNING
 from headrace_enricher.preview import Preview

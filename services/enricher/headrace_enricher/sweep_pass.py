@@ -5,8 +5,8 @@ from contextlib import aclosing
 from functools import partial
 from typing import NamedTuple
 
-from headrace import metrics
-from headrace.lifecycle import Run
+from headrace.runtime import metrics
+from headrace.runtime.lifecycle import Run
 from headrace_enricher.batches import BYTES_IN_FLIGHT, in_halves, overlap
 from headrace_enricher.connections import Servers
 from headrace_enricher.documents import lookup

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
-from headrace import metrics
 from headrace.errors import describe
-from headrace.lifecycle import Run
-from headrace.logs import log
-from headrace.retries import back_off
+from headrace.runtime import metrics
+from headrace.runtime.lifecycle import Run
+from headrace.runtime.logs import log
+from headrace.runtime.retries import back_off
 from headrace_enricher import ranges
 from headrace_enricher.batches import batches, overlap
 from headrace_enricher.connections import Servers, connect

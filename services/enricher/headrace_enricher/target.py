@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from headrace.errors import BadSettings, Stop
-from headrace.logs import log
+from headrace.runtime.logs import log
 from headrace_enricher.documents import Document
 from headrace_enricher.projection import SEARCHED_STAMP_FIELDS, Projection
 from headrace_enricher.search import Search, Shape

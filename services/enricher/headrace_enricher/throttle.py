@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from headrace import metrics
+from headrace.runtime import metrics
 
 LARGEST_BULK = 2 * 2**20
 MOST_DOCUMENTS = 4000

@@ -4,10 +4,10 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from headrace import metrics
 from headrace.errors import Stop
-from headrace.lifecycle import Run
 from headrace.redaction import printable
+from headrace.runtime import metrics
+from headrace.runtime.lifecycle import Run
 from headrace_enricher import ranges, target
 from headrace_enricher.batches import in_halves, overlap
 from headrace_enricher.connections import connect

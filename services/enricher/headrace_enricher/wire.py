@@ -6,7 +6,7 @@ from typing import Any
 
 import aiohttp
 
-from headrace import exact_json
+from headrace.documents import exact_json
 from headrace.errors import HeadraceError, SetAside, Stop, TryAgain
 
 # Above CouchDB's default limit for one document, which is 8 MB.

@@ -4,10 +4,10 @@ from io import BufferedReader
 
 import click
 
-from headrace.checks import Report
-from headrace.cli import Program
-from headrace.lifecycle import Run
-from headrace.output import Style, rejects_options, style_option
+from headrace.cli.checks import Report
+from headrace.cli.output import Style, rejects_options, style_option
+from headrace.cli.program import Program
+from headrace.runtime.lifecycle import Run
 from headrace_harvester.settings import (
     HarvesterSettings,
     ParseSettings,
@@ -24,7 +24,7 @@ main = Program(
 @main.run
 async def run(settings: HarvesterSettings, run: Run) -> None:
     """Follow the sources, and load their records."""
-    from headrace_harvester.workers import Workers
+    from headrace_harvester.parse.workers import Workers
 
     with Workers(settings.worker_count) as workers:  # they start while the drivers are imported
         from headrace_harvester.startup import harvest

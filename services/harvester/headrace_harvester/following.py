@@ -3,12 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from headrace_harvester.loader import Sink
-from headrace_harvester.recognition import Recognizer
-from headrace_harvester.remote.files import ReadAhead
+from headrace_harvester.hosts.status import Status
+from headrace_harvester.hosts.turns import Turns
+from headrace_harvester.identity.recognition import Recognizer
 from headrace_harvester.settings import HarvesterSettings, Host
-from headrace_harvester.status import Status
-from headrace_harvester.turns import Turns
+from headrace_harvester.sftp.files import ReadAhead
+from headrace_harvester.sink.loader import Sink
 
 
 @dataclass

@@ -8,24 +8,24 @@ import asyncio
 import time
 from collections import Counter, deque
 
-from headrace.logs import log
-from headrace_harvester import backlog
-from headrace_harvester.backlog import CLOCK_STEP
-from headrace_harvester.catalog import Catalog
-from headrace_harvester.compression import Undecodable
+from headrace.runtime.logs import log
 from headrace_harvester.following import Following, Watch
-from headrace_harvester.identity import (
+from headrace_harvester.hosts import backlog
+from headrace_harvester.hosts.backlog import CLOCK_STEP
+from headrace_harvester.hosts.turns import Allowance
+from headrace_harvester.identity.catalog import Catalog
+from headrace_harvester.identity.content import (
     Content,
     Sighting,
     Survey,
 )
-from headrace_harvester.loader import Loader
+from headrace_harvester.identity.recognition import Undecided, Unsettled
 from headrace_harvester.reading import Reading
-from headrace_harvester.recognition import Undecided, Unsettled
-from headrace_harvester.remote.files import RemoteFile, Unfinished
-from headrace_harvester.remote.listing import Listed, Listing
-from headrace_harvester.remote.sftp import Changed, Missing, Sftp, Unreadable
-from headrace_harvester.turns import Allowance
+from headrace_harvester.records.compression import Undecodable
+from headrace_harvester.sftp.files import RemoteFile, Unfinished
+from headrace_harvester.sftp.listing import Listed, Listing
+from headrace_harvester.sftp.sftp import Changed, Missing, Sftp, Unreadable
+from headrace_harvester.sink.loader import Loader
 
 OPEN_AHEAD = 32
 CLOSING_TIME = 2.0

@@ -3,12 +3,11 @@
 from contextlib import aclosing
 from datetime import UTC, datetime
 
-from headrace_harvester.catalog import Catalog
-from headrace_harvester.compression import Undecodable
 from headrace_harvester.following import Following
-from headrace_harvester.formats.csv import HEADER_ADVICE, Csv
-from headrace_harvester.globs import family
-from headrace_harvester.identity import (
+from headrace_harvester.hosts.globs import family
+from headrace_harvester.hosts.turns import Allowance
+from headrace_harvester.identity.catalog import Catalog
+from headrace_harvester.identity.content import (
     Content,
     Excerpt,
     Sampler,
@@ -17,13 +16,14 @@ from headrace_harvester.identity import (
     agree,
     doublings,
 )
-from headrace_harvester.loader import Loader
-from headrace_harvester.parsing import Origin
-from headrace_harvester.records import WINDOW, Cut, Cutter
-from headrace_harvester.remote.files import RemoteFile
-from headrace_harvester.remote.sftp import Changed
-from headrace_harvester.splitting import marked_encoding
-from headrace_harvester.turns import Allowance
+from headrace_harvester.parse.formats.csv import HEADER_ADVICE, Csv
+from headrace_harvester.parse.parsing import Origin
+from headrace_harvester.records.compression import Undecodable
+from headrace_harvester.records.pieces import WINDOW, Cut, Cutter
+from headrace_harvester.records.splitting import marked_encoding
+from headrace_harvester.sftp.files import RemoteFile
+from headrace_harvester.sftp.sftp import Changed
+from headrace_harvester.sink.loader import Loader
 
 
 class Reading:

@@ -25,10 +25,10 @@ from headrace.settings import (
 )
 from headrace.settings.model import AnyCase
 from headrace.sql.settings import Columns, DatabaseEndpoint, TableSetting
-from headrace_harvester import formats
-from headrace_harvester.globs import Glob, parse_exclusion
-from headrace_harvester.sources import Server, Sources, Ssh
-from headrace_harvester.splitting import Splitter, marked_encoding
+from headrace_harvester.hosts.globs import Glob, parse_exclusion
+from headrace_harvester.hosts.sources import Server, Sources, Ssh
+from headrace_harvester.parse import formats
+from headrace_harvester.records.splitting import Splitter, marked_encoding
 
 PREFIX = "HARVESTER_"
 

@@ -3,23 +3,23 @@
 import asyncio
 import gc
 
-from headrace import metrics
 from headrace.errors import Stop
-from headrace.flow import ByteBudget
-from headrace.lifecycle import Run
+from headrace.runtime import metrics
+from headrace.runtime.flow import ByteBudget
+from headrace.runtime.lifecycle import Run
 from headrace.sql.database import Database
 from headrace.sql.storing import REFUSAL_REASONS
-from headrace_harvester.follower import Follower
 from headrace_harvester.following import Following
-from headrace_harvester.loader import BATCH_WEIGHT, Sink
-from headrace_harvester.parsing import REASONS, SKIP_REASONS
-from headrace_harvester.remote.files import ReadAhead
-from headrace_harvester.remote.login import check_keys
+from headrace_harvester.hosts.follower import Follower
+from headrace_harvester.hosts.status import Status
+from headrace_harvester.hosts.turns import Turns
+from headrace_harvester.parse.parsing import REASONS, SKIP_REASONS
+from headrace_harvester.parse.workers import Workers
 from headrace_harvester.settings import HarvesterSettings
+from headrace_harvester.sftp.files import ReadAhead
+from headrace_harvester.sftp.login import check_keys
+from headrace_harvester.sink.loader import BATCH_WEIGHT, Sink
 from headrace_harvester.sink.tables import Tables
-from headrace_harvester.status import Status
-from headrace_harvester.turns import Turns
-from headrace_harvester.workers import Workers
 
 CONNECTIONS = 4
 CHUNKS_AHEAD = 8

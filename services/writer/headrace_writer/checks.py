@@ -3,8 +3,8 @@
 import secrets
 from contextlib import closing
 
-from headrace.checks import Report
-from headrace.lifecycle import Run
+from headrace.cli.checks import Report
+from headrace.runtime.lifecycle import Run
 from headrace.sql.checks import CONNECTION_REMEDY, check_connection, check_table
 from headrace.sql.database import Database
 from headrace_writer.broker.client import DEADLINE

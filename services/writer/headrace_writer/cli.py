@@ -6,10 +6,10 @@ from typing import BinaryIO
 import click
 from pydantic import TypeAdapter, ValidationError
 
-from headrace.checks import Report
-from headrace.cli import Program
-from headrace.lifecycle import Run
-from headrace.output import Style, rejects_options, style_option
+from headrace.cli.checks import Report
+from headrace.cli.output import Style, rejects_options, style_option
+from headrace.cli.program import Program
+from headrace.runtime.lifecycle import Run
 from headrace.settings import Duration
 from headrace_writer.settings import MappingSettings, TableSettings, WriterSettings
 

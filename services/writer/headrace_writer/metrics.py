@@ -2,7 +2,7 @@
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from headrace.metrics import SECONDS_BUCKETS
+from headrace.runtime.metrics import SECONDS_BUCKETS
 
 PAYLOAD_REASONS = ("empty", "too_large", "not_text", "not_object")
 SKIP_REASONS = ("excluded", "without_path", "retained", "duplicate")

@@ -10,11 +10,11 @@ import time
 from collections import Counter
 from collections.abc import Awaitable
 
-from headrace import metrics
-from headrace.lifecycle import Run
-from headrace.logs import log
-from headrace.memory import collect_by_the_clock
 from headrace.rows import CONVERSION_REASONS
+from headrace.runtime import metrics
+from headrace.runtime.lifecycle import Run
+from headrace.runtime.logs import log
+from headrace.runtime.memory import collect_by_the_clock
 from headrace.sql.database import Database
 from headrace.sql.session import Session
 from headrace.sql.storing import REFUSAL_REASONS

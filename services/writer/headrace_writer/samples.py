@@ -8,8 +8,8 @@ from typing import BinaryIO
 
 import click
 
+from headrace.cli.output import Style, print_records
 from headrace.errors import SetAside
-from headrace.output import Style, print_records
 from headrace.redaction import printable
 from headrace.rows import parse_json, typed_records
 from headrace_writer.mapping import Mapping

@@ -6,9 +6,9 @@ import time
 from collections.abc import Awaitable, Callable
 
 from headrace.errors import Stop, TryAgain, describe, leaves, quote
-from headrace.lifecycle import Run
-from headrace.logs import log
-from headrace.retries import Attempts
+from headrace.runtime.lifecycle import Run
+from headrace.runtime.logs import log
+from headrace.runtime.retries import Attempts
 from headrace_writer import metrics
 from headrace_writer.broker.client import HungUp, TakenOver
 from headrace_writer.broker.connection import Connection

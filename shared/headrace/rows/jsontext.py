@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from headrace import exact_json
+from headrace.documents import exact_json
 from headrace.errors import SetAside
 
 DEEPEST = 254  # orjson's limit for writing

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from headrace.checks import Report
+from headrace.cli.checks import Report
 from headrace.sql.database import Database
 from headrace.sql.schema import TableSpec, Target, mismatches
 from headrace.sql.session import Session

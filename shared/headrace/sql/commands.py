@@ -6,11 +6,12 @@ from collections.abc import Awaitable, Callable, Sequence
 
 import click
 
-from headrace import metrics, progress
+from headrace.cli import progress
+from headrace.cli.output import Style, print_records
 from headrace.errors import SetAside
-from headrace.lifecycle import Run
-from headrace.logs import log
-from headrace.output import Style, print_records
+from headrace.runtime import metrics
+from headrace.runtime.lifecycle import Run
+from headrace.runtime.logs import log
 from headrace.sql.database import Database
 from headrace.sql.rejects import Reject, Rejects
 from headrace.sql.session import Session

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import asyncpg
 
 from headrace.errors import TryAgain, describe
-from headrace.lifecycle import Run
+from headrace.runtime.lifecycle import Run
 from headrace.sql.session import Session
 from headrace.sql.settings import SERVER_SETTINGS, DatabaseEndpoint
 
@@ -31,6 +31,8 @@ class Database:
         self._tls = endpoint.tls()
         self._slots = asyncio.Semaphore(connections)
         self._idle: list[Session] = []
+        # After each new connection, another server may be answering, with an older state.
+        self.connects = 0
 
     async def __aenter__(self) -> Self:
         return self
@@ -102,6 +104,7 @@ class Database:
                     "or add ?sslmode=disable to DB_URL on a network that you trust"
                 ) from None
             raise TryAgain(f"cannot reach {address}: {describe(error)}") from None
+        self.connects += 1
         return Session(connection, self._endpoint.timeout, name)
 
 

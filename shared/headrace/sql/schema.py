@@ -57,6 +57,15 @@ class TableName:
 
 
 @dataclass(frozen=True)
+class Location:
+    """A table by the server's own word."""
+
+    server: str  # the cluster's id, which its standbys share; empty if this user may not read it
+    database: str  # empty on CrateDB
+    table: str  # with its schema
+
+
+@dataclass(frozen=True)
 class TableSpec:
     """The columns that a daemon fills, and how to create the table if it is missing."""
 

@@ -4,10 +4,18 @@ import asyncio
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from headrace.sql.schema import TableName
+from headrace.sql.schema import Location, TableName
 
 if TYPE_CHECKING:
     import asyncpg
+
+_LOCATION = """
+    SELECT CASE WHEN has_function_privilege('pg_control_system()', 'EXECUTE')
+               THEN (SELECT system_identifier::text FROM pg_control_system()) ELSE '' END,
+           current_database(),
+           coalesce((SELECT nspname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+                     WHERE pg_class.oid = to_regclass($1)), $2::text, current_schema())
+"""
 
 
 class Session:
@@ -24,6 +32,17 @@ class Session:
             else f"PostgreSQL {settings.server_version}"
         )
         self._crate_schema = schema or "doc"
+
+    async def locate(self, table: TableName) -> Location:
+        """Which table this is, however the URL and the name are spelt. It need not exist yet."""
+        if self.is_crate:
+            return Location(await self._crate_cluster(), "", str(self.qualified(table)))
+        [(server, database, schema)] = await self.fetch(_LOCATION, table.sql, table.schema)
+        return Location(server, database, str(TableName(schema, table.name)))
+
+    async def _crate_cluster(self) -> str:
+        [(may,)] = await self.fetch("SELECT has_table_privilege('sys.cluster', 'SELECT')")
+        return str((await self.fetch("SELECT id FROM sys.cluster"))[0][0]) if may else ""
 
     def qualified(self, table: TableName) -> TableName:
         """Name CrateDB's schema: left to the driver, it would be the user's name."""

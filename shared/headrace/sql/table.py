@@ -5,8 +5,8 @@ import time
 from collections import Counter
 
 from headrace.errors import Stop, TryAgain
-from headrace.logs import log
 from headrace.rows import Cells
+from headrace.runtime.logs import log
 from headrace.sql.batches import Batch, text_form
 from headrace.sql.schema import Shape, TableName, TableSpec, Target, mismatches
 from headrace.sql.session import Session

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from headrace.lifecycle import Run
 from headrace.rows import Clock, convert
 from headrace.rows.columns import parse_columns
+from headrace.runtime.lifecycle import Run
 from headrace.sql.database import Database
 from headrace.sql.schema import TableName, TableSpec
 from headrace.sql.settings import DatabaseEndpoint

@@ -3,7 +3,7 @@ import ssl
 import pytest
 
 from headrace.errors import Stop
-from headrace.lifecycle import Run
+from headrace.runtime.lifecycle import Run
 from headrace.settings import Address
 from headrace.sql.database import Database
 from headrace.sql.settings import DatabaseEndpoint

@@ -1,6 +1,6 @@
 from headrace.errors import SetAside
-from headrace.lifecycle import Run
 from headrace.rows import Column
+from headrace.runtime.lifecycle import Run
 from headrace.sql import commands, rejects
 from headrace.sql.database import Database
 from headrace.sql.rejects import Reject, Rejects

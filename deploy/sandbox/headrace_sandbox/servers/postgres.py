@@ -1,19 +1,21 @@
 """PostgreSQL, with its durable defaults."""
 
 import signal
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote
 
 from headrace_sandbox.certificates import Certificates
 from headrace_sandbox.ports import HOST
-from headrace_sandbox.servers.base import Server, ServerFailed
+from headrace_sandbox.servers.base import START_TIMEOUT, Server, ServerFailed
 
 
 class Postgres(Server):
     """The superuser `postgres` needs no password; the roles of `add_role` do.
 
     With `tls` those roles must use TLS, and with `client_certificates` show a certificate too.
+    With `standby_of` it streams from that running server, under the name `standby`.
     """
 
     package = "postgresql"
@@ -25,13 +27,20 @@ class Postgres(Server):
         settings: Mapping[str, object] | None = None,
         tls: Certificates | None = None,
         client_certificates: bool = False,
+        standby_of: "Postgres | None" = None,
     ) -> None:
         super().__init__()
         self.psql = self.prefix / "bin/psql"
-        self._tool("initdb", "--pgdata=data", "--username=postgres", "--encoding=UTF8", "--no-sync")
+        where = "--pgdata=data", "--no-sync"
+        if standby_of is None:
+            self._tool("initdb", *where, "--username=postgres", "--encoding=UTF8")
+        else:
+            primary = f"--dbname={standby_of.url}?application_name=standby"
+            self._tool("pg_basebackup", *where, primary, "--write-recovery-conf", "-c", "fast")
         access = self._write(
             "pg_hba.conf",
             f"host all postgres {HOST}/32 trust",
+            f"host replication postgres {HOST}/32 trust",
             f"{'hostssl' if tls else 'host'} all all {HOST}/32 scram-sha-256"
             + (" clientcert=verify-ca" if client_certificates else ""),
         )
@@ -57,6 +66,25 @@ class Postgres(Server):
     def sql(self, statement: str) -> str:
         """Run it as the superuser, and return psql's bare output."""
         return self._tool("psql", self.url, "--no-align", "--tuples-only", "--command", statement)
+
+    def catch_up(self, primary: "Postgres") -> None:
+        """Wait until this standby has all that the primary has committed."""
+        position = primary.sql("SELECT pg_current_wal_flush_lsn()")
+        deadline = time.monotonic() + START_TIMEOUT
+        while self.sql(f"SELECT pg_last_wal_replay_lsn() >= '{position}'") != "t":
+            if time.monotonic() > deadline:
+                raise ServerFailed(f"the standby did not catch up:\n{self.log[-4000:]}")
+            time.sleep(0.05)
+
+    def stop_streaming(self) -> None:
+        """Leave this standby behind: it gets no later commit."""
+        self.sql("ALTER SYSTEM SET primary_conninfo = ''")
+        self.sql("SELECT pg_reload_conf()")
+        while self.sql("SELECT count(*) FROM pg_stat_wal_receiver") != "0":
+            time.sleep(0.05)
+
+    def promote(self) -> None:
+        self.sql("SELECT pg_promote()")
 
     def add_role(self, name: str, password: str) -> str:
         """Create a role that may create tables and nothing more, and return its URL."""

@@ -6,9 +6,9 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from headrace import metrics
 from headrace.errors import Stop, TryAgain, quote
-from headrace.retries import back_off
+from headrace.runtime import metrics
+from headrace.runtime.retries import back_off
 from headrace_enricher.documents import Document, changes
 from headrace_enricher.metrics import CONFLICTS, DELETED, THROTTLED, reject
 from headrace_enricher.search.client import Hit, Search

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from urllib.parse import quote
 
 from headrace.errors import HeadraceError, TryAgain
-from headrace.lifecycle import Run
+from headrace.runtime.lifecycle import Run
 from headrace_enricher.documents import Document
 from headrace_enricher.search.shape import Shape
 from headrace_enricher.search.transport import Reply, Transport, explain

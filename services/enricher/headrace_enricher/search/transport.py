@@ -15,7 +15,7 @@ from elasticsearch import AsyncElasticsearch
 
 from headrace.errors import TryAgain, describe
 from headrace.redaction import keep_secret
-from headrace.retries import DEADLINE
+from headrace.runtime.retries import DEADLINE
 from headrace_enricher.metrics import THROTTLED
 from headrace_enricher.settings import SearchEndpoint
 from headrace_enricher.wire import dumps, loads, read_bounded

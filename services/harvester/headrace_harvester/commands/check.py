@@ -3,18 +3,18 @@
 import asyncio
 import time
 
-from headrace.checks import Report
-from headrace.lifecycle import Run
+from headrace.cli.checks import Report
+from headrace.runtime.lifecycle import Run
 from headrace.sql.checks import CONNECTION_REMEDY, check_connection, check_table
 from headrace.sql.database import Database
 from headrace.sql.table import inspect
-from headrace_harvester import backlog
-from headrace_harvester.catalog import Catalog
-from headrace_harvester.globs import family, matches_any
-from headrace_harvester.remote.listing import Listing, list_files
-from headrace_harvester.remote.login import check_keys
-from headrace_harvester.remote.sftp import Missing, Sftp, Unreadable, session
+from headrace_harvester.hosts import backlog
+from headrace_harvester.hosts.globs import family, matches_any
+from headrace_harvester.identity.catalog import Catalog
 from headrace_harvester.settings import HarvesterSettings, Host
+from headrace_harvester.sftp.listing import Listing, list_files
+from headrace_harvester.sftp.login import check_keys
+from headrace_harvester.sftp.sftp import Missing, Sftp, Unreadable, session
 from headrace_harvester.sink.tables import Tables
 
 TRIED_FILES = 200

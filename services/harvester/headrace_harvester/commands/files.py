@@ -1,6 +1,6 @@
 """`files`: the ledger, a line for each content."""
 
-from headrace.output import Style, print_records
+from headrace.cli.output import Style, print_records
 from headrace.sql.database import Database
 from headrace.sql.session import Session
 from headrace.sql.table import inspect

@@ -9,14 +9,14 @@ from itertools import chain
 
 import click
 
+from headrace.cli.output import Style, print_records
 from headrace.errors import Stop, quote
-from headrace.output import Style, print_records
 from headrace.redaction import printable
 from headrace.rows import Cells, typed_records
-from headrace_harvester.compression import Inflater, Undecodable, is_gzip
-from headrace_harvester.formats import Csv, Format
-from headrace_harvester.parsing import Origin, parse_piece
-from headrace_harvester.records import Cut, Cutter, Position
+from headrace_harvester.parse.formats import Csv, Format
+from headrace_harvester.parse.parsing import Origin, parse_piece
+from headrace_harvester.records.compression import Inflater, Undecodable, is_gzip
+from headrace_harvester.records.pieces import Cut, Cutter, Position
 from headrace_harvester.settings import ParseSettings
 
 CHUNK = 2**20

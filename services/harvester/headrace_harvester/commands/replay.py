@@ -5,15 +5,15 @@ from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 from headrace.errors import SetAside
-from headrace.lifecycle import Run
 from headrace.rows import Cell, Clock
+from headrace.runtime.lifecycle import Run
 from headrace.sql import commands
 from headrace.sql.database import Database
 from headrace.sql.rejects import Reject
 from headrace.sql.session import Session
-from headrace_harvester.formats import SOURCE_COLUMNS, Context, Format
-from headrace_harvester.parsing import parse_records, runs, split_piece
-from headrace_harvester.records import Piece
+from headrace_harvester.parse.formats import SOURCE_COLUMNS, Context, Format
+from headrace_harvester.parse.parsing import parse_records, runs, split_piece
+from headrace_harvester.records.pieces import Piece
 from headrace_harvester.settings import ReplaySettings
 from headrace_harvester.sink.ledger import ROW
 from headrace_harvester.sink.tables import Tables

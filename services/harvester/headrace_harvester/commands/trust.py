@@ -3,8 +3,8 @@
 import click
 
 from headrace.errors import Stop
-from headrace_harvester.remote.login import HostAway, Refused, offered_key
 from headrace_harvester.settings import SourceSettings
+from headrace_harvester.sftp.login import HostAway, Refused, offered_key
 
 
 async def print_host_keys(settings: SourceSettings) -> None:

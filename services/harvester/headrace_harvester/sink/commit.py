@@ -14,9 +14,9 @@ from headrace.sql.batches import Batch
 from headrace.sql.rejects import Reject
 from headrace.sql.session import Session
 from headrace.sql.storing import Stored
-from headrace_harvester.identity import Content
-from headrace_harvester.parsing import Origin, Outcome, Parsed
-from headrace_harvester.records import Piece
+from headrace_harvester.identity.content import Content
+from headrace_harvester.parse.parsing import Origin, Outcome, Parsed
+from headrace_harvester.records.pieces import Piece
 from headrace_harvester.sink import provisional
 from headrace_harvester.sink.ledger import REJECT, ROW, UNKNOWN, Entry, Overtaken
 from headrace_harvester.sink.provisional import Key

@@ -12,8 +12,8 @@ from headrace.rows import Column
 from headrace.sql.schema import TableName, TableSpec
 from headrace.sql.session import Session
 from headrace.sql.table import Table
-from headrace_harvester.identity import Content, Sighting
-from headrace_harvester.records import Position
+from headrace_harvester.identity.content import Content, Sighting
+from headrace_harvester.records.pieces import Position
 
 VERSION = 1
 # What lies at a provisional offset: one of these, or else the row's place on PostgreSQL.

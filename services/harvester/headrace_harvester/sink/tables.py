@@ -6,7 +6,7 @@ from headrace.sql.rejects import Rejects
 from headrace.sql.schema import Shape, TableName, TableSpec
 from headrace.sql.session import Session
 from headrace.sql.table import Table, inspect
-from headrace_harvester.formats import EXTRA, SOURCE_COLUMNS, Csv, Format
+from headrace_harvester.parse.formats import EXTRA, SOURCE_COLUMNS, Csv, Format
 from headrace_harvester.sink.ledger import Ledger
 
 ROW_KEY = ("source_file", "source_offset")

@@ -11,9 +11,9 @@ from typing import Any, Self, TypeVar
 import aiomqtt
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from headrace import metrics
 from headrace.errors import TryAgain, describe
-from headrace.retries import wait_for_event
+from headrace.runtime import metrics
+from headrace.runtime.retries import wait_for_event
 from headrace_writer.broker.client import DEADLINE, Client, HungUp
 from headrace_writer.broker.packets import DISCONNECT, PINGREQ, PINGRESP, Group, Splitter
 from headrace_writer.settings import WriterSettings

@@ -10,9 +10,9 @@ from itertools import chain
 from typing import Any, Self, TypeVar
 
 from headrace.errors import Stop
-from headrace.logs import log
-from headrace.metrics import QUEUE_FILL
-from headrace.retries import wait_for_event
+from headrace.runtime.logs import log
+from headrace.runtime.metrics import QUEUE_FILL
+from headrace.runtime.retries import wait_for_event
 from headrace_writer import metrics
 from headrace_writer.messages import Message, Publish, now, seconds_since
 from headrace_writer.settings import WriterSettings

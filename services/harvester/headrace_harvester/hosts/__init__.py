@@ -1,0 +1,1 @@
+"""The hosts in SOURCES: their globs, their turns and their status."""

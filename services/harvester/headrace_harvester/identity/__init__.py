@@ -1,0 +1,1 @@
+"""Which known file, if any, a listed file is."""

@@ -1,0 +1,1 @@
+"""From the texts of records to typed rows and rejects."""

@@ -1,0 +1,153 @@
+"""From pieces of files to typed rows and rejects. This is the work of the worker processes."""
+
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime, tzinfo
+from typing import Any, TypeVar
+
+from headrace.errors import SetAside
+from headrace.rows import CONVERSION_REASONS, Cells, Clock, Column, Rows, convert, parse_json
+from headrace.sql.batches import Batch, join, text_form
+from headrace_harvester.parse.formats import EXTRA, SOURCE_COLUMNS, Context, Format
+from headrace_harvester.parse.formats.keyed import Json
+from headrace_harvester.records.pieces import Piece
+from headrace_harvester.records.splitting import Splitter, too_large
+
+Item = TypeVar("Item")
+
+REASONS = ("no_match", "no_header", "bad_encoding", "too_large", "too_slow", *CONVERSION_REASONS)
+SKIP_REASONS = ("blank", "header")
+RECORDS_AT_ONCE = 400  # whose values then stay in the processor's cache from step to step
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The file that a piece comes from."""
+
+    host: str
+    path: str
+    file: str
+    zone: tzinfo
+    modified: datetime
+    splitter: Splitter
+    has_own_zone: bool = False
+    has_own_encoding: bool = False  # from a byte-order mark
+    not_before: datetime | None = None  # its modification time before it had these bytes
+
+
+@dataclass
+class Outcome:
+    """What became of a piece's records, which are known by their positions in it."""
+
+    bounds: Sequence[int]
+    kept: Sequence[int] = ()
+    faults: dict[int, SetAside] = field(default_factory=dict)
+    headers: dict[int, str] = field(default_factory=dict)
+    skipped: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass
+class Parsed:
+    outcomes: list[Outcome]
+    final: Batch
+    provisional: Batch
+
+
+def parse_pieces(form: Format, pieces: Sequence[tuple[Origin, Piece]], for_crate: bool) -> Parsed:
+    columns, batch_form = (*form.columns, *SOURCE_COLUMNS), text_form(for_crate=for_crate)
+    final: list[Batch] = []
+    provisional: list[Batch] = []
+
+    def parse(origin: Origin, piece: Piece) -> Outcome:
+        parts = provisional if piece.is_provisional else final
+        return parse_piece(form, origin, piece, lambda c: parts.append(batch_form.of(columns, c)))
+
+    outcomes = [parse(*each) for each in pieces]
+    return Parsed(outcomes, *(join(batch_form, columns, each) for each in (final, provisional)))
+
+
+def parse_piece(
+    form: Format, origin: Origin, piece: Piece, take: Callable[[Cells], None]
+) -> Outcome:
+    """Hand the piece's rows to `take`, with the format's columns and then the source's."""
+    texts, outcome = split_piece(form, origin.splitter, piece)
+    clock = Clock(origin.zone, origin.modified, origin.not_before)
+    bounds, kept = outcome.bounds, array("q")
+    for header, whole_run in runs(texts, piece.header, outcome):
+        for start in range(0, len(whole_run), RECORDS_AT_ONCE):
+            run = whole_run[start : start + RECORDS_AT_ONCE]
+            rows = parse_records(form, _at(texts, run), Context(header, clock))
+            outcome.faults |= {run[at]: fault for at, fault in rows.refused.items()}
+            if good := _at(run, rows.kept):
+                source = ([each] * len(good) for each in (origin.host, origin.path, origin.file))
+                offsets = [f"{piece.start + bound}" for bound in _at(bounds, good)]
+                take([*rows.cells, *source, offsets])
+                kept.extend(good)
+    outcome.kept = kept
+    return outcome
+
+
+def split_piece(form: Format, splitter: Splitter, piece: Piece) -> tuple[list[str], Outcome]:
+    if piece.oversize:
+        fault = too_large(piece.oversize, splitter.limit)
+        return [""], Outcome([0, len(piece.data)], faults={0: fault})
+    records = splitter.split(piece.data)
+    texts, faults = records.texts, records.faults
+    if not piece.start and splitter.newline not in piece.data and "\r" in "".join(texts):
+        faults[0] = SetAside("no_match", "the file's lines end in CR alone: save it with LF")
+    return texts, Outcome(array("q", records.bounds), (), faults, form.headers(texts, piece.header))
+
+
+def runs(texts: list[str], header: str, outcome: Outcome) -> Iterator[tuple[str, Sequence[int]]]:
+    """The records that are left to parse, in runs that share a header."""
+    if not (outcome.headers or outcome.faults) and all(texts) and not any(map(str.isspace, texts)):
+        yield header, range(len(texts))
+        return
+    run: list[int] = []
+    for at, text in enumerate(texts):
+        if outcome.headers.get(at, header) != header:
+            yield header, run
+            header, run = outcome.headers[at], []
+        if at in outcome.faults:
+            continue
+        if not text or text.isspace():
+            outcome.skipped["blank"] += 1
+        elif at in outcome.headers:
+            outcome.skipped["header"] += 1
+        else:
+            run.append(at)
+    yield header, run
+
+
+def parse_records(form: Format, texts: Sequence[str], context: Context) -> Rows:
+    fields = form.parse(texts, context)
+    parsed = [at for at in range(len(texts)) if at not in fields.faults] if fields.faults else None
+    values, are_texts = fields.values, fields.are_texts
+    if not isinstance(form, Json) and any(column.kind == "json" for column in form.columns):
+        values = [_with_json_read(*each) for each in zip(form.columns, values, strict=True)]
+        are_texts = False
+    rows = convert(form.columns, values, context.clock, are_texts=are_texts)
+    if parsed is None:
+        return rows
+    refused = {parsed[at]: fault for at, fault in rows.refused.items()}
+    return Rows(rows.cells, _at(parsed, rows.kept), fields.faults | refused)
+
+
+def _at(items: Sequence[Item], positions: Sequence[int]) -> Sequence[Item]:
+    if isinstance(positions, range):
+        return items[positions.start : positions.stop]
+    return [items[at] for at in positions]
+
+
+def _with_json_read(column: Column, values: Sequence[Any]) -> Sequence[Any]:
+    """In a column of type json, text that is JSON is stored as such, and other text as a string."""
+
+    def read(value: Any) -> Any:
+        with suppress(SetAside):
+            return parse_json(value.encode()) if isinstance(value, str) else value
+        return value
+
+    return list(map(read, values)) if column.kind == "json" and column != EXTRA else values

@@ -1,0 +1,166 @@
+"""Cuts a file's bytes into pieces that hold whole records, in bounded memory and without I/O."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+from headrace_harvester.records.splitting import Splitter
+
+WINDOW = 16 * 1024
+# What a record weighs in memory beside its own bytes, once it is parsed.
+RECORD_WEIGHT = 100
+LINES_AT_ONCE = 2500
+_LINE_END = 8  # bytes at most: CR and LF in UTF-32
+_STRIDE = 61
+
+# Inside a record that was too large: within one of its lines, or between two of them.
+Skipping = Literal["", "line", "record"]
+
+
+class Position(NamedTuple):
+    """How far a content is loaded, and what it takes to go on from there."""
+
+    offset: int = 0  # the end of the records that are final
+    loaded: int = 0  # the end of the provisional ones after them
+    header: str = ""
+    skipping: Skipping = ""
+
+
+@dataclass(frozen=True)
+class Piece:
+    start: int
+    data: bytes
+    header: str  # in force at its start
+    is_provisional: bool = False
+    oversize: int = 0  # the size of a record that is too large, of which `data` is the start
+
+
+class Cut(NamedTuple):
+    piece: Piece
+    position: Position  # after the piece
+    window: bytes  # the last bytes before that position
+
+
+def window_at(before: bytes, data: bytes, end: int) -> bytes:
+    """The bytes that lead up to `data[end]`, where `before` is what came before `data`."""
+    return data[end - WINDOW : end] if end >= WINDOW else (before + data[:end])[-WINDOW:]
+
+
+def _about_as_many_lines(data: bytes) -> int:
+    return data[::_STRIDE].count(b"\n") * _STRIDE
+
+
+def weight(data: bytes) -> int:
+    return len(data) + RECORD_WEIGHT * _about_as_many_lines(data)
+
+
+class Cutter:
+    """Feed it a file from `start`, which lies one window before the position to resume at."""
+
+    def __init__(self, splitter: Splitter, position: Position) -> None:
+        self.splitter = splitter
+        self.start = max(position.offset - WINDOW, 0)
+        self._resume = position.offset
+        self._header = position.header
+        self._skipping = position.skipping
+        self._at = self.start  # where the buffer starts
+        self._before = b""
+        self._buffer = b""
+        self._in_hole = not position.offset
+        self._oversize: Piece | None = None
+        self._only_padding = False
+
+    def portions(self, chunk: bytes) -> Iterator[bytes]:
+        """What to feed it: few lines at a time parse faster, and in less memory."""
+        # A costly search starts again at the open record with each portion, so it gets fewer.
+        lines = LINES_AT_ONCE if self.splitter.is_cheap else 4 * LINES_AT_ONCE
+        size = len(chunk) // (_about_as_many_lines(chunk) // lines + 1) + 1
+        return (chunk[start : start + size] for start in range(0, len(chunk), size))
+
+    def feed(self, chunk: bytes) -> tuple[Self, list[Cut]]:
+        """It gives itself back, so that another process can do the work."""
+        self._buffer += chunk
+        if self._at < self._resume:
+            self._take(min(self._resume - self._at, len(self._buffer)))
+        if self._in_hole:  # a writer that kept its place through a truncation leaves NULs
+            self._take(self._aligned(len(self._buffer) - len(self._buffer.lstrip(b"\0"))))
+            self._in_hole = not any(self._buffer[:_LINE_END])
+        return self, list(self._cuts())
+
+    def finish(self, with_tail: bool) -> list[Cut]:
+        """At the end of the file. The tail is the provisional rest, which may yet grow."""
+        if self._only_padding and self._oversize:
+            return []
+        cuts = [self._skipped()] if self._skipping and self._at > self._resume else []
+        # Some loggers fill their file with NULs, and then write over them.
+        padding = self._aligned(len(self._buffer) - len(self._buffer.rstrip(b"\0")))
+        tail = self._buffer[: len(self._buffer) - padding]
+        if self._skipping and not (self._skipping == "record" and self.splitter.starts([tail])):
+            return cuts
+        if tail and with_tail:
+            position = Position(self._at, self._at + len(tail), self._header, self._skipping)
+            piece = Piece(self._at, tail, self._header, is_provisional=True)
+            cuts.append(Cut(piece, position, window_at(self._before, tail, len(tail))))
+        return cuts
+
+    def _cuts(self) -> Iterator[Cut]:
+        while self._buffer:
+            if self._skipping:
+                self._skip()
+                if self._skipping:
+                    return
+                yield self._skipped()
+            if end := self.splitter.end_of_closed(self._buffer):
+                piece = Piece(self._at, self._take(end), self._header)
+                self._follow_header(piece.data)
+                yield self._cut(piece)
+            whole = self.splitter.end_of_lines(self._buffer) if self.splitter.record_start else 0
+            last_line = len(self._buffer) - self.splitter.end_of_lines(self._buffer)
+            if max(whole, last_line) <= self.splitter.limit + _LINE_END:
+                return
+            self._oversize = Piece(self._at, self._buffer[: self.splitter.limit], self._header)
+            self._skipping, self._only_padding = "line", True
+
+    def _skip(self) -> None:
+        splitter, width = self.splitter, len(self.splitter.newline)
+        self._only_padding = self._only_padding and not self._buffer.strip(b"\0")
+        while self._skipping:
+            *whole, rest = splitter.lines(self._buffer)
+            if self._skipping == "line":
+                self._take(len(whole[0]) + width if whole else self._aligned(len(rest)))
+                if not whole:
+                    return
+                self._skipping = "record" if splitter.record_start else ""
+                continue
+            is_too_long = len(rest) > splitter.limit
+            starts = splitter.starts([*whole, rest] if is_too_long else whole)
+            self._take(sum(len(line) + width for line in whole[: starts[0] if starts else None]))
+            if not (starts or is_too_long):
+                return
+            self._skipping = "" if starts else "line"
+
+    def _skipped(self) -> Cut:
+        """A record that was rejected in an earlier poll gives a piece with nothing in it."""
+        first, self._oversize = self._oversize, None
+        if first is None:
+            return self._cut(Piece(self._at, b"", self._header))
+        line_end = len(self._before) - len(self.splitter.payload(self._before))
+        size = self._at - first.start - line_end
+        return self._cut(Piece(first.start, first.data, first.header, oversize=size))
+
+    def _follow_header(self, data: bytes) -> None:
+        if self.splitter.format.has_header:
+            headers = self.splitter.format.headers(self.splitter.split(data).texts, self._header)
+            self._header = next(reversed(headers.values()), self._header)
+
+    def _cut(self, piece: Piece) -> Cut:
+        return Cut(piece, Position(self._at, self._at, self._header, self._skipping), self._before)
+
+    def _take(self, size: int) -> bytes:
+        taken, self._buffer = self._buffer[:size], self._buffer[size:]
+        self._before = window_at(self._before, taken, size)
+        self._at += size
+        return taken
+
+    def _aligned(self, size: int) -> int:
+        return size - size % len(self.splitter.newline)

@@ -1,0 +1,165 @@
+"""From bytes to the texts of records: encodings, line ends, and records of several lines."""
+
+import codecs
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise, repeat
+from operator import add, sub
+
+from headrace.errors import SetAside
+from headrace_harvester.parse.deadline import match_each
+from headrace_harvester.parse.formats import Format
+
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32-le",  # before UTF-16's, which is its start
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+_WITHOUT_MARK = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
+_LAST_LINES = 64  # a record usually starts among them
+
+
+def marked_encoding(head: bytes) -> str | None:
+    return next((name for bom, name in _BYTE_ORDER_MARKS.items() if head.startswith(bom)), None)
+
+
+def too_large(size: int, limit: int) -> SetAside:
+    return SetAside("too_large", f"has {size:,} bytes, and MAX_RECORD is {limit:,}")
+
+
+@dataclass
+class Records:
+    texts: list[str]
+    bounds: list[int]  # where each starts, and where the last ends
+    faults: dict[int, SetAside]
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """Splits the bytes of one file. It is always given them from the start of a record."""
+
+    format: Format
+    record_start: re.Pattern[str] | None
+    limit: int
+    encoding: str
+
+    @cached_property
+    def codec(self) -> str:
+        return _WITHOUT_MARK.get(self.encoding, self.encoding)
+
+    @cached_property
+    def newline(self) -> bytes:
+        return "\n".encode(self.codec)
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether finding the end of a record takes no more than finding a newline."""
+        return not (self.record_start or self.format.has_header)
+
+    def lines(self, data: bytes) -> list[bytes]:
+        """The last is what follows the last newline, so it may be empty."""
+        parts, width = data.split(self.newline), len(self.newline)
+        if width == 1:
+            return parts
+        lines: list[bytes] = []
+        start = end = 0
+        for part in parts[:-1]:
+            end += len(part) + width
+            if end % width == 0:  # else these were the halves of two other characters
+                lines.append(data[start : end - width])
+                start = end
+        return [*lines, data[start:]]
+
+    def end_of_lines(self, data: bytes) -> int:
+        width, end = len(self.newline), len(data)
+        while (found := data.rfind(self.newline, 0, end)) > 0 and found % width:
+            end = found
+        return found + width if found >= 0 else 0
+
+    def starts(self, lines: Sequence[bytes]) -> list[int]:
+        """The lines that match RECORD_START."""
+        return self._matching(self._decoded(lines))
+
+    def end_of_closed(self, data: bytes) -> int:
+        """How many bytes are records that no later byte can change."""
+        if not (self.record_start or self.format.has_header):
+            return self.end_of_lines(data)
+        lines = self.lines(data)
+        # Half a line says nothing of the record before it, unless it is too long to wait for.
+        whole = lines if len(lines[-1]) > self.limit else lines[:-1]
+        if self.record_start:
+            skipped = max(len(whole) - _LAST_LINES, 0)
+            starts = [skipped + at for at in self.starts(whole[skipped:])] or self.starts(whole)
+            closed = starts[-1] if starts else 0
+        else:
+            _, closed = self.format.group(self._decoded(whole), list(map(len, whole)), self.limit)
+            closed = min(closed, len(lines) - 1)
+        return sum(map(len, lines[:closed])) + closed * len(self.newline)
+
+    def split(self, data: bytes) -> Records:
+        try:
+            text, is_clean = data.decode(self.codec), True
+        except UnicodeError:
+            text, is_clean = "", False
+        if len(text) == len(data) and text.isascii():
+            lines = text.split("\n")
+            sizes = list(map(len, lines))
+            if "\r" in text:
+                lines = [line.removesuffix("\r") for line in lines]
+        else:
+            raw = self.lines(data)
+            lines, sizes = self._decoded(raw), list(map(len, raw))
+        bounds = list(accumulate(map(add, sizes, repeat(len(self.newline))), initial=0))
+        if not sizes[-1]:
+            del lines[-1], bounds[-1]
+        bounds[-1] = len(data)
+        records = self._grouped(lines, sizes, bounds)
+        if not is_clean or "\0" in text or self._may_have_large(records):
+            self._find_faults(records, data)
+        return records
+
+    def payload(self, record: bytes) -> bytes:
+        """A record's own bytes, without its line end."""
+        return record.removesuffix(self.newline).removesuffix("\r".encode(self.codec))
+
+    def _decoded(self, lines: Sequence[bytes]) -> list[str]:
+        texts = map(bytes.decode, lines, repeat(self.codec), repeat("replace"))
+        return [text.removesuffix("\r").removeprefix("\ufeff") for text in texts]
+
+    def _matching(self, lines: Sequence[str]) -> list[int]:
+        assert self.record_start
+        found, runaways = match_each(self.record_start.match, lines)
+        return sorted([at for at, match in enumerate(found) if match] + runaways)
+
+    def _grouped(self, lines: list[str], sizes: list[int], bounds: list[int]) -> Records:
+        if self.record_start:
+            starts: Sequence[int] = sorted({0, *self._matching(lines)}) if lines else []
+        else:
+            starts = self.format.group(lines, sizes, self.limit)[0]
+        if len(starts) == len(lines):
+            return Records(lines, bounds, {})
+        edges = [*starts, len(lines)]
+        texts = ["\n".join(lines[first:last]).rstrip("\n") for first, last in pairwise(edges)]
+        return Records(texts, [bounds[at] for at in edges], {})
+
+    def _may_have_large(self, records: Records) -> bool:
+        bounds = records.bounds
+        return bounds[-1] > self.limit and max(map(sub, bounds[1:], bounds)) > self.limit
+
+    def _find_faults(self, records: Records, data: bytes) -> None:
+        for at, (start, end) in enumerate(pairwise(records.bounds)):
+            if end - start > self.limit < (size := len(self.payload(data[start:end]))):
+                records.faults[at] = too_large(size, self.limit)
+            elif "\0" in records.texts[at]:
+                detail = "holds a NUL character: if the file is UTF-16, set ENCODING"
+                records.faults[at] = SetAside("bad_encoding", detail)
+            elif "\ufffd" in records.texts[at]:
+                try:
+                    data[start:end].decode(self.codec)
+                except UnicodeDecodeError as error:
+                    detail = f"is not {self.codec} at its byte {error.start}: check ENCODING"
+                    records.faults[at] = SetAside("bad_encoding", detail)

@@ -1,0 +1,173 @@
+"""Gathers pieces into batches. They are parsed and sent side by side, and committed in order."""
+
+import asyncio
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from headrace.errors import quote
+from headrace.runtime import metrics
+from headrace.runtime.flow import ByteBudget
+from headrace.runtime.logs import log
+from headrace.sql.database import Database
+from headrace_harvester.hosts.status import Status
+from headrace_harvester.identity.catalog import Catalog
+from headrace_harvester.identity.content import Content
+from headrace_harvester.parse.parsing import Origin, Parsed, parse_pieces
+from headrace_harvester.parse.workers import Workers
+from headrace_harvester.records.pieces import Piece, weight
+from headrace_harvester.sink.commit import Commit, Receipt
+from headrace_harvester.sink.ledger import Entry
+from headrace_harvester.sink.tables import Tables
+
+Pieces = list[tuple[Origin, Piece]]
+
+BATCH_WEIGHT = 2 * 2**20
+BATCH_FILES = 500
+# A file is called hopeless once it has this many rejects, and ten for each row.
+MANY_REJECTS = 10
+
+
+@dataclass(frozen=True)
+class Sink:
+    """What the loaders of all hosts share."""
+
+    database: Database
+    tables: Tables
+    workers: Workers
+    budget: ByteBudget
+    _opening: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def open_tables(self, header: str = "") -> None:
+        async with self._opening, self.database.session() as session:
+            await self.tables.open(session, header)
+
+
+class _Turn(NamedTuple):
+    """How far a batch has come, which the one behind it waits for."""
+
+    connected: asyncio.Event
+    committed: asyncio.Event
+
+
+class Loader:
+    """It serves one poll of one host. `stored` follows the ledger, commit by commit."""
+
+    def __init__(
+        self,
+        sink: Sink,
+        status: Status,
+        catalog: Catalog,
+        stored: dict[int, Entry],
+        tasks: asyncio.TaskGroup,
+    ) -> None:
+        self._sink = sink
+        self._status = status
+        self._catalog = catalog
+        self._stored = stored
+        self._tasks = tasks
+        self._pieces: Pieces = []
+        self._weight = 0
+        self._with_tail: set[str] = set()
+        self._last: _Turn | None = None
+        self._has_committed = self._has_had_tail = False
+
+    async def add(self, origin: Origin, piece: Piece, content: Content) -> None:
+        """`content` is the file's state after the piece. The two are committed together."""
+        if origin.file in self._with_tail:  # a row cannot be replaced in its own batch
+            await self.flush()
+        self._catalog.put(content, even_if_same=True)
+        self._pieces.append((origin, piece))
+        self._weight += weight(piece.data)
+        if piece.is_provisional:
+            self._with_tail.add(origin.file)
+            self._has_had_tail = True
+
+    async def flush_if_full(self) -> None:
+        if self._weight >= BATCH_WEIGHT or self._catalog.change_count >= BATCH_FILES:
+            await self.flush()
+
+    async def flush(self) -> None:
+        size = self._weight
+        await self._sink.budget.take(size)
+        pieces, self._pieces, self._weight, self._with_tail = self._pieces, [], 0, set()
+        ahead, self._last = self._last, _Turn(asyncio.Event(), asyncio.Event())
+        load = self._load(pieces, self._catalog.take_changes(), ahead, self._last)
+        self._tasks.create_task(load).add_done_callback(lambda _: self._sink.budget.give_back(size))
+
+    async def _load(
+        self, pieces: Pieces, contents: list[Content], ahead: _Turn | None, turn: _Turn
+    ) -> None:
+        tables = self._sink.tables
+        parsed = await self._parse(pieces)
+        is_early = self._may_send_early(contents)
+        if ahead:  # connections are taken in order, or the last could hold one that the first needs
+            await (ahead.connected if is_early else ahead.committed).wait()
+        if contents:
+            with metrics.REQUEST_DURATION.labels("database").time():
+                async with self._sink.database.session() as session:
+                    await tables.hold(session)
+                    turn.connected.set()
+                    commit = Commit(tables, session, pieces, parsed)
+                    if ahead and is_early:
+                        await commit.store_early()
+                        await ahead.committed.wait()
+                    receipt = await commit.run(self._status.host, contents, self._stored)
+            self._note(parsed, receipt)
+        turn.connected.set()
+        turn.committed.set()
+
+    async def _parse(self, pieces: Pieces) -> Parsed:
+        tables = self._sink.tables
+        if not pieces:
+            return parse_pieces(tables.format, [], tables.is_crate)
+        return await self._sink.workers.call(parse_pieces, tables.format, pieces, tables.is_crate)
+
+    def _may_send_early(self, contents: list[Content]) -> bool:
+        """A poll's first commit goes alone, so that each poll gets on however slow the link is."""
+        entries = (self._stored.get(each.slot) for each in contents)
+        may_replace = self._has_had_tail or any(each and each.provisional for each in entries)
+        return (
+            bool(contents) and self._sink.tables.is_heap and self._has_committed and not may_replace
+        )
+
+    def _note(self, parsed: Parsed, receipt: Receipt) -> None:
+        self._has_committed = True
+        self._count(parsed, receipt)
+        loaded = 0
+        for entry in receipt.entries:
+            old = self._stored.get(entry.content.slot)
+            loaded += entry.content.position.loaded - (old.content.position.loaded if old else 0)
+            self._stored[entry.content.slot] = entry
+            if _is_hopeless(entry) and not (old and _is_hopeless(old)):
+                _report_hopeless(entry, receipt)
+        self._status.committed(loaded)
+
+    def _count(self, parsed: Parsed, receipt: Receipt) -> None:
+        skipped = sum((outcome.skipped for outcome in parsed.outcomes), Counter[str]())
+        records = sum(len(outcome.bounds) - 1 for outcome in parsed.outcomes)
+        skipped["duplicate"] = records - skipped.total() - receipt.inserted - len(receipt.rejects)
+        metrics.RECEIVED.inc(records)
+        metrics.WRITTEN.inc(receipt.inserted)
+        metrics.LAST_SUCCESS.set(time.time())
+        for reason, count in skipped.items():
+            metrics.SKIPPED.labels(reason).inc(count)
+        for reason, count in Counter(each.reason for each in receipt.rejects).items():
+            metrics.REJECTED.labels(reason).inc(count)
+
+
+def _is_hopeless(entry: Entry) -> bool:
+    return entry.rejects >= MANY_REJECTS * max(entry.rows, 1)
+
+
+def _report_hopeless(entry: Entry, receipt: Receipt) -> None:
+    ours = (each for each in receipt.rejects if each.context["source_file"] == entry.content.id)
+    if example := next(ours, None):
+        log.warning(
+            "nearly everything in this file is rejected: find the cause with `parse`",
+            host=entry.host,
+            path=entry.content.path,
+            why=example.detail,
+            example=quote(example.payload.decode(errors="replace")),
+        )

@@ -1,0 +1,1 @@
+"""The commands that all daemons have, and what they print."""

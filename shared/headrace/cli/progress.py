@@ -1,0 +1,61 @@
+"""What `run --once` shows: a bar while it works, and a summary at its end."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from headrace.runtime import metrics
+from headrace.runtime.lifecycle import Run
+
+
+def summary(seconds: float) -> str:
+    parts = []
+    for word, counter in (
+        ("received", metrics.RECEIVED),
+        ("written", metrics.WRITTEN),
+        ("rejected", metrics.REJECTED),
+        ("skipped", metrics.SKIPPED),
+    ):
+        counts = metrics.counts(counter)
+        reasons = ", ".join(f"{reason} {count:,}" for reason, count in counts.items() if reason)
+        parts.append(f"{sum(counts.values()):,} {word}" + (f" ({reasons})" if reasons else ""))
+    return f"{', '.join(parts)} in {seconds:.1f} s"
+
+
+@contextmanager
+def reporting(run: Run) -> Iterator[None]:
+    started = time.monotonic()
+    try:
+        if sys.stderr.isatty():
+            with _bar(run, started):
+                yield
+        else:
+            yield
+    finally:
+        print(summary(time.monotonic() - started), flush=True)
+
+
+@contextmanager
+def _bar(run: Run, started: float) -> Iterator[None]:
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TextColumn("{task.description}"),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+    ) as bar:
+        task = bar.add_task("connecting", total=None)
+
+        def show(done: float, total: float | None) -> None:
+            written = sum(metrics.counts(metrics.WRITTEN).values())
+            rate = written / (time.monotonic() - started)
+            words = f"{written:,} written, {rate:,.0f}/s"
+            bar.update(task, completed=done, total=total, description=words)
+
+        run.on_progress = show
+        yield

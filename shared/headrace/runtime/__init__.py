@@ -1,0 +1,1 @@
+"""A running daemon: its life cycle, retries, budgets, health, metrics and logs."""
