@@ -42,7 +42,7 @@ async def run(settings: WriterSettings, run: Run, max_time: float | None) -> Non
 
 @main.check
 async def check(settings: WriterSettings, run: Run, report: Report) -> None:
-    from headrace_writer.checks import check_all
+    from headrace_writer.commands.check import check_all
 
     await check_all(settings, run, report)
 
@@ -58,7 +58,7 @@ def parse(
 
     A FILE is one JSON document, or has a payload on each line. - is standard input.
     """
-    from headrace_writer.samples import show
+    from headrace_writer.commands.parse import show
 
     show(settings, files, topic, style)
 
@@ -70,7 +70,7 @@ async def rejects(
 ) -> None:
     """List the newest rejects, and count them all by reason."""
     from headrace.sql.commands import show_rejects
-    from headrace_writer.sink import rejects_of
+    from headrace_writer.sink.tables import rejects_of
 
     await show_rejects(settings.db, run, rejects_of(settings.table), limit, reason, style)
 
@@ -80,8 +80,8 @@ async def replay(settings: TableSettings, run: Run) -> None:
     """Run the rejects through the present mapping, and remove those that now load."""
     from headrace.sql import commands
     from headrace.sql.database import Database
-    from headrace_writer.mapping import Mapping
-    from headrace_writer.sink import Sink, rejects_of
+    from headrace_writer.decode.mapping import Mapping
+    from headrace_writer.sink.tables import Sink, rejects_of
 
     async with Database(settings.db, run) as database:
         sink = await database.call(lambda session: Sink.find(session, settings))

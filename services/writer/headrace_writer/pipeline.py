@@ -19,15 +19,15 @@ from headrace.sql.database import Database
 from headrace.sql.session import Session
 from headrace.sql.storing import REFUSAL_REASONS
 from headrace_writer import topics
-from headrace_writer.batch import Batch
 from headrace_writer.broker.packets import Group
-from headrace_writer.mapping import Mapping, Refusal
+from headrace_writer.broker.subscriber import TICK, Subscriber
+from headrace_writer.decode.mapping import Mapping, Refusal
 from headrace_writer.messages import seconds_since
 from headrace_writer.metrics import COMMIT_DELAY, PAYLOAD_REASONS, SKIP_REASONS
 from headrace_writer.settings import WriterSettings
-from headrace_writer.sink import Sink
+from headrace_writer.sink.batch import Batch
+from headrace_writer.sink.tables import Sink
 from headrace_writer.spool.queue import Spool
-from headrace_writer.subscriber import TICK, Subscriber
 
 LINGER = 0.05  # after a batch that was not full, so that a trickle is not a commit for each row
 RETRY_FULLNESS = 2

@@ -23,7 +23,6 @@ from headrace.settings import (
 )
 from headrace.sql.settings import Columns, DatabaseEndpoint, TableSetting
 from headrace_writer import sources, topics
-from headrace_writer.layout import MESSAGE_ID
 
 MEASUREMENT_BOX = {
     "timestamp": {"type": "timestamp", "from": "TS", "format": "filetime", "key": True},
@@ -104,8 +103,10 @@ class MappingSettings(Settings):
             raise ValueError("names no column")
         for column in columns:
             sources.check_source(column)
-            if column.name == MESSAGE_ID:
-                raise ValueError(f'{MESSAGE_ID} is the writer\'s own column: rename it, use "from"')
+            if column.name == sources.MESSAGE_ID:
+                raise ValueError(
+                    f'{column.name} is the writer\'s own column: rename it, use "from"'
+                )
         return columns
 
     @field_validator("skip_without")

@@ -7,6 +7,7 @@ from headrace.errors import quote
 from headrace.rows import Column
 
 PAYLOAD, RECEIVED, TOPIC = "@payload", "@received", "@topic"
+MESSAGE_ID = "message_id"  # the column that the writer fills itself
 
 _SPECIAL = re.compile(r"@payload|@received|@topic(\.[0-9]{1,5})?")
 

@@ -6,9 +6,7 @@ from typing import Self
 
 from headrace.rows import Column
 from headrace.sql.schema import Shape, TableName, TableSpec, Target
-from headrace_writer.sources import RECEIVED, key_time
-
-MESSAGE_ID = "message_id"
+from headrace_writer.sources import MESSAGE_ID, RECEIVED, key_time
 
 _ID_COLUMN = Column(MESSAGE_ID, "text", key=True)
 

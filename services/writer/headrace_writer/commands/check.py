@@ -10,7 +10,7 @@ from headrace.sql.database import Database
 from headrace_writer.broker.client import DEADLINE
 from headrace_writer.broker.connection import Connection
 from headrace_writer.settings import WriterSettings
-from headrace_writer.sink import find_layout, rejects_of
+from headrace_writer.sink.tables import find_layout, rejects_of
 from headrace_writer.spool.file import describe_spool
 
 

@@ -2,7 +2,7 @@
 
 import resource
 
-from headrace_writer.payloads import MOST_ELEMENTS
+from headrace_writer.decode.payloads import MOST_ELEMENTS
 from tests.support import eventually
 
 CAP = 384 * 2**20  # of data segments, which count more than what is resident

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Sequence
 
 from headrace.sql import batches
-from headrace_writer.mapping import Decoded, Mapping
+from headrace_writer.decode.mapping import Decoded, Mapping
 from headrace_writer.messages import Message
 from headrace_writer.settings import WriterSettings
-from headrace_writer.sink import Sink
+from headrace_writer.sink.tables import Sink
 from headrace_writer.spool.queue import Slice, Spool
 
 

@@ -12,7 +12,7 @@ from headrace.cli.output import Style, print_records
 from headrace.errors import SetAside
 from headrace.redaction import printable
 from headrace.rows import parse_json, typed_records
-from headrace_writer.mapping import Mapping
+from headrace_writer.decode.mapping import Mapping
 from headrace_writer.messages import Message, now
 from headrace_writer.settings import MappingSettings
 

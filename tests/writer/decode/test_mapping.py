@@ -10,11 +10,11 @@ from headrace.errors import BadSettings
 from headrace.rows import typed_records
 from headrace.rows.jsontext import DEEPEST
 from headrace.settings import Environment
-from headrace_writer.mapping import Mapping
+from headrace_writer.decode.mapping import Mapping
 from headrace_writer.messages import Message, now
 from headrace_writer.settings import WriterSettings
 
-MANUAL = Path(__file__).parents[2] / "docs/writer.md"
+MANUAL = Path(__file__).parents[3] / "docs/writer.md"
 
 
 def load(**given):

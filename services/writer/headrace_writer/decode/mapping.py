@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from headrace.errors import SetAside, describe, quote
 from headrace.rows import Cell, Clock, Column, convert, pluck
-from headrace_writer import payloads, sources
+from headrace_writer import sources
+from headrace_writer.decode import payloads
 from headrace_writer.messages import Message, digest, place
 from headrace_writer.settings import MappingSettings
 

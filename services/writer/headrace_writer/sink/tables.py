@@ -12,10 +12,10 @@ from headrace.sql.schema import TableName
 from headrace.sql.session import Session
 from headrace.sql.storing import dialect_of
 from headrace.sql.table import Table, inspect
-from headrace_writer.layout import Layout
-from headrace_writer.mapping import Decoded, Mapping, Refusal
+from headrace_writer.decode.mapping import Decoded, Mapping, Refusal
 from headrace_writer.messages import Message, place
 from headrace_writer.settings import TableSettings
+from headrace_writer.sink.layout import Layout
 
 AT_ONCE = 5000  # one array can give ten times as many, and each takes kilobytes to send
 

@@ -1,0 +1,1 @@
+"""Messages to rows, without I/O: `payloads` reads the bytes, and `mapping` fills the columns."""

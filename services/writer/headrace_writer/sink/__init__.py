@@ -1,0 +1,4 @@
+"""The database.
+
+`layout` chooses the table's key, `batch` gathers rows from the spool, and `tables` stores them.
+"""
