@@ -8,18 +8,19 @@ from hypothesis import strategies as st
 
 from headrace.errors import BadSettings, Stop
 from headrace.settings import Environment
-from headrace_enricher.couch import Changes
-from headrace_enricher.documents import changes
-from headrace_enricher.mirror import Claim
-from headrace_enricher.rules import Rules
+from headrace_enricher.commands.verify import Balance
+from headrace_enricher.couch.client import Changes
+from headrace_enricher.rules.fills import Rules
 from headrace_enricher.search import Hit, Shape, delete
 from headrace_enricher.search.bulk import judge
+from headrace_enricher.search.partial import changes
 from headrace_enricher.search.shape import EVERYTHING
+from headrace_enricher.search.throttle import Limits
 from headrace_enricher.search.transport import Reply
 from headrace_enricher.settings import EnricherSettings
-from headrace_enricher.tally import Tally, pause
-from headrace_enricher.throttle import Limits
-from headrace_enricher.verify import Balance
+from headrace_enricher.sweep.markers import marked
+from headrace_enricher.sweep.tally import Tally, pause
+from headrace_enricher.sync.mirror import Claim
 from headrace_enricher.wire import dumps, loads
 
 values = st.recursive(
@@ -169,9 +170,9 @@ def test_an_index_without_sequence_numbers_gets_no_write():
 def test_a_marker_that_the_index_leaves_out_is_not_searched_for(setting, value, field):
     [rule, _] = Rules(settings()).fills
     index = {"settings": {"index.uuid": "u"}, "mappings": {"properties": field}}
-    assert Shape("i", index).marked(rule) != EVERYTHING
+    assert marked(Shape("i", index), rule) != EVERYTHING
     index["settings"][setting] = value
-    assert Shape("i", index).marked(rule) == EVERYTHING
+    assert marked(Shape("i", index), rule) == EVERYTHING
 
 
 @pytest.mark.parametrize(

@@ -31,18 +31,18 @@ async def overlap(
     Say whether that was all of them: the drain finishes only those that are under way.
     """
     budget = ByteBudget("batches", BYTES_IN_FLIGHT)
-    places = asyncio.Semaphore(at_once)
+    slots = asyncio.Semaphore(at_once)
 
     async def work_on(item: Item, size: int) -> None:
         try:
             await work(item)
         finally:
             budget.give_back(size)
-            places.release()
+            slots.release()
 
     async with aclosing(source), asyncio.TaskGroup() as tasks:
         async for item, size in source:
-            await places.acquire()
+            await slots.acquire()
             await budget.take(size)
             if run.stopping.is_set():
                 return False

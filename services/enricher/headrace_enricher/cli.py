@@ -16,7 +16,8 @@ main = Program(
 @click.option("--dry-run", is_flag=True, help="With --once: show what a sweep would change.")
 async def run_enricher(settings: EnricherSettings, run: Run, dry_run: bool) -> None:
     """Sweep the index for markers, or keep it in sync, as ENRICHER_MODE says."""
-    from headrace_enricher import sweep, sync
+    from headrace_enricher.sweep import pipeline as sweep
+    from headrace_enricher.sync import pipeline as sync
 
     if not dry_run:
         await (sync.sync if settings.mode == "sync" else sweep.sweep)(settings, run)
@@ -30,7 +31,7 @@ async def run_enricher(settings: EnricherSettings, run: Run, dry_run: bool) -> N
 
 @main.check
 async def check_enricher(settings: EnricherSettings, run: Run, report: Report) -> None:
-    from headrace_enricher.check import check
+    from headrace_enricher.commands.check import check
 
     await check(settings, run, report)
 
@@ -39,6 +40,6 @@ async def check_enricher(settings: EnricherSettings, run: Run, report: Report) -
 @click.option("--repair", is_flag=True, help="Mend each difference.")
 async def verify_index(settings: EnricherSettings, run: Run, repair: bool) -> None:
     """List the documents that are missing, stale or surplus in the index."""
-    from headrace_enricher.verify import verify
+    from headrace_enricher.commands.verify import verify
 
     await verify(settings, run, repair=repair)

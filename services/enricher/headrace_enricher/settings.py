@@ -148,7 +148,7 @@ class EnricherSettings(DaemonSettings):
         " its whole value names a parent",
     )
     adopt: bool = setting(False, "Whether sync takes over documents that it did not write")
-    checkpoint_index: str = setting("headrace-checkpoints", "Index where sync keeps its place")
+    checkpoint_index: str = setting("headrace-checkpoints", "Index where sync keeps its checkpoint")
     share: ShareSetting = setting("0/1", "This replica's part of the parent keys, as i/n from 0")
     concurrency: int = setting(4, "Most bulk writes under way at once", ge=1, le=64)
     max_rate: float | None = setting(

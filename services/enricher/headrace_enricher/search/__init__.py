@@ -3,7 +3,7 @@
 from headrace_enricher.search.bulk import Bulk, Write, create, delete, replace
 from headrace_enricher.search.client import Hit, Search, open_search
 from headrace_enricher.search.scroll import Page, Paging, scan
-from headrace_enricher.search.shape import Shape, marker_query
+from headrace_enricher.search.shape import Shape
 
 __all__ = [
     "Bulk",
@@ -15,7 +15,6 @@ __all__ = [
     "Write",
     "create",
     "delete",
-    "marker_query",
     "open_search",
     "replace",
     "scan",

@@ -6,15 +6,16 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from headrace.documents.paths import Document
 from headrace.errors import Stop, TryAgain, quote
 from headrace.runtime import metrics
 from headrace.runtime.retries import back_off
-from headrace_enricher.documents import Document, changes
 from headrace_enricher.metrics import CONFLICTS, DELETED, THROTTLED, reject
 from headrace_enricher.search.client import Hit, Search
+from headrace_enricher.search.partial import changes
 from headrace_enricher.search.shape import NO_SEQUENCE_NUMBERS
+from headrace_enricher.search.throttle import Throttle
 from headrace_enricher.search.transport import Reply, explain
-from headrace_enricher.throttle import Throttle
 from headrace_enricher.wire import Stuck, TooLarge, dumps
 
 TARGET = "/_bulk?timeout=30s&filter_path=error,errors,items.*.status,items.*.error"
@@ -48,7 +49,7 @@ class Write(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """Places in the list of writes."""
+    """Positions in the list of writes."""
 
     written: list[int]
     stale: list[int]  # the document changed after it was read
@@ -72,13 +73,13 @@ def delete(hit: Hit) -> Write:
 def _if_unchanged(hit: Hit) -> Document:
     if hit.seq_no < 0:  # some index modes drop them without the setting
         raise Stop(f"{hit.index_name} {NO_SEQUENCE_NUMBERS}")
-    place = {
+    condition = {
         "_index": hit.index_name,
         "_id": hit.id,
         "if_seq_no": hit.seq_no,
         "if_primary_term": hit.primary_term,
     }
-    return place | {"routing": hit.routing} if hit.routing else place
+    return condition | {"routing": hit.routing} if hit.routing else condition
 
 
 def judge(status: int, problem: str, *, alone: bool) -> Verdict:
@@ -112,7 +113,7 @@ class Bulk:
     async def write(self, writes: Sequence[Write]) -> Outcome:
         """Return once each write is stored, stale or rejected. Only the others are sent again."""
         waiting, outcome = deque(writes), Outcome([], [])
-        places = {id(write): place for place, write in enumerate(writes)}
+        positions = {id(write): position for position, write in enumerate(writes)}
         strikes: Counter[str] = Counter()
         fruitless = 0
         written_before = self._written
@@ -125,9 +126,9 @@ class Bulk:
                         self._suspects.pop(write.id, None)
                     if verdict == "written":
                         self._written += 1
-                        outcome.written.append(places[id(write)])
+                        outcome.written.append(positions[id(write)])
                     elif verdict == "stale":
-                        outcome.stale.append(places[id(write)])
+                        outcome.stale.append(positions[id(write)])
                     elif verdict in ("refused", "too_large"):
                         reject(write.id, verdict, problem)
                     elif strikes[write.id] >= TRIES_AT_UNKNOWN_ERROR and verdict == "unknown":

@@ -6,9 +6,9 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from typing import NamedTuple, Self
 from urllib.parse import quote
 
+from headrace.documents.paths import Document
 from headrace.errors import HeadraceError, TryAgain
 from headrace.runtime.lifecycle import Run
-from headrace_enricher.documents import Document
 from headrace_enricher.search.shape import Shape
 from headrace_enricher.search.transport import Reply, Transport, explain
 from headrace_enricher.settings import EnricherSettings
@@ -169,12 +169,12 @@ class Search:
 
     async def get_again(self, hits: Sequence[Hit], fields: Sequence[str]) -> list[Hit]:
         """These fields of the latest versions, less the documents that are gone."""
-        places = [
+        wanted = [
             {"_index": hit.index_name, "_id": hit.id, "_source": fields}
             | ({"routing": hit.routing} if hit.routing else {})
             for hit in hits
         ]
-        return await self._get("/_mget", {"docs": places}, is_whole=False)
+        return await self._get("/_mget", {"docs": wanted}, is_whole=False)
 
     async def load(self, index: str, document_id: str) -> Document | None:
         target = f"{path_of(index)}/_doc/{quote(document_id, safe='')}"

@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from typing import NamedTuple
 
+from headrace.documents.paths import Document
 from headrace.errors import SetAside, Stop, TryAgain, describe
-from headrace_enricher.documents import Document
 from headrace_enricher.search.client import OPTIONAL_DEADLINE, Hit, Search, path_of, shard_problem
 from headrace_enricher.search.transport import Reply
 from headrace_enricher.wire import StartOver, TooLarge

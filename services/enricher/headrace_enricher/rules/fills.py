@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from headrace_enricher.documents import Document, edited, is_blank, lookup
+from headrace.documents.paths import Document, edited, is_blank, lookup
 from headrace_enricher.settings import EnricherSettings
 
 # What a parent hands down: a value or None for each rule of FILL, in order.
@@ -94,7 +94,7 @@ class Rules:
         return document
 
     def completed(self, document: Document, inheritance: Inheritance | None) -> Document:
-        for place, rule in enumerate(self.fills):
-            inherited = inheritance[place] if inheritance else None
+        for position, rule in enumerate(self.fills):
+            inherited = inheritance[position] if inheritance else None
             document = edited(document, rule.field, rule.completing(inherited))
         return document

@@ -6,13 +6,13 @@ from headrace.errors import Stop
 from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
 from headrace.runtime.logs import log
-from headrace_enricher.connections import Servers, connect
 from headrace_enricher.metrics import MARKERS_RETURNED, PASSES, SWEEP_RUNNING
-from headrace_enricher.preview import Preview
 from headrace_enricher.search import Shape
+from headrace_enricher.servers import Servers, connect
 from headrace_enricher.settings import EnricherSettings
-from headrace_enricher.sweep_pass import Pass
-from headrace_enricher.tally import Tally, pause
+from headrace_enricher.sweep.one_pass import Pass
+from headrace_enricher.sweep.preview import Preview
+from headrace_enricher.sweep.tally import Tally, pause
 from headrace_enricher.wire import StartOver, Stuck
 
 ADVICE_INTERVAL = 600.0

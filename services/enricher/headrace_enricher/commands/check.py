@@ -3,13 +3,14 @@
 from headrace.cli.checks import Report
 from headrace.errors import Stop
 from headrace.runtime.lifecycle import Run
-from headrace_enricher import target
-from headrace_enricher.connections import Servers, connect
-from headrace_enricher.place import stored_checkpoint
-from headrace_enricher.rules import Rules
-from headrace_enricher.search import Search, Shape, marker_query
+from headrace_enricher.rules.fills import Rules
+from headrace_enricher.search import Search, Shape
 from headrace_enricher.search.shape import EVERYTHING
+from headrace_enricher.servers import Servers, connect
 from headrace_enricher.settings import EnricherSettings
+from headrace_enricher.sweep.markers import marked, marker_query
+from headrace_enricher.sync import target
+from headrace_enricher.sync.store import stored_checkpoint
 
 
 async def check(settings: EnricherSettings, run: Run, report: Report) -> None:
@@ -52,7 +53,7 @@ async def _check_sweep(
     for shape in shapes:
         shape.require_safe_writes(list(settings.fill))
         for rule in rules.fills:
-            if shape.marked(rule) == EVERYTHING:
+            if marked(shape, rule) == EVERYTHING:
                 cost = "so each sweep reads every document: map it as a keyword"
                 report.warn("index", f"{shape.name} cannot search {rule.field} for markers, {cost}")
         if rules.key_field not in ("_id", *shape.fields):

@@ -7,8 +7,6 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from headrace_enricher.wire import dumps
-
 Document = dict[str, Any]
 
 
@@ -58,23 +56,3 @@ def with_value(document: Document, path: str, value: Any) -> Document:
 
 def is_blank(value: object) -> bool:
     return not value.strip() if isinstance(value, str) else value is None or value == []
-
-
-def changes(old: Document, new: Document) -> Document:
-    """The partial document that turns `old` into `new`. It can only null a field, not drop it."""
-    partial: Document = {name: None for name in old if name not in new and old[name] is not None}
-    for name, value in new.items():
-        before = old.get(name)
-        if isinstance(value, dict) and isinstance(before, dict):
-            if inner := changes(before, value):
-                partial[name] = inner
-        elif not _same(before, value):
-            partial[name] = value
-    return partial
-
-
-def _same(one: object, other: object) -> bool:
-    if one is other or isinstance(one, str):
-        return one == other
-    # Python alone takes true for 1.
-    return one == other and dumps(one, sort_keys=True) == dumps(other, sort_keys=True)

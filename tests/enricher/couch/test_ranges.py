@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from headrace.runtime.lifecycle import Run
 from headrace.settings import Environment
-from headrace_enricher import ranges
-from headrace_enricher.couch import open_couch
+from headrace_enricher.couch import ranges
+from headrace_enricher.couch.client import open_couch
 from headrace_enricher.settings import EnricherSettings
 
 chance = random.Random(1)

@@ -5,8 +5,8 @@ from itertools import pairwise
 from os.path import commonprefix
 from typing import NamedTuple
 
-from headrace_enricher.couch import Couch
-from headrace_enricher.documents import Document
+from headrace.documents.paths import Document
+from headrace_enricher.couch.client import Couch
 from headrace_enricher.metrics import reject
 from headrace_enricher.wire import TooLarge
 

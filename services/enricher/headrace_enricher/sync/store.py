@@ -1,19 +1,25 @@
-"""Finds the place where `sync` goes on, and keeps it in the search cluster."""
+"""Finds the checkpoint that `sync` goes on from, and keeps it in the search cluster."""
 
 import asyncio
 import time
 from typing import Self
 
 from headrace.runtime.logs import log
-from headrace_enricher import ranges, target
-from headrace_enricher.checkpoint import INDEX_DEFINITION, Checkpoint, checkpoint_id, fingerprint
-from headrace_enricher.connections import Servers
-from headrace_enricher.couch import Info
+from headrace_enricher.couch import ranges
+from headrace_enricher.couch.client import Info
 from headrace_enricher.metrics import SNAPSHOT_PROGRESS, SNAPSHOTS
-from headrace_enricher.projection import Projection
-from headrace_enricher.rules import Rules
+from headrace_enricher.rules.fills import Rules
 from headrace_enricher.search import Shape
+from headrace_enricher.servers import Servers
 from headrace_enricher.settings import EnricherSettings
+from headrace_enricher.sync import target
+from headrace_enricher.sync.checkpoint import (
+    INDEX_DEFINITION,
+    Checkpoint,
+    checkpoint_id,
+    fingerprint,
+)
+from headrace_enricher.sync.projection import Projection
 from headrace_enricher.wire import StartOver
 
 SAVE_INTERVAL = 1.0
@@ -33,7 +39,7 @@ async def stored_checkpoint(
     return checkpoint.objection(settings, database, [shape.uuid]) or checkpoint
 
 
-class Place:
+class CheckpointStore:
     """A checkpoint, with the database and the index that it is true of."""
 
     def __init__(
@@ -63,9 +69,9 @@ class Place:
         shape = await target.made_writable(settings, search, shape)
         if not await search.uuids(settings.checkpoint_index):
             await search.create_index(settings.checkpoint_index, INDEX_DEFINITION)
-        place = cls(settings, servers, found, database, shape)
-        await place.save()
-        return place
+        store = cls(settings, servers, found, database, shape)
+        await store.save()
+        return store
 
     async def confirm(self) -> None:
         """Raise `StartOver` unless the database and the index are still the same."""

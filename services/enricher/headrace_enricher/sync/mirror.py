@@ -9,18 +9,19 @@ from contextlib import aclosing
 from itertools import count
 from typing import Literal, NamedTuple
 
+from headrace.documents.paths import Document
 from headrace.errors import TryAgain
 from headrace.runtime import metrics
-from headrace_enricher import target
 from headrace_enricher.batches import in_halves
-from headrace_enricher.connections import Servers
-from headrace_enricher.documents import Document, changes
 from headrace_enricher.metrics import reject
-from headrace_enricher.parents import Parents
-from headrace_enricher.projection import LONGEST_ID, Entry, Projection, Stamp
-from headrace_enricher.rules import Inheritance, Rules
+from headrace_enricher.rules.fills import Inheritance, Rules
+from headrace_enricher.rules.parents import Parents
 from headrace_enricher.search import Hit, Paging, Shape, Write, create, delete, replace, scan
+from headrace_enricher.search.partial import changes
+from headrace_enricher.servers import Servers
 from headrace_enricher.settings import STAMP, EnricherSettings
+from headrace_enricher.sync import target
+from headrace_enricher.sync.projection import LONGEST_ID, Indexable, Projection, Stamp
 
 CLAIMS_AT_ONCE = 500
 ROUNDS_WITHOUT_A_PAUSE = 5
@@ -59,32 +60,32 @@ class Mirror:
     async def load(self, documents: Sequence[Document], parents: Parents) -> None:
         """Index a page of the snapshot. Only what is new is written from the page itself."""
 
-        async def load(entries: Sequence[Entry]) -> None:
+        async def load(indexables: Sequence[Indexable]) -> None:
             # While every document proves new, `create` is test enough.
-            hits = {} if self._expects_empty else await self._indexed(entries)
-            differences = await self._first_look(entries, hits, documents, parents)
+            hits = {} if self._expects_empty else await self._indexed(indexables)
+            differences = await self._first_look(indexables, hits, documents, parents)
             new = [each for each in differences if each.kind == "missing"]
             _, taken = await self.write(new)
             self._expects_empty = not hits and not taken
             await self.reconcile(taken + [d.claim for d in differences if d.kind != "missing"])
 
-        await in_halves(self._entries(documents), load, lambda entry: entry.couch_id)
+        await in_halves(self._indexables(documents), load, lambda indexable: indexable.couch_id)
 
     async def survey(
         self, documents: Sequence[Document], parents: Parents
     ) -> tuple[list[Claim], list[Claim]]:
         """A page's claims, and those that the index does not seem to hold as it should."""
-        everything = self._entries(documents)
+        everything = self._indexables(documents)
         doubtful: list[Claim] = []
 
-        async def look(entries: Sequence[Entry]) -> None:
-            hits = await self._indexed(entries)
+        async def look(indexables: Sequence[Indexable]) -> None:
+            hits = await self._indexed(indexables)
             doubtful.extend(
-                d.claim for d in await self._first_look(entries, hits, documents, parents)
+                d.claim for d in await self._first_look(indexables, hits, documents, parents)
             )
 
-        await in_halves(everything, look, lambda entry: entry.couch_id)
-        return [_claim(entry) for entry in everything], doubtful
+        await in_halves(everything, look, lambda indexable: indexable.couch_id)
+        return [_claim(indexable) for indexable in everything], doubtful
 
     async def claims_of(self, couch_ids: Sequence[str]) -> tuple[list[Claim], dict[str, str]]:
         """Where these documents belong now, and the revisions that say so."""
@@ -94,7 +95,7 @@ class Mirror:
         async def read(some: Sequence[str]) -> None:
             documents = await self._couch.documents(some)
             revisions.update({key: each["_rev"] for key, each in documents.items()})
-            claims.extend(_claim(entry) for entry in self._entries(documents.values()))
+            claims.extend(_claim(indexable) for indexable in self._indexables(documents.values()))
 
         await in_halves(couch_ids, read)
         return claims, revisions
@@ -124,8 +125,8 @@ class Mirror:
 
         async def look(some: Sequence[Claim]) -> None:
             documents = await self._couch.documents(claim.couch_id for claim in some)
-            entries = map(self._projection.entry, documents.values())
-            founded = {_claim(entry) for entry in entries if entry}
+            indexables = map(self._projection.indexable, documents.values())
+            founded = {_claim(indexable) for indexable in indexables if indexable}
             unfounded.extend(claim for claim in some if claim not in founded)
 
         await in_halves(claims, look, lambda claim: claim.couch_id)
@@ -162,11 +163,11 @@ class Mirror:
         for index_id, stamp in stamps.items():
             candidates[index_id].update(stamp.couch_ids)
         documents = await self._couch.documents(set().union(*candidates.values()))
-        owners: dict[str, list[Entry]] = {}
+        owners: dict[str, list[Indexable]] = {}
         for couch_id in sorted(documents):  # the lowest id wins, whatever came first
-            entry = self._projection.entry(documents[couch_id])
-            if entry and entry.index_id in candidates:
-                owners.setdefault(entry.index_id, []).append(entry)
+            indexable = self._projection.indexable(documents[couch_id])
+            if indexable and indexable.index_id in candidates:
+                owners.setdefault(indexable.index_id, []).append(indexable)
         parents = await self._fresh_parents.of(each[0].parent_id for each in owners.values())
 
         differences = [
@@ -175,13 +176,13 @@ class Mirror:
             if index_id not in owners
         ]
         for index_id, (owner, *losers) in owners.items():
-            rivals = [loser.couch_id for loser in losers]
-            if not rivals and self._has_moved_away(owner, stamps.get(index_id)):
+            duplicates = [loser.couch_id for loser in losers]
+            if not duplicates and self._has_moved_away(owner, stamps.get(index_id)):
                 continue
-            for rival in rivals:
-                reject(rival, "duplicate_id", f"{owner.couch_id} has the id {index_id} too")
+            for duplicate in duplicates:
+                reject(duplicate, "duplicate_id", f"{owner.couch_id} has the id {index_id} too")
             inheritance = parents.get(owner.parent_id)
-            if difference := self._difference(owner, hits.get(index_id), inheritance, rivals):
+            if difference := self._difference(owner, hits.get(index_id), inheritance, duplicates):
                 differences.append(difference)
         return differences
 
@@ -195,62 +196,62 @@ class Mirror:
                 claims.append(claim)
                 writes.append(write)
         written, stale = await self._bulk.write(writes)
-        return [claims[place] for place in written], [claims[place] for place in stale]
+        return [claims[position] for position in written], [claims[position] for position in stale]
 
-    def _has_moved_away(self, entry: Entry, stamp: Stamp | None) -> bool:
+    def _has_moved_away(self, indexable: Indexable, stamp: Stamp | None) -> bool:
         """Its new replica restamps it. If we did, that one might have passed its delete by then."""
-        is_sole_source = stamp is None or stamp.couch_ids == [entry.couch_id]
-        return is_sole_source and not self._rules.is_ours(entry.parent_id)
+        is_sole_source = stamp is None or stamp.couch_ids == [indexable.couch_id]
+        return is_sole_source and not self._rules.is_ours(indexable.parent_id)
 
-    def _entries(self, documents: Iterable[Document]) -> list[Entry]:
-        entries, keyless = [], 0
+    def _indexables(self, documents: Iterable[Document]) -> list[Indexable]:
+        indexables, keyless = [], 0
         for document in documents:
-            if (entry := self._projection.entry(document)) is None:
+            if (indexable := self._projection.indexable(document)) is None:
                 keyless += self._rules.is_ours(document["_id"])
-            elif not self._rules.is_ours(entry.parent_id):
+            elif not self._rules.is_ours(indexable.parent_id):
                 continue
-            elif entry.index_id is None:
+            elif indexable.index_id is None:
                 need = f"the index needs a text or a whole number of at most {LONGEST_ID} bytes"
-                reject(entry.couch_id, "bad_id", need)
+                reject(indexable.couch_id, "bad_id", need)
             else:
-                entries.append(entry)
+                indexables.append(indexable)
         metrics.SKIPPED.labels("no_key").inc(keyless)
-        return entries
+        return indexables
 
-    async def _indexed(self, entries: Sequence[Entry]) -> dict[str, Hit]:
-        return await self._search.get(self._shape.name, [_claim(e).index_id for e in entries])
+    async def _indexed(self, indexables: Sequence[Indexable]) -> dict[str, Hit]:
+        return await self._search.get(self._shape.name, [_claim(e).index_id for e in indexables])
 
     async def _first_look(
         self,
-        entries: Sequence[Entry],
+        indexables: Sequence[Indexable],
         hits: dict[str, Hit],
         page: Sequence[Document],
         parents: Parents,
     ) -> list[Difference]:
-        wanted = {entry.parent_id for entry in entries}
+        wanted = {indexable.parent_id for indexable in indexables}
         # Ids often put a parent next to its children, which spares the look-up.
         found = {d["_id"]: self._rules.inheritance(d) for d in page if d["_id"] in wanted}
         found |= await parents.of(wanted - found.keys())
         differences = [
             difference
-            for each in entries
+            for each in indexables
             if (
                 difference := self._difference(
                     each, hits.get(each.index_id or ""), found.get(each.parent_id)
                 )
             )
         ]
-        metrics.SKIPPED.labels("unchanged").inc(len(entries) - len(differences))
+        metrics.SKIPPED.labels("unchanged").inc(len(indexables) - len(differences))
         return differences
 
     def _difference(
         self,
-        entry: Entry,
+        indexable: Indexable,
         hit: Hit | None,
         inheritance: Inheritance | None,
-        rivals: Sequence[str] = (),
+        duplicates: Sequence[str] = (),
     ) -> Difference | None:
-        claim, ours = _claim(entry), self._projection.source(entry, inheritance, rivals)
+        claim, ours = _claim(indexable), self._projection.source(indexable, inheritance, duplicates)
         if hit is None:
             return Difference("missing", claim, create(self._shape.name, claim.index_id, ours))
         merged = self._projection.merged(hit.source, ours)
@@ -262,5 +263,5 @@ class Mirror:
         return Difference("stale", claim, None) if changed.keys() - {STAMP} else None
 
 
-def _claim(entry: Entry) -> Claim:
-    return Claim(entry.index_id or "", entry.couch_id)
+def _claim(indexable: Indexable) -> Claim:
+    return Claim(indexable.index_id or "", indexable.couch_id)

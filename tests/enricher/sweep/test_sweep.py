@@ -9,7 +9,7 @@ from headrace_sandbox.traffic import companies
 from tests.enricher.site import branch, enriched, office, once
 from tests.support import eventually
 
-PUBLIC_COMPANIES = Path(__file__).parents[3] / "shared/data/companies"
+PUBLIC_COMPANIES = Path(__file__).parents[4] / "shared/data/companies"
 HQ = "111-111-111"
 ONE, TWO, THREE = (f"{HQ}-000{number}" for number in (1, 2, 3))
 

@@ -3,8 +3,8 @@
 from collections import OrderedDict
 from collections.abc import Iterable
 
-from headrace_enricher.couch import Couch
-from headrace_enricher.rules import Inheritance, Rules
+from headrace_enricher.couch.client import Couch
+from headrace_enricher.rules.fills import Inheritance, Rules
 from headrace_enricher.wire import dumps, loads
 
 ENTRY_OVERHEAD = 200  # bytes that Python spends on a key, a value and their link

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from headrace.runtime.lifecycle import Run
 from headrace.runtime.memory import collect_by_the_clock
-from headrace_enricher.couch import Couch, open_couch
+from headrace_enricher.couch.client import Couch, open_couch
 from headrace_enricher.search import Bulk, Search, open_search
+from headrace_enricher.search.throttle import Throttle
 from headrace_enricher.settings import EnricherSettings
-from headrace_enricher.throttle import Throttle
 
 
 class Servers(NamedTuple):

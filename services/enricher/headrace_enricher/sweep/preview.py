@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from headrace.cli.output import print_records
-from headrace_enricher.documents import lookup
-from headrace_enricher.tally import Filled, Tally
+from headrace.documents.paths import lookup
+from headrace_enricher.sweep.tally import Filled, Tally
 from headrace_enricher.wire import dumps
 
 SAMPLE_DOCUMENTS = 10

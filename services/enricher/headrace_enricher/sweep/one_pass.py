@@ -5,19 +5,20 @@ from contextlib import aclosing
 from functools import partial
 from typing import NamedTuple
 
+from headrace.documents.paths import lookup
 from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
 from headrace_enricher.batches import BYTES_IN_FLIGHT, in_halves, overlap
-from headrace_enricher.connections import Servers
-from headrace_enricher.documents import lookup
 from headrace_enricher.metrics import MARKERS_REMAINING
-from headrace_enricher.parents import Parents
-from headrace_enricher.preview import Preview
-from headrace_enricher.rules import Rules
-from headrace_enricher.search import Hit, Paging, Shape, marker_query, replace, scan
+from headrace_enricher.rules.fills import Rules
+from headrace_enricher.rules.parents import Parents
+from headrace_enricher.search import Hit, Paging, Shape, replace, scan
 from headrace_enricher.search.scroll import PAGE_HITS
+from headrace_enricher.servers import Servers
 from headrace_enricher.settings import EnricherSettings
-from headrace_enricher.tally import Filled, Tally
+from headrace_enricher.sweep.markers import marker_query
+from headrace_enricher.sweep.preview import Preview
+from headrace_enricher.sweep.tally import Filled, Tally
 from headrace_enricher.wire import StartOver
 
 ROUNDS_AGAINST_A_WRITER = 5
@@ -160,9 +161,9 @@ class Pass:
         written, stale = await self._bulk.write(
             [replace(each.hit, each.source, may_rewrite=self._may_rewrite) for each in filled]
         )
-        tally.note([filled[place] for place in written])
+        tally.note([filled[position] for position in written])
         self._tally.filled += len(written)
-        return [filled[place].hit for place in stale]
+        return [filled[position].hit for position in stale]
 
     async def _confirm(self, indices: set[str]) -> None:
         """A write would create a deleted index again, and in a new one versions count anew."""

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from headrace.settings import Share
-from headrace_enricher.checkpoint import Checkpoint
+from headrace_enricher.sync.checkpoint import Checkpoint
 from headrace_sandbox.traffic import companies
 from tests.enricher.site import branch, enriched, office, once
 from tests.support import eventually

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from headrace.documents.paths import Document
 from headrace.errors import BadSettings, Stop
 from headrace.runtime.logs import log
-from headrace_enricher.documents import Document
-from headrace_enricher.projection import SEARCHED_STAMP_FIELDS, Projection
 from headrace_enricher.search import Search, Shape
 from headrace_enricher.search.shape import EVERYTHING, UNLIMITED, either
 from headrace_enricher.settings import STAMP, EnricherSettings
+from headrace_enricher.sync.projection import SEARCHED_STAMP_FIELDS, Projection
 from headrace_enricher.wire import StartOver
 
 _NO_ROUTING = "sync finds documents by their id alone, so use an index without it, or sweep"

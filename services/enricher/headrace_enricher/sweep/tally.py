@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from headrace_enricher.documents import Document
+from headrace.documents.paths import Document
 from headrace_enricher.search import Hit
 
 MOST_DOUBLINGS = 5

@@ -9,15 +9,15 @@ from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
 from headrace.runtime.logs import log
 from headrace.runtime.retries import back_off
-from headrace_enricher import ranges
 from headrace_enricher.batches import batches, overlap
-from headrace_enricher.connections import Servers, connect
-from headrace_enricher.couch import Changes
+from headrace_enricher.couch import ranges
+from headrace_enricher.couch.client import Changes
 from headrace_enricher.metrics import CHANGES_PENDING, SNAPSHOT_PROGRESS
-from headrace_enricher.mirror import CLAIMS_AT_ONCE, Claim, Mirror
-from headrace_enricher.parents import Parents
-from headrace_enricher.place import Place
+from headrace_enricher.rules.parents import Parents
+from headrace_enricher.servers import Servers, connect
 from headrace_enricher.settings import EnricherSettings
+from headrace_enricher.sync.mirror import CLAIMS_AT_ONCE, Claim, Mirror
+from headrace_enricher.sync.store import CheckpointStore
 from headrace_enricher.wire import StartOver, Stuck
 
 CHANGES_AT_ONCE = 2000
@@ -31,8 +31,8 @@ async def sync(settings: EnricherSettings, run: Run) -> None:
         distrust = None
         while await run.rest(back_off(1) if distrust else 0):
             try:
-                place = await Place.find(settings, servers, distrust)
-                await _Sync(settings, run, servers, place).run()
+                store = await CheckpointStore.find(settings, servers, distrust)
+                await _Sync(settings, run, servers, store).run()
             except* Stuck:
                 distrust = None  # go on from the checkpoint, with the changes that came meanwhile
             except* StartOver as errors:
@@ -43,12 +43,12 @@ async def sync(settings: EnricherSettings, run: Run) -> None:
 
 class _Sync:
     def __init__(
-        self, settings: EnricherSettings, run: Run, servers: Servers, place: Place
+        self, settings: EnricherSettings, run: Run, servers: Servers, store: CheckpointStore
     ) -> None:
-        self._settings, self._run, self._place = settings, run, place
+        self._settings, self._run, self._store = settings, run, store
         self._couch, self._search, _ = servers
-        self._checkpoint = place.checkpoint
-        self._mirror = Mirror(settings, servers, place.shape)
+        self._checkpoint = store.checkpoint
+        self._mirror = Mirror(settings, servers, store.shape)
 
     async def run(self) -> None:
         if any(self._checkpoint.ranges):
@@ -65,7 +65,7 @@ class _Sync:
         async with asyncio.TaskGroup() as tasks:
             for number in range(len(self._checkpoint.ranges)):
                 tasks.create_task(self._load_range(number, parents))
-        await self._place.save()
+        await self._store.save()
         if not any(self._checkpoint.ranges):
             log.info("snapshot loaded", documents=self._checkpoint.rows_loaded)
 
@@ -79,7 +79,7 @@ class _Sync:
             self._checkpoint.ranges[number] = page.rest
             self._checkpoint.rows_loaded += page.rows
             self._show_snapshot_progress()
-            await self._place.save_now_and_then()
+            await self._store.save_now_and_then()
             if self._run.stopping.is_set():
                 return
 
@@ -89,20 +89,20 @@ class _Sync:
         async def prune(claims: Sequence[Claim]) -> None:
             await self._mirror.reconcile(await self._mirror.unfounded(claims))
 
-        await self._search.refresh(self._place.shape.name)
+        await self._search.refresh(self._store.shape.name)
         if await overlap(self._mirror.stamped(), prune, self._settings.concurrency, self._run):
             self._checkpoint.must_prune = False
-            await self._place.save()
+            await self._store.save()
 
     async def _follow(self) -> None:
         run, limit = self._run, self._settings.batch_length(CHANGES_AT_ONCE)
-        applied, backlog, shards = 0, 0, self._place.database.shards
-        await self._search.refresh(self._place.shape.name)
+        applied, backlog, shards = 0, 0, self._store.database.shards
+        await self._search.refresh(self._store.shape.name)
         while changes := await run.unless_stopped(
             self._couch.changes(self._checkpoint.sequence, limit, wait=not run.once)
         ):
             CHANGES_PENDING.set(changes.rows + changes.pending)
-            await self._place.confirm()
+            await self._store.confirm()
             if changes.rows and not await self._apply(changes):
                 return
             CHANGES_PENDING.set(changes.pending)
@@ -121,14 +121,14 @@ class _Sync:
     async def _apply(self, changes: Changes) -> bool:
         """Look again at all that the changes touch, and only then move the checkpoint."""
         metrics.RECEIVED.inc(len(changes.revisions))
-        index = self._place.shape.name
+        index = self._store.shape.name
         await self._search.refresh(index)  # the search for stamps must see every write so far
         touched, at_once = self._touched(changes), self._settings.concurrency
         if not await overlap(touched, self._mirror.reconcile, at_once, self._run):
             return False
         await self._search.refresh(index)
         self._checkpoint.sequence = changes.sequence
-        await self._place.save()
+        await self._store.save()
         return True
 
     async def _touched(self, changes: Changes) -> AsyncGenerator[tuple[list[Claim], int], None]:
@@ -144,13 +144,13 @@ class _Sync:
         """In a cluster, the feed can be ahead of the copies that answer a read."""
         for wait in range(1, WAITS_FOR_A_COPY + 1):
             claims, revisions = await self._mirror.claims_of(ids)
-            if self._place.database.copies == 1 or not changes.is_ahead_of(ids, revisions):
+            if self._store.database.copies == 1 or not changes.is_ahead_of(ids, revisions):
                 break
             await asyncio.sleep(back_off(wait))
         return claims
 
     def _show_snapshot_progress(self) -> None:
-        done, total = self._checkpoint.rows_loaded, self._place.database.documents
+        done, total = self._checkpoint.rows_loaded, self._store.database.documents
         SNAPSHOT_PROGRESS.set(min(done / max(total, 1), 0.999))
         metrics.LAST_SUCCESS.set_to_current_time()
         self._run.progress(done, total)

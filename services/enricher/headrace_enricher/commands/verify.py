@@ -8,12 +8,13 @@ from headrace.errors import Stop
 from headrace.redaction import printable
 from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
-from headrace_enricher import ranges, target
 from headrace_enricher.batches import in_halves, overlap
-from headrace_enricher.connections import connect
-from headrace_enricher.mirror import Claim, Mirror
+from headrace_enricher.couch import ranges
 from headrace_enricher.search.shape import EVERYTHING
+from headrace_enricher.servers import connect
 from headrace_enricher.settings import EnricherSettings
+from headrace_enricher.sync import target
+from headrace_enricher.sync.mirror import Claim, Mirror
 
 BUCKETS = 2**16
 

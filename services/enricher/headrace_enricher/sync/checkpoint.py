@@ -5,9 +5,9 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
-from headrace_enricher.couch import Info
-from headrace_enricher.documents import Document
-from headrace_enricher.ranges import KeyRange
+from headrace.documents.paths import Document
+from headrace_enricher.couch.client import Info
+from headrace_enricher.couch.ranges import KeyRange
 from headrace_enricher.settings import EnricherSettings
 from headrace_enricher.wire import dumps
 

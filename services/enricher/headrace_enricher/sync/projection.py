@@ -4,21 +4,21 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from headrace_enricher.documents import Document, is_blank, lookup, with_value
-from headrace_enricher.rules import Inheritance, Rules, as_key
+from headrace.documents.paths import Document, is_blank, lookup, with_value
+from headrace_enricher.rules.fills import Inheritance, Rules, as_key
 from headrace_enricher.settings import PLACEHOLDER, STAMP, EnricherSettings
 from headrace_enricher.wire import dumps
 
 STAMP_VERSION = 1
 # `rivals` are other CouchDB documents with the same index id. One moves up if `id` goes.
 SEARCHED_STAMP_FIELDS = ("db", "id", "parent", "rivals")
-MOST_RIVALS = 16
+MOST_DUPLICATES = 16
 LONGEST_ID = 512
 
 _WORDS = {"type": "text", "fields": {"keyword": {"type": "keyword", "ignore_above": 256}}}
 
 
-class Entry(NamedTuple):
+class Indexable(NamedTuple):
     """A CouchDB document that belongs in the index."""
 
     couch_id: str
@@ -28,7 +28,7 @@ class Entry(NamedTuple):
 
 
 class Stamp(NamedTuple):
-    couch_ids: list[str]  # the document's source, then its rivals
+    couch_ids: list[str]  # the document's source, then its duplicates
     parent_id: str
     fields: list[str]  # what was copied, where whole documents are
 
@@ -68,28 +68,28 @@ class Projection:
         id_field = settings.id_field or ("_id" if is_reference else None)
         self._id = _reader(id_field) if id_field else self._key
 
-    def entry(self, document: Document) -> Entry | None:
+    def indexable(self, document: Document) -> Indexable | None:
         """None for a document without a key, such as a headquarters: it is not indexed."""
         if (parent_id := self._rules.parent_id(self._key(document))) is None:
             return None
         index_id = as_key(self._id(document))
         if index_id and len(index_id.encode()) > LONGEST_ID:
             index_id = None
-        return Entry(document["_id"], index_id, parent_id, document)
+        return Indexable(document["_id"], index_id, parent_id, document)
 
     def source(
-        self, entry: Entry, inheritance: Inheritance | None, rivals: Sequence[str] = ()
+        self, indexable: Indexable, inheritance: Inheritance | None, duplicates: Sequence[str] = ()
     ) -> Document:
         """Our fields, filled and stamped."""
-        source = self._rules.completed(self._fields(entry.document), inheritance)
+        source = self._rules.completed(self._fields(indexable.document), inheritance)
         stamp: Document = {
             "version": STAMP_VERSION,
             "db": self.database,
-            "id": entry.couch_id,
-            "parent": entry.parent_id,
+            "id": indexable.couch_id,
+            "parent": indexable.parent_id,
         }
-        if rivals:
-            stamp["rivals"] = list(rivals[:MOST_RIVALS])
+        if duplicates:
+            stamp["rivals"] = list(duplicates[:MOST_DUPLICATES])
         if not self._readers:
             stamp["fields"] = list(source)
         source[STAMP] = stamp

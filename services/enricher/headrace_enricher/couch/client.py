@@ -8,9 +8,9 @@ from urllib.parse import quote
 import aiocouch
 import aiohttp
 
+from headrace.documents.paths import Document
 from headrace.errors import Stop, TryAgain
 from headrace.runtime.lifecycle import Run
-from headrace_enricher.documents import Document
 from headrace_enricher.metrics import reject
 from headrace_enricher.settings import EnricherSettings
 from headrace_enricher.wire import StartOver, TooLarge, dumps, loads, read_bounded, refusal

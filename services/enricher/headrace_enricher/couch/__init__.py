@@ -1,0 +1,1 @@
+"""CouchDB: documents by id, by range and by change. Nothing here writes to it."""

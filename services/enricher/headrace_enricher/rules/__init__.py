@@ -1,0 +1,1 @@
+"""The rules that both modes share: whose child a document is, and what it inherits."""

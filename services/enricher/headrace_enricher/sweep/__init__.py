@@ -1,0 +1,1 @@
+"""`sweep`: fills the markers in an index that another program loads."""

@@ -1,0 +1,1 @@
+"""`sync`: loads the index from CouchDB, and keeps it in step."""
