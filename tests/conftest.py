@@ -31,6 +31,12 @@ For one test:
                     Its output is shown when the test fails
     size(small, full)   the first, or the second under `pytest --full`
 
+A test that needs one of the further servers has the mark `servers`. Only `pytest -m servers` and
+`make test-servers` run it, and it skips if the server can't be downloaded. Shared by the whole run:
+
+    artemis, hivemq, rabbitmq       as `mosquitto`. For one of your own, serve(HiveMQ(stock=True))
+    broker          each of the four brokers in turn; it sets the mark itself
+
 Wait with `await eventually(db.count, 500)`, from tests.support. Sample data comes from
 headrace_sandbox.traffic: boxes, logs and companies.
 """
@@ -43,8 +49,18 @@ import pytest
 
 from headrace_sandbox.certificates import Certificates
 from headrace_sandbox.daemon import Daemon
+from headrace_sandbox.packages import NotDownloaded
 from headrace_sandbox.proxy import Proxy
-from headrace_sandbox.servers import CouchDB, Mosquitto, OpenSearch, Postgres, Sshd
+from headrace_sandbox.servers import (
+    Artemis,
+    CouchDB,
+    HiveMQ,
+    Mosquitto,
+    OpenSearch,
+    Postgres,
+    RabbitMQ,
+    Sshd,
+)
 from tests.support import Database
 
 DAEMONS = pytest.StashKey[list]()
@@ -65,6 +81,10 @@ def pytest_collection_modifyitems(items):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
+    missing = call.excinfo and call.excinfo.errisinstance(NotDownloaded)
+    if missing and item.get_closest_marker("servers"):
+        # With one place for all such skips, the summary has one line for each server.
+        report.outcome, report.longrepr = "skipped", (__file__, 1, str(call.excinfo.value))
     if report.failed and call.when != "teardown":
         for daemon in item.stash.get(DAEMONS, []):
             report.sections.append((f"Output of headrace-{daemon.name}", daemon.output[-20_000:]))
@@ -96,6 +116,34 @@ def postgres():
 def mosquitto():
     with Mosquitto() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def artemis():
+    with Artemis() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def hivemq():
+    with HiveMQ() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def rabbitmq():
+    with RabbitMQ() as server:
+        yield server
+
+
+def _on_server(name):
+    """A fixture's parameter. Its tests go to one worker, so that the server starts once."""
+    return pytest.param(name, marks=[pytest.mark.servers, pytest.mark.xdist_group(name)])
+
+
+@pytest.fixture(params=map(_on_server, ["mosquitto", "artemis", "hivemq", "rabbitmq"]))
+def broker(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="session")

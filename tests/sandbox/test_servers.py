@@ -45,6 +45,12 @@ def test_a_server_uses_loopback_alone(request, fixture):
     assert addresses_in_use(request.getfixturevalue(fixture)) == {"127.0.0.1"}
 
 
+async def test_a_broker_echoes_on_loopback_alone(broker):
+    for version in (aiomqtt.ProtocolVersion.V5, aiomqtt.ProtocolVersion.V311):
+        assert await echo(broker.url, protocol=version) == b"hello"
+    assert addresses_in_use(broker) == {"127.0.0.1"}
+
+
 def test_opensearch_uses_loopback_alone(opensearch):
     assert opensearch.request("GET", "/")["version"]["distribution"] == "opensearch"
     assert addresses_in_use(opensearch) == {"127.0.0.1"}

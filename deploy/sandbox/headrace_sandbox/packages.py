@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import os
 import shutil
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,13 +12,23 @@ from pathlib import Path
 PINS = {
     "couchdb": {"couchdb": "3.3.1"},
     "docker-compose": {"docker-compose": "5.5.1"},
+    "java": {"openjdk": "25", "maven": "3.9"},
     "kustomize": {"kustomize": "5.8.1"},
     "mosquitto": {"mosquitto": "2.0.20"},
     "opensearch": {"opensearch": "3.5.0", "openjdk": "25"},
     "openssh": {"openssh": "10.5p1", "nss_wrapper": "1.1.16"},
     "postgresql": {"postgresql": "18.6"},
     "prometheus": {"prometheus": "2.34.0"},
+    "rabbitmq": {"rabbitmq-server": "4.2.5"},
+    "rclone": {"rclone": "1.73.3"},
 }
+
+
+class NotDownloaded(Exception):
+    """The registry is out of reach, or doesn't have the package."""
+
+    def __init__(self, package: str, reason: object) -> None:
+        super().__init__(f"{package} could not be downloaded: {' '.join(str(reason).split()):.300}")
 
 
 def cache_folder() -> Path:
@@ -32,31 +43,49 @@ def cache_folder() -> Path:
 def installed(package: str) -> Path:
     """The prefix that holds the package. Only the first call on a machine uses the network."""
     pins = PINS[package]
-    prefix = cache_folder() / "-".join(f"{name}-{version}" for name, version in pins.items())
-    complete = prefix / ".complete"
+
+    def install(prefix: Path) -> None:
+        # The caller's thread may be running an event loop already.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(asyncio.run, _install(package, prefix)).result()
+
+    return cached("-".join(f"{name}-{version}" for name, version in pins.items()), install)
+
+
+def cached(name: str, fill: Callable[[Path], None]) -> Path:
+    """The cache's folder of this name. `fill` creates it, unless an earlier call finished that."""
+    folder = cache_folder() / name
+    complete = folder / ".complete"
     if complete.exists():
-        return prefix
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with (prefix.parent / "install.lock").open("w") as lock:
+        return folder
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with (folder.parent / "install.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
-            shutil.rmtree(prefix, ignore_errors=True)
-            # The caller's thread may be running an event loop already.
-            with ThreadPoolExecutor(1) as thread:
-                thread.submit(asyncio.run, _install(pins, prefix)).result()
+            shutil.rmtree(folder, ignore_errors=True)
+            fill(folder)
             complete.touch()
-    return prefix
+    return folder
 
 
-async def _install(pins: dict[str, str], prefix: Path) -> None:
+async def _install(package: str, prefix: Path) -> None:
     import rattler  # slow to load, and needed only once
+    from rattler.exceptions import GatewayError, InstallerError, SolverError
 
-    records = await rattler.solve(
-        ["conda-forge"],
-        [f"{name}={version}" for name, version in pins.items()],
-        gateway=rattler.Gateway(cache_dir=prefix.parent / "repodata"),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(
-        records, prefix, cache_dir=prefix.parent / "packages", show_progress=False
-    )
+    try:
+        records = await rattler.solve(
+            ["conda-forge"],
+            [f"{name}={version}" for name, version in PINS[package].items()],
+            gateway=rattler.Gateway(cache_dir=prefix.parent / "repodata"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+    except (GatewayError, SolverError) as error:
+        raise NotDownloaded(package, error) from error
+    try:
+        await rattler.install(
+            records, prefix, cache_dir=prefix.parent / "packages", show_progress=False
+        )
+    except InstallerError as error:
+        if "failed to fetch" in str(error):
+            raise NotDownloaded(package, error) from error
+        raise

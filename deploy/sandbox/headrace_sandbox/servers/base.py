@@ -40,7 +40,7 @@ class Server(ABC):
             self._run_as = {"user": self._uid, "group": self._gid, "extra_groups": []}
         self._child: Child | None = None
         self._cleanup = ExitStack()
-        self.folder = make_scratch(self.package)
+        self.folder = make_scratch(type(self).__name__.lower())
         self._cleanup.callback(remove_scratch, self.folder)
         os.chown(self.folder, self._uid, self._gid)
         self._log_file = self._write("server.log", "")
@@ -88,7 +88,7 @@ class Server(ABC):
         while not self._is_ready():
             if not self.running or time.monotonic() > deadline:
                 self.kill()
-                raise ServerFailed(f"{self.package} did not start:\n{self.log[-4000:]}")
+                raise ServerFailed(f"{type(self).__name__} did not start:\n{self.log[-4000:]}")
             time.sleep(0.05)
 
     def stop(self) -> None:
@@ -150,6 +150,12 @@ class Server(ABC):
         path = self.folder / name
         path.write_text("".join(f"{line}\n" for line in lines if line))
         path.chmod(0o600)
+        os.chown(path, self._uid, self._gid)
+        return path
+
+    def _make_folder(self, name: str) -> Path:
+        path = self.folder / name
+        path.mkdir()
         os.chown(path, self._uid, self._gid)
         return path
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from headrace_sandbox.certificates import Certificates
 from headrace_sandbox.ports import HOST
-from headrace_sandbox.servers.base import Server
+from headrace_sandbox.servers.broker import Broker
 from headrace_sandbox.websocket_gateway import WebSocketGateway
 
 PROJECT_CONFIG = Path(__file__).parents[3] / "mosquitto/mosquitto.conf"
 
 
-class Mosquitto(Server):
+class Mosquitto(Broker):
     """The project's configuration or, with `stock`, a window of 20 and a queue of 1,000.
 
     `.url` is always plain. `tls` adds `.tls_url`, and `websockets` adds `.ws_url` and, with `tls`,
@@ -66,15 +66,8 @@ class Mosquitto(Server):
             self._cleanup.callback(WebSocketGateway(port, self.port, context).close)
             self.wss_url = f"wss://{HOST}:{port}/mqtt"
 
-    @property
-    def url(self) -> str:
-        return f"mqtt://{HOST}:{self.port}"
-
-    def restart(self, *, forget_sessions: bool = False) -> None:
-        self.stop()
-        if forget_sessions:
-            (self.folder / "mosquitto.db").unlink(missing_ok=True)
-        self.start()
+    def _forget_sessions(self) -> None:
+        (self.folder / "mosquitto.db").unlink(missing_ok=True)
 
     def _command(self) -> list[str | Path]:
         return [self.prefix / "sbin/mosquitto", "-c", self._config]
