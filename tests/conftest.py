@@ -3,7 +3,7 @@
 Shared by the whole run, so never stop these, and use `name` to keep apart from other tests:
 
     postgres, mosquitto, couchdb, opensearch    .url .port .log; the last two have .request()
-    es_url          TEST_ES_URL, or else the URL of `opensearch`
+    es_url          TEST_ES_URL, or else the URL of `opensearch`; but see below
     certificates    .ca .server_cert .server_key .client_cert .client_key, as paths
 
 For one test:
@@ -36,6 +36,20 @@ A test that needs one of the further servers has the mark `servers`. Only `pytes
 
     artemis, hivemq, rabbitmq       as `mosquitto`. For one of your own, serve(HiveMQ(stock=True))
     broker          each of the four brokers in turn; it sets the mark itself
+    elasticsearch   version 9, with TLS and a login: .url .request() .user .password, and
+                    .add_user(name, role), which gives the URL of a user with those rights alone
+
+Each test in tests/enricher that uses `es_url` or `search_server`, even through another fixture,
+runs twice: as [opensearch], and with the mark as [elasticsearch]. There, and in any test that
+asks for `elasticsearch`, its URL is https and holds the login. The test and its enricher trust the
+certificate through SSL_CERT_FILE, and `proxy(es_url)` takes plain http, so `cut_after` works.
+For an enricher that trusts nobody, pass env={"SSL_CERT_FILE": ""}.
+
+    search_server   makes a server of the kind under test, for a fixture of module scope or a test:
+                    serve(search_server(settings={"thread_pool.write.size": 1}, heap="256m"))
+    search_kind     "opensearch" or "elasticsearch"
+    @pytest.mark.only_on("opensearch")      leaves the other run out. This Elasticsearch has no
+                    `GET /`, ingest processors, scripts, reindex or API keys
 
 Wait with `await eventually(db.count, 500)`, from tests.support. Sample data comes from
 headrace_sandbox.traffic: boxes, logs and companies.
@@ -43,7 +57,10 @@ headrace_sandbox.traffic: boxes, logs and companies.
 
 import os
 import secrets
+import ssl
 from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -54,6 +71,7 @@ from headrace_sandbox.proxy import Proxy
 from headrace_sandbox.servers import (
     Artemis,
     CouchDB,
+    Elasticsearch,
     HiveMQ,
     Mosquitto,
     OpenSearch,
@@ -63,6 +81,7 @@ from headrace_sandbox.servers import (
 )
 from tests.support import Database
 
+FURTHER_SERVERS = {"artemis", "hivemq", "rabbitmq", "elasticsearch"}
 DAEMONS = pytest.StashKey[list]()
 
 
@@ -70,12 +89,36 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the scenarios at full size")
 
 
-@pytest.hookimpl(tryfirst=True)  # xdist reads the marks in its own hook
+def pytest_generate_tests(metafunc):
+    in_enricher = metafunc.definition.path.is_relative_to(Path(__file__).with_name("enricher"))
+    if in_enricher and "search_kind" in metafunc.fixturenames:
+        only = metafunc.definition.get_closest_marker("only_on")
+        kinds = [
+            pytest.param(kind, marks=[pytest.mark.servers] if kind == "elasticsearch" else [])
+            for kind in (only.args if only else ("opensearch", "elasticsearch"))
+        ]
+        metafunc.parametrize("search_kind", kinds, indirect=True, scope="session")
+
+
+@pytest.hookimpl(tryfirst=True)  # xdist and `-m` read the marks in their own hooks
 def pytest_collection_modifyitems(items):
-    """Send the tests that share OpenSearch to one worker, since it is slow to start."""
+    """Send the tests that share a server which is slow to start to one worker."""
     for item in items:
-        if {"opensearch", "es_url"} & set(item.fixturenames):
-            item.add_marker(pytest.mark.xdist_group("opensearch"))
+        used = _fixtures_of(item)
+        further = used & FURTHER_SERVERS
+        if further:
+            item.add_marker(pytest.mark.servers)
+        if "es_url" in used and not further:
+            used.add("opensearch")
+        if slow := used & {*FURTHER_SERVERS, "opensearch"}:
+            item.add_marker(pytest.mark.xdist_group(min(slow)))
+
+
+def _fixtures_of(item):
+    """The fixtures that a test asks for, with the servers that its parameters choose."""
+    chosen = item.callspec.params if hasattr(item, "callspec") else {}
+    used = {*item.fixturenames, chosen.get("broker"), chosen.get("sftp_server")}
+    return used | {chosen.get("search_kind")} if "es_url" in used else used
 
 
 @pytest.hookimpl(wrapper=True)
@@ -136,12 +179,9 @@ def rabbitmq():
         yield server
 
 
-def _on_server(name):
-    """A fixture's parameter. Its tests go to one worker, so that the server starts once."""
-    return pytest.param(name, marks=[pytest.mark.servers, pytest.mark.xdist_group(name)])
-
-
-@pytest.fixture(params=map(_on_server, ["mosquitto", "artemis", "hivemq", "rabbitmq"]))
+@pytest.fixture(
+    params=[pytest.param("mosquitto", marks=pytest.mark.servers), "artemis", "hivemq", "rabbitmq"]
+)
 def broker(request):
     return request.getfixturevalue(request.param)
 
@@ -159,8 +199,37 @@ def opensearch():
 
 
 @pytest.fixture(scope="session")
-def es_url(request):
-    return os.environ.get("TEST_ES_URL") or request.getfixturevalue("opensearch").url
+def elasticsearch(certificates):
+    with Elasticsearch(tls=certificates) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def search_kind(request):
+    return getattr(request, "param", "opensearch")
+
+
+@pytest.fixture(scope="session")
+def search_server(search_kind, certificates):
+    return OpenSearch if search_kind == "opensearch" else partial(Elasticsearch, tls=certificates)
+
+
+@pytest.fixture(scope="session")
+def es_url(request, search_kind):
+    own = search_kind == "opensearch" and os.environ.get("TEST_ES_URL")
+    return own or request.getfixturevalue(search_kind).url
+
+
+@pytest.fixture(autouse=True)
+def _search_ca(request, monkeypatch):
+    """On Elasticsearch, the CA of its certificate, which then stands in for the system's."""
+    names = request.fixturenames
+    kind = "search_kind" in names and request.getfixturevalue("search_kind")
+    if kind != "elasticsearch" and "elasticsearch" not in names:
+        return None
+    ca = request.getfixturevalue("certificates").ca
+    monkeypatch.setenv("SSL_CERT_FILE", str(ca))
+    return ca
 
 
 @pytest.fixture
@@ -180,8 +249,13 @@ def sshd_pair(sshd, serve):
 
 
 @pytest.fixture
-def proxy(serve):
-    return lambda target, **options: serve(Proxy(target, **options))
+def proxy(serve, _search_ca):
+    def create(target, **options):
+        if _search_ca and str(target).startswith("https:"):
+            options.setdefault("server_tls", ssl.create_default_context(cafile=_search_ca))
+        return serve(Proxy(target, **options))
+
+    return create
 
 
 @pytest.fixture(params=["postgres", "cratedb"])
@@ -214,11 +288,13 @@ async def _clear_away(request, database):
 
 
 @pytest.fixture
-def daemon(request):
+def daemon(request, _search_ca):
     daemons = request.node.stash.setdefault(DAEMONS, [])
 
-    def create(name, **settings):
-        daemons.append(Daemon(name, **settings))
+    trust = {"SSL_CERT_FILE": str(_search_ca)} if _search_ca else {}
+
+    def create(name, env=None, **settings):
+        daemons.append(Daemon(name, env=trust | (env or {}), **settings))
         return daemons[-1]
 
     yield create

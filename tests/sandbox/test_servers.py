@@ -7,6 +7,7 @@ import asyncssh
 import psutil
 import pytest
 
+from headrace_sandbox.json_http import request
 from headrace_sandbox.ports import is_listening
 from headrace_sandbox.servers import CouchDB, Mosquitto, Postgres, Prometheus, Sshd
 from tests.support import eventually
@@ -49,6 +50,19 @@ async def test_a_broker_echoes_on_loopback_alone(broker):
     for version in (aiomqtt.ProtocolVersion.V5, aiomqtt.ProtocolVersion.V311):
         assert await echo(broker.url, protocol=version) == b"hello"
     assert addresses_in_use(broker) == {"127.0.0.1"}
+
+
+def test_elasticsearch_holds_a_user_to_its_rights_on_loopback_alone(elasticsearch, name):
+    rights = {"indices": [{"names": [name], "privileges": ["read"]}]}
+    reader = elasticsearch.add_user(name, rights, password="p@ss/w#rd$")
+    elasticsearch.request("PUT", f"/{name}/_doc/1", {"a": 1})
+
+    assert reader.startswith("https://")
+    assert request("GET", f"{reader}/{name}/_source/1") == {"a": 1}
+    assert request("DELETE", f"{reader}/{name}", tolerate=(403,))["status"] == 403
+    stranger = elasticsearch.url_as(name, "wrong")
+    assert request("GET", f"{stranger}/{name}", tolerate=(401,))["status"] == 401
+    assert addresses_in_use(elasticsearch) == {"127.0.0.1"}
 
 
 def test_opensearch_uses_loopback_alone(opensearch):

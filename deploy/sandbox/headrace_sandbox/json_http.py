@@ -2,6 +2,7 @@
 
 import base64
 import http.client
+import ssl
 from contextlib import closing
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -15,7 +16,14 @@ class HttpError(Exception):
         self.status = status
 
 
-def request(method: str, url: str, body: object = None, *, tolerate: tuple[int, ...] = ()) -> Any:
+def request(
+    method: str,
+    url: str,
+    body: object = None,
+    *,
+    tolerate: tuple[int, ...] = (),
+    tls: ssl.SSLContext | None = None,
+) -> Any:
     """The decoded reply. Credentials may stand in the URL, and bytes are sent as JSON lines."""
     parts = urlsplit(url)
     headers = {"Accept": "application/json", "Content-Type": "application/json"}
@@ -26,8 +34,13 @@ def request(method: str, url: str, body: object = None, *, tolerate: tuple[int, 
         headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
     payload = body if body is None or isinstance(body, bytes) else orjson.dumps(body)
     target = f"{parts.path or '/'}?{parts.query}".removesuffix("?")
-    connect = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
-    with closing(connect(parts.netloc.rpartition("@")[2], timeout=120)) as connection:
+    address = parts.netloc.rpartition("@")[2]
+    connection = (
+        http.client.HTTPSConnection(address, timeout=120, context=tls)
+        if parts.scheme == "https"
+        else http.client.HTTPConnection(address, timeout=120)
+    )
+    with closing(connection):
         connection.request(method, target, payload, headers)
         response = connection.getresponse()
         reply = response.read()
@@ -37,9 +50,9 @@ def request(method: str, url: str, body: object = None, *, tolerate: tuple[int, 
     return orjson.loads(reply) if reply else None
 
 
-def answers(url: str) -> bool:
+def answers(url: str, *, tls: ssl.SSLContext | None = None) -> bool:
     try:
-        request("GET", url)
+        request("GET", url, tls=tls)
     except (OSError, http.client.HTTPException, HttpError):
         return False
     return True

@@ -21,6 +21,7 @@ def unpacked(coordinates: str) -> Path:
     """The folder inside the archive `group:artifact:version:type[:classifier]`."""
 
     def unpack(folder: Path) -> None:
+        # No --strict-checksums, since Elasticsearch's archive comes with no checksum.
         _mvn(coordinates, "unpack", f"-Dartifact={coordinates}", f"-DoutputDirectory={folder}")
 
     [home] = (path for path in cached(_name(coordinates), unpack).iterdir() if path.is_dir())
@@ -31,7 +32,7 @@ def class_path(*libraries: str) -> str:
     """The jars of each `group:artifact:version`, and of all that those need."""
 
     def copy(folder: Path) -> None:
-        options = "-DincludeScope=runtime", f"-DoutputDirectory={folder}"
+        options = "--strict-checksums", "-DincludeScope=runtime", f"-DoutputDirectory={folder}"
         _mvn(libraries[0], "copy-dependencies", *options, libraries=libraries)
 
     return f"{cached('-'.join(map(_name, libraries)), copy)}/*"
@@ -50,7 +51,7 @@ def _mvn(wanted: str, goal: str, *options: str, libraries: tuple[str, ...] = ())
         done = subprocess.run(
             [
                 java / "bin/mvn",
-                *("--batch-mode", "--quiet", "--strict-checksums", "--update-snapshots"),
+                *("--batch-mode", "--quiet", "--update-snapshots"),  # the last forgets old failures
                 f"-Dmaven.repo.local={cache_folder() / 'maven'}",
                 f"{_PLUGIN}:{goal}",
                 *options,

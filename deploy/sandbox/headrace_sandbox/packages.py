@@ -28,7 +28,7 @@ class NotDownloaded(Exception):
     """The registry is out of reach, or doesn't have the package."""
 
     def __init__(self, package: str, reason: object) -> None:
-        super().__init__(f"{package} could not be downloaded: {' '.join(str(reason).split()):.300}")
+        super().__init__(f"{package} could not be downloaded: {' '.join(str(reason).split()):.600}")
 
 
 def cache_folder() -> Path:

@@ -18,6 +18,7 @@ _SLOW_CHUNK = 32 * 1024
 _CHUNKS_IN_FLIGHT = 256  # enough that latency does not limit throughput
 _LINGER_NONE = struct.pack("ii", 1, 0)  # makes a close send RST
 _SECURE_SCHEMES = {"http": "https", "mqtt": "mqtts", "ws": "wss"}
+_PLAIN_SCHEMES = {secure: plain for plain, secure in _SECURE_SCHEMES.items()}
 
 
 @dataclass(eq=False)
@@ -39,7 +40,8 @@ class _Link:
 class Proxy:
     """Listens on `.port` from its creation, and forwards to `target`: a port or a server's URL.
 
-    With `tls`, clients speak TLS to the proxy and the server sees plain text.
+    With `tls`, clients speak TLS to the proxy and the server sees plain text. With `server_tls`,
+    the proxy speaks TLS to the server, so that `cut_after` can read the requests.
     """
 
     def __init__(
@@ -49,6 +51,7 @@ class Proxy:
         latency: float = 0,
         bandwidth: float | None = None,
         tls: ssl.SSLContext | None = None,
+        server_tls: ssl.SSLContext | None = None,
     ) -> None:
         self.bandwidth = bandwidth  # bytes a second each way on each link; may change at any time
         self.latency = latency  # seconds added to each round trip; may change at any time
@@ -59,7 +62,7 @@ class Proxy:
             self._target: tuple[str | None, int | None] = (HOST, target)
         else:
             self._target = (urlsplit(target).hostname, urlsplit(target).port)
-        self._tls = tls
+        self._tls, self._server_tls = tls, server_tls
         self._links: set[_Link] = set()
         self._listener: asyncio.Server | None = None
         self._flowing = asyncio.Event()
@@ -86,6 +89,8 @@ class Proxy:
         scheme, rest = server_url.split("://", 1)
         authority = urlsplit(server_url).netloc
         credentials, at, _ = authority.rpartition("@")
+        if self._server_tls:
+            scheme = _PLAIN_SCHEMES.get(scheme, scheme)
         if self._tls:
             scheme = _SECURE_SCHEMES.get(scheme, scheme)
         return f"{scheme}://{credentials}{at}{HOST}:{self.port}{rest.removeprefix(authority)}"
@@ -145,7 +150,9 @@ class Proxy:
     async def _serve(self, requests: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
         self.connections += 1
         try:
-            replies, server = await asyncio.open_connection(*self._target, limit=_CHUNK)
+            replies, server = await asyncio.open_connection(
+                *self._target, ssl=self._server_tls, limit=_CHUNK
+            )
         except (OSError, asyncio.CancelledError):
             client.transport.abort()
             return

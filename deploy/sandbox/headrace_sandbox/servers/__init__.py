@@ -4,6 +4,7 @@ from headrace_sandbox.servers.artemis import Artemis
 from headrace_sandbox.servers.base import Server
 from headrace_sandbox.servers.broker import Broker
 from headrace_sandbox.servers.couchdb import CouchDB
+from headrace_sandbox.servers.elasticsearch import Elasticsearch
 from headrace_sandbox.servers.hivemq import HiveMQ
 from headrace_sandbox.servers.mosquitto import Mosquitto
 from headrace_sandbox.servers.opensearch import OpenSearch
@@ -16,6 +17,7 @@ __all__ = [
     "Artemis",
     "Broker",
     "CouchDB",
+    "Elasticsearch",
     "HiveMQ",
     "Mosquitto",
     "OpenSearch",

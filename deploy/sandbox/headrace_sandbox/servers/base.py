@@ -159,10 +159,10 @@ class Server(ABC):
         os.chown(path, self._uid, self._gid)
         return path
 
-    def _copy_certificates(self, tls: Certificates) -> tuple[Path, Path, Path]:
+    def _copy_certificates(self, tls: Certificates, folder: str = ".") -> tuple[Path, Path, Path]:
         """The CA, certificate and key, where the server's user can read them."""
         ca, certificate, key = (
-            self._write(path.name, path.read_text())
+            self._write(f"{folder}/{path.name}", path.read_text())
             for path in (tls.ca, tls.server_cert, tls.server_key)
         )
         return ca, certificate, key

@@ -1,4 +1,4 @@
-"""OpenSearch, as a single node. It stands in for Elasticsearch, which conda-forge lacks."""
+"""OpenSearch, as a single node. The quick tests use it, since it needs no Maven."""
 
 import json
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ from headrace_sandbox.certificates import Certificates
 from headrace_sandbox.ports import HOST
 from headrace_sandbox.proxy import Proxy
 from headrace_sandbox.servers.base import Server
+from headrace_sandbox.servers.java import CONSOLE_LOG, QUICK_START
 
 
 class OpenSearch(Server):
@@ -51,18 +52,9 @@ class OpenSearch(Server):
             f"-Djava.io.tmpdir={self.folder}",
             "-javaagent:agent/opensearch-agent.jar",
             "--add-modules=jdk.incubator.vector",
-            "-XX:-UsePerfData",
-            *(["-XX:+UseG1GC"] if full_jit else ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]),
+            *(["-XX:+UseG1GC", "-XX:-UsePerfData"] if full_jit else QUICK_START),
         )
-        self._write(
-            "log4j2.properties",
-            "appender.console.type = Console",
-            "appender.console.name = console",
-            "appender.console.layout.type = PatternLayout",
-            "appender.console.layout.pattern = %d{ISO8601} %p %c{1} %m%n",
-            "rootLogger.level = info",
-            "rootLogger.appenderRef.console.ref = console",
-        )
+        self._write("log4j2.properties", *CONSOLE_LOG)
         if tls:
             context = tls.server_context(client_certificates=client_certificates)
             front = self._cleanup.enter_context(Proxy(self.port, tls=context))
