@@ -32,10 +32,12 @@ For one test:
     size(small, full)   the first, or the second under `pytest --full`
 
 A test that needs one of the further servers has the mark `servers`. Only `pytest -m servers` and
-`make test-servers` run it, and it skips if the server can't be downloaded. Shared by the whole run:
+`make test-servers` run it, and it skips if the server can't be downloaded. These set the mark:
 
     artemis, hivemq, rabbitmq       as `mosquitto`. For one of your own, serve(HiveMQ(stock=True))
-    broker          each of the four brokers in turn; it sets the mark itself
+    broker          each of the four brokers in turn
+    mina, rclone    as `sshd`, but no jump hosts. Clients know .root as .remote_root
+    sftp_server     each of the three SFTP servers in turn; .shows_links
     elasticsearch   version 9, with TLS and a login: .url .request() .user .password, and
                     .add_user(name, role), which gives the URL of a user with those rights alone
 
@@ -57,6 +59,7 @@ headrace_sandbox.traffic: boxes, logs and companies.
 
 import os
 import secrets
+import shutil
 import ssl
 from contextlib import ExitStack
 from functools import partial
@@ -73,15 +76,17 @@ from headrace_sandbox.servers import (
     CouchDB,
     Elasticsearch,
     HiveMQ,
+    Mina,
     Mosquitto,
     OpenSearch,
     Postgres,
     RabbitMQ,
+    Rclone,
     Sshd,
 )
 from tests.support import Database
 
-FURTHER_SERVERS = {"artemis", "hivemq", "rabbitmq", "elasticsearch"}
+FURTHER_SERVERS = {"artemis", "hivemq", "rabbitmq", "elasticsearch", "mina", "rclone"}
 DAEMONS = pytest.StashKey[list]()
 
 
@@ -241,6 +246,31 @@ def serve():
 @pytest.fixture
 def sshd(serve):
     return serve(Sshd())
+
+
+@pytest.fixture(scope="session")
+def _mina():
+    with Mina() as server:
+        yield server
+
+
+@pytest.fixture
+def mina(_mina):
+    """The run's one JVM, with its folder emptied."""
+    for path in _mina.root.iterdir():
+        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+    _mina.start()
+    return _mina
+
+
+@pytest.fixture
+def rclone(serve):
+    return serve(Rclone())
+
+
+@pytest.fixture(params=[pytest.param("sshd", marks=pytest.mark.servers), "mina", "rclone"])
+def sftp_server(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture

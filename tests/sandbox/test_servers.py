@@ -9,7 +9,7 @@ import pytest
 
 from headrace_sandbox.json_http import request
 from headrace_sandbox.ports import is_listening
-from headrace_sandbox.servers import CouchDB, Mosquitto, Postgres, Prometheus, Sshd
+from headrace_sandbox.servers import CouchDB, Mina, Mosquitto, Postgres, Prometheus, Rclone, Sshd
 from tests.support import eventually
 
 
@@ -50,6 +50,26 @@ async def test_a_broker_echoes_on_loopback_alone(broker):
     for version in (aiomqtt.ProtocolVersion.V5, aiomqtt.ProtocolVersion.V311):
         assert await echo(broker.url, protocol=version) == b"hello"
     assert addresses_in_use(broker) == {"127.0.0.1"}
+
+
+async def test_an_sftp_server_serves_its_folder_on_loopback_alone(sftp_server):
+    (sftp_server.root / "app.log").write_text("hello")
+    before = sftp_server.logins
+    async with ssh(sftp_server) as connection, connection.start_sftp_client() as sftp:
+        async with sftp.open(f"{sftp_server.remote_root}/app.log") as file:
+            assert await file.read() == "hello"
+        assert addresses_in_use(sftp_server) == {"127.0.0.1"}
+    await eventually(lambda: sftp_server.logins, before + 1)
+
+
+@pytest.mark.servers
+@pytest.mark.parametrize("kind", [Mina, Rclone])
+async def test_an_sftp_server_takes_the_right_password_alone(serve, kind):
+    server = serve(kind(password="p@ss word"))
+    async with ssh(server, client_keys=None, password="p@ss word"):
+        pass
+    with pytest.raises(asyncssh.PermissionDenied):
+        await ssh(server, client_keys=None, password="wrong")
 
 
 def test_elasticsearch_holds_a_user_to_its_rights_on_loopback_alone(elasticsearch, name):

@@ -6,11 +6,14 @@ from headrace_sandbox.servers.broker import Broker
 from headrace_sandbox.servers.couchdb import CouchDB
 from headrace_sandbox.servers.elasticsearch import Elasticsearch
 from headrace_sandbox.servers.hivemq import HiveMQ
+from headrace_sandbox.servers.mina import Mina
 from headrace_sandbox.servers.mosquitto import Mosquitto
 from headrace_sandbox.servers.opensearch import OpenSearch
 from headrace_sandbox.servers.postgres import Postgres
 from headrace_sandbox.servers.prometheus import Prometheus
 from headrace_sandbox.servers.rabbitmq import RabbitMQ
+from headrace_sandbox.servers.rclone import Rclone
+from headrace_sandbox.servers.sftp import SftpServer
 from headrace_sandbox.servers.sshd import Sshd
 
 __all__ = [
@@ -19,11 +22,14 @@ __all__ = [
     "CouchDB",
     "Elasticsearch",
     "HiveMQ",
+    "Mina",
     "Mosquitto",
     "OpenSearch",
     "Postgres",
     "Prometheus",
     "RabbitMQ",
+    "Rclone",
     "Server",
+    "SftpServer",
     "Sshd",
 ]
