@@ -19,7 +19,8 @@ from headrace.settings.model import Group, WrongSetting, setting
 _URL = re.compile(r"(?P<scheme>[A-Za-z+]+)://(?:(?P<login>.*)@)?(?P<rest>[^@]*)", re.DOTALL)
 _BETWEEN_URLS = re.compile(r"[,\s]+(?=[A-Za-z]+://)")
 _PASSWORD = re.compile(r"(://[^:]*:).*@", re.DOTALL)
-_QUERY = re.compile(r"(\?(?:ssl(?:mode|rootcert|cert|key)=[^&]*(?:&|$))*+(?:\w+=)?).+", re.DOTALL)
+_NO_SECRET = r"(?:ssl(?:mode|rootcert|cert|key)|target_session_attrs|connect_timeout)"
+_QUERY = re.compile(rf"(\?(?:{_NO_SECRET}=[^&]*(?:&|$))*+(?:\w+=)?).+", re.DOTALL)
 
 
 def masked(urls: str) -> str:
@@ -114,7 +115,11 @@ class Endpoint(Group):
 
     @classmethod
     def _parse(cls, urls: str) -> list[Address]:
-        return [Address.parse(url, cls.default_ports) for url in _BETWEEN_URLS.split(urls.strip())]
+        return [Address.parse(url, cls.default_ports) for url in cls._split(urls)]
+
+    @classmethod
+    def _split(cls, urls: str) -> list[str]:
+        return _BETWEEN_URLS.split(urls.strip())
 
     @cached_property
     def addresses(self) -> list[Address]:

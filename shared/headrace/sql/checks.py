@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import asyncpg
+
 from headrace.cli.checks import Report
 from headrace.sql.database import Database
 from headrace.sql.schema import TableSpec, Target, mismatches
@@ -13,6 +15,7 @@ CONNECTION_REMEDY = "check DB_URL, DB_USER and DB_PASSWORD, and that the server 
 
 async def check_connection(report: Report, database: Database) -> bool:
     async with report.step("database", CONNECTION_REMEDY), database.session() as session:
+        session.require_writes()
         [(user,)] = await session.fetch("SELECT current_user")
         report.ok("database", f"{session.server}, as {user}")
         return True
@@ -27,7 +30,7 @@ async def check_table(
     async with report.step(subject, CONNECTION_REMEDY), database.session() as session:
         shape = await inspect(session, spec.name)
         if shape is None:
-            if await _may_create(session, spec):
+            if await session.dialect.may_create(session, spec.name):
                 report.ok(subject, "is missing, and will be created")
             else:
                 report.fail(subject, "is missing: create it, or grant this user the right to")
@@ -40,21 +43,19 @@ async def check_table(
             p for p in privileges if not (await session.fetch(query, shape.name.sql, p))[0][0]
         ]
         if lacking:
-            grant = "DQL, DML" if session.is_crate else ", ".join(lacking)
+            grant = session.dialect.grant(lacking)
             report.fail(subject, f"is closed to this user: GRANT {grant} ON TABLE {shape.name}")
         else:
-            report.ok(subject, "fits, and may be written")
+            await _try_writing(report, subject, session, Target(spec, shape))
         return Target(spec, shape)
     return None
 
 
-async def _may_create(session: Session, spec: TableSpec) -> bool:
-    schema = session.qualified(spec.name).schema
-    query = "SELECT has_schema_privilege(coalesce($1::text, current_schema()), 'CREATE')"
-    if not session.is_crate and schema:
-        query = """
-            SELECT CASE WHEN EXISTS (SELECT FROM pg_namespace WHERE nspname = $1::text)
-                THEN has_schema_privilege($1::text, 'CREATE')
-                ELSE has_database_privilege(current_database(), 'CREATE') END
-        """
-    return bool((await session.fetch(query, schema))[0][0])
+async def _try_writing(report: Report, subject: str, session: Session, target: Target) -> None:
+    """By the same trial with which `run` tells a table's fault from a row's."""
+    try:
+        await session.dialect.try_no_rows(session, target)
+    except asyncpg.PostgresError as error:
+        report.fail(subject, f"takes no rows: {str(error).partition(chr(10))[0]}")
+    else:
+        report.ok(subject, "fits, and may be written")

@@ -1,55 +1,71 @@
-"""The connections to the database, and units of work that are retried as a whole."""
+"""Units of work on the database: each is committed once, or retried as a whole."""
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import Any, Self, TypeVar
-from urllib.parse import unquote
+from datetime import UTC, datetime
+from typing import Self, TypeVar
 
 import asyncpg
 
-from headrace.errors import TryAgain, describe
+from headrace.errors import TryAgain
 from headrace.runtime.lifecycle import Run
+from headrace.runtime.logs import log
+from headrace.sql.commits import Commit, CommitInDoubt, Fate
+from headrace.sql.pool import Pool
 from headrace.sql.session import Session
-from headrace.sql.settings import SERVER_SETTINGS, DatabaseEndpoint
+from headrace.sql.settings import DatabaseEndpoint
 
 Result = TypeVar("Result")
 
-CONNECT_DEADLINE = 10.0
+REMEMBERED_COMMITS = 8  # those of several connections reach the log in any order
 
 
 class Database:
-    """Connections are opened on demand, up to a limit, and dropped after any error.
-
-    Not asyncpg's pool: that resets a connection with statements that CrateDB lacks, and waits
-    on a stalled link to take one back.
-    """
-
     def __init__(self, endpoint: DatabaseEndpoint, run: Run, connections: int = 1) -> None:
         self.backend = run.backend("database")
-        self._endpoint = endpoint
-        self._tls = endpoint.tls()
+        # Each server that answers after these is asked whether it still has them.
+        self.confirmed: deque[Commit] = deque(maxlen=REMEMBERED_COMMITS)
+        self.on_lost_commits: Callable[[str], object] = log.warning
+        self._probe_deadline = endpoint.connect_timeout
+        self._pool = Pool(endpoint)
         self._slots = asyncio.Semaphore(connections)
-        self._idle: list[Session] = []
-        # After each new connection, another server may be answering, with an older state.
-        self.connects = 0
+        self._in_doubt: set[Commit] = set()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        while self._idle:
-            self._idle.pop().connection.terminate()
+        self._pool.close()
+
+    @property
+    def connects(self) -> int:
+        """After each new connection, another server may be answering, with an older state."""
+        return self._pool.connects
 
     async def call(self, work: Callable[[Session], Awaitable[Result]]) -> Result:
         """Do the work and commit it, starting over after any error but `Stop`.
 
-        A commit whose reply is lost is tried again too, so the work must be safe to repeat.
+        Work whose commit got no answer is done again unless the server proves that it has that
+        commit. CrateDB never can, so the work must be safe to repeat.
         """
+        unanswered: list[tuple[Commit, Result]] = []
 
         async def attempt() -> Result:
-            async with self.session() as session:
-                return await work(session)
+            results: list[Result] = []
+            try:
+                async with self.session() as session:
+                    for commit, result in unanswered:
+                        if await session.dialect.fate_of(session, commit) is Fate.COMMITTED:
+                            self.confirmed.append(commit)
+                            return result
+                    results.append(await work(session))
+            except CommitInDoubt as doubt:
+                if results:
+                    unanswered[:] = [(doubt.commit, results[0])]
+                raise
+            return results[0]
 
         return await self.backend.call(attempt, deadline=None)
 
@@ -57,72 +73,63 @@ class Database:
         """Keep `/readyz` true to the database while there is nothing to write."""
 
         async def probe() -> None:
-            async with self.session() as session, asyncio.timeout(CONNECT_DEADLINE):
+            async with self.session() as session, asyncio.timeout(self._probe_deadline):
+                session.require_writes()
                 await session.fetch("SELECT 1")
 
         await self.backend.watch(probe)
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
-        """One try, with no retry."""
+        """One try, with no retry. It raises `TryAgain` while an earlier try may still commit."""
         async with self._slots:
-            self._idle = [each for each in self._idle if not each.connection.is_closed()]
-            session = self._idle.pop() if self._idle else await self._connect()
+            session = await self._pool.take()
             try:
-                if not session.is_crate:
-                    await session.execute(_begin(session.timeout))
+                await self._look_back(session)
+                await session.begin()
                 yield session
-                if not session.is_crate:
-                    await _commit(session)
-            except BaseException:
+                await session.commit()
+            except BaseException as error:
                 session.connection.terminate()
+                if isinstance(error, CommitInDoubt):
+                    self._in_doubt.add(error.commit)
+                if isinstance(error, OSError | CommitInDoubt | asyncpg.ReadOnlySQLTransactionError):
+                    self._pool.close()  # the others lead to the same server
                 raise
-            self._idle.append(session)
+            finally:
+                if session.last_commit:
+                    self.confirmed.append(session.last_commit)
+                    session.last_commit = None
+            self._pool.give_back(session)
 
-    async def _connect(self) -> Session:
-        address, (user, password) = self._endpoint.address, self._endpoint.credentials
-        name = unquote(address.path.strip("/"))
-        given = {key: value for key, value in address.query.items() if key in SERVER_SETTINGS}
-        options: dict[str, Any] = {"ssl": self._tls}
-        try:
-            connection = await asyncpg.connect(
-                host=address.host,
-                port=address.port,
-                user=user,
-                password=password
-                or "",  # never one from ~/.pgpass, which would escape the TLS rule
-                database=name or None,
-                timeout=CONNECT_DEADLINE,
-                statement_cache_size=0,  # a cached plan outlives a table that is made anew
-                server_settings={"application_name": "headrace"} | given,
-                **options,
-            )
-        except ConnectionError as error:
-            if self._endpoint.guards_password and "rejected SSL" in str(error):
+    async def _look_back(self, session: Session) -> None:
+        if session.read_only:
+            return
+        for commit in list(self._in_doubt):
+            if await session.dialect.fate_of(session, commit) is Fate.PENDING:
                 raise TryAgain(
-                    f"{address} offers no TLS, so the password was not sent: turn TLS on there, "
-                    "or add ?sslmode=disable to DB_URL on a network that you trust"
-                ) from None
-            raise TryAgain(f"cannot reach {address}: {describe(error)}") from None
-        self.connects += 1
-        return Session(connection, self._endpoint.timeout, name)
+                    "an earlier commit has not ended, so nothing is sent again yet: it may be "
+                    "waiting for a synchronous standby (see wait_event in pg_stat_activity)"
+                )
+            self._in_doubt.discard(commit)
+        earlier = [each for each in self.confirmed if each.history != session.history]
+        losses = {each: await _loss(session, each) for each in earlier}
+        # Another session may have asked meanwhile.
+        lost = [each for each in self.confirmed if losses.get(each)]
+        for each in [each for each in self.confirmed if each in losses]:
+            self.confirmed.remove(each)
+        if lost:
+            last = datetime.fromtimestamp(lost[-1].time, UTC)
+            self.on_lost_commits(
+                f"the database confirmed our commits until {last:%Y-%m-%d %H:%M:%S} UTC, but "
+                f"{losses[lost[-1]]}"
+            )
 
 
-def _begin(timeout: float) -> str:
-    # The time limits free our locks when the link stalls. Deferred constraints are checked at
-    # once, so that the row at fault is known. A commit that is not on disk is no commit.
-    return f"""
-        BEGIN ISOLATION LEVEL READ COMMITTED;
-        SET LOCAL statement_timeout = {timeout * 1000:.0f};
-        SET LOCAL idle_in_transaction_session_timeout = {timeout * 1000:.0f};
-        SET CONSTRAINTS ALL IMMEDIATE;
-        SELECT set_config('synchronous_commit', 'local', true)
-        WHERE current_setting('synchronous_commit') = 'off'
-    """
-
-
-async def _commit(session: Session) -> None:
-    async with asyncio.timeout(session.timeout):
-        status = await session.connection.execute("COMMIT")
-    if status != "COMMIT":  # after an error that was caught, the server answers ROLLBACK
-        raise TryAgain("the transaction was rolled back")
+async def _loss(session: Session, commit: Commit) -> str | None:
+    clusters = commit.history.cluster, session.history and session.history.cluster
+    if all(clusters) and clusters[0] != clusters[1]:
+        return "another cluster answers now, which may lack them"
+    if await session.dialect.fate_of(session, commit) is Fate.ABSENT:
+        return "it lacks the last of them now, as after a failover to a standby that was behind"
+    return None

@@ -1,16 +1,23 @@
-"""What the modules `postgres` and `crate` both offer, in words that hold for both servers."""
+"""All that differs between PostgreSQL and CrateDB, in words that hold for both."""
 
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
-
-import asyncpg
+from typing import TYPE_CHECKING, ClassVar
 
 from headrace.sql.batches import Batch, Form
-from headrace.sql.schema import Shape, TableName, TableSpec, Target
-from headrace.sql.session import Session
+from headrace.sql.commits import Commit, Fate
+from headrace.sql.schema import Location, Shape, TableName, TableSpec, Target
 from headrace.sql.spelling import Texts
+
+if TYPE_CHECKING:
+    from asyncpg import PostgresError
+
+    from headrace.sql.session import Session
 
 
 class Fault(Enum):
@@ -31,17 +38,78 @@ class Inserted:
     places: Sequence[str] = ()  # where PostgreSQL put each row, if that was asked
 
 
-class Dialect(Protocol):
+class Dialect(ABC):
+    """A call that is given a session may block for `DB_TIMEOUT`, and raises the driver's errors."""
+
+    name: ClassVar[str]
+    version_setting: ClassVar[str]  # what the server announces at login
+    # Without them, each statement stands alone, and so must be safe to repeat.
+    has_transactions: ClassVar[bool]
+    row_version: ClassVar[str]  # two columns for a compare-and-set, where rows cannot be locked
+    text_form: ClassVar[Form]  # it suits columns of any type
+
+    @abstractmethod
+    async def greet(self, session: Session) -> None:
+        """Fill in what a new session knows of its server."""
+
+    # Transactions. The defaults suit a server that has none.
+
+    async def begin(self, session: Session) -> None:
+        return None
+
+    async def commit(self, session: Session) -> Commit | None:
+        """Give the commit, unless nothing was written. Raise `CommitInDoubt` if no answer comes."""
+        return Commit(session.history, 0, 0, time.time()) if session.history else None
+
+    async def fate_of(self, session: Session, commit: Commit) -> Fate:
+        return Fate.UNKNOWN
+
+    async def would_take(self, session: Session, target: Target, batch: Batch) -> bool:
+        """Whether a trial, which leaves no trace, shows that the table takes these rows."""
+        return False
+
+    # Tables
+
+    @abstractmethod
+    def qualified(self, table: TableName, url_path: str) -> TableName: ...
+
+    @abstractmethod
+    async def refresh(self, session: Session, table: TableName) -> None: ...
+
+    @abstractmethod
+    async def locate(self, session: Session, table: TableName) -> Location: ...
+
+    @abstractmethod
     async def inspect(self, session: Session, name: TableName) -> Shape | None: ...
 
+    @abstractmethod
+    async def may_create(self, session: Session, table: TableName) -> bool: ...
+
+    @abstractmethod
+    def grant(self, privileges: Sequence[str]) -> str:
+        """These privileges, as the server's GRANT spells them."""
+
+    @abstractmethod
     async def create(self, session: Session, spec: TableSpec) -> None: ...
 
+    # Rows
+
+    @abstractmethod
     def fastest_form(self, target: Target) -> Form: ...
 
+    @abstractmethod
     async def insert(
         self, session: Session, target: Target, batch: Batch, locate: bool
-    ) -> Inserted: ...
+    ) -> Inserted:
+        """After an error the session can go on, unless its connection is gone."""
 
-    async def find(self, session: Session, target: Target, cells: Texts) -> set[int]: ...
+    @abstractmethod
+    async def try_no_rows(self, session: Session, target: Target) -> None:
+        """Insert nothing. If that raises, no row can be to blame."""
 
-    def classify(self, error: asyncpg.PostgresError, target: Target) -> Fault: ...
+    @abstractmethod
+    async def find(self, session: Session, target: Target, cells: Texts) -> set[int]:
+        """The positions of the rows that the table has already."""
+
+    @abstractmethod
+    def classify(self, error: PostgresError, target: Target) -> Fault: ...

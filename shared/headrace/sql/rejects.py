@@ -8,8 +8,8 @@ from itertools import accumulate
 from typing import Any
 
 from headrace.errors import SetAside, TryAgain
-from headrace.redaction import printable
 from headrace.rows import Clock, Column, convert
+from headrace.sql.escapes import Holds, escaped, is_ascii, is_text, readable, unescaped
 from headrace.sql.schema import TableName, TableSpec, quote_name
 from headrace.sql.session import Session
 from headrace.sql.table import Table
@@ -52,21 +52,30 @@ class Rejects:
         self._context = [column.name for column in context]
 
     async def add(self, session: Session, rejects: Sequence[Reject]) -> None:
+        refused = await self._store(session, rejects, is_text)
+        # The database's encoding may lack a character, which is why the row was refused too.
+        again = [rejects[at] for at in refused]
+        for fault in (await self._store(session, again, is_ascii)).values():
+            raise TryAgain(f"the table {self.name} refused a reject: {fault}")
+
+    async def _store(
+        self, session: Session, rejects: Sequence[Reject], holds: Holds
+    ) -> dict[int, SetAside]:
         if not rejects:
-            return
+            return {}
         now = datetime.now(UTC).isoformat()
         records = [
             (
-                *(each.id, now, printable(each.origin), each.reason, printable(each.detail)),
-                *(each.size, *_as_text(each.payload)),
-                *(_storable(each.context.get(name)) for name in self._context),
+                *(each.id, now, readable(each.origin, holds), each.reason),
+                *(readable(each.detail, holds), each.size, *_as_text(each.payload, holds)),
+                *(escaped(each.context.get(name), holds) for name in self._context),
             )
             for each in rejects
         ]
         rows = convert(self.table.spec.columns, list(zip(*records, strict=True)), Clock())
-        stored = await self.table.store(session, self.table.encode(session, rows.cells))
-        for fault in (rows.refused | stored.refused).values():
+        for fault in rows.refused.values():
             raise TryAgain(f"the table {self.name} refused a reject: {fault}")
+        return (await self.table.store(session, self.table.encode(session, rows.cells))).refused
 
     async def remove(self, session: Session, ids: Sequence[str]) -> int:
         """Remove those that exist, and say how many did."""
@@ -78,7 +87,7 @@ class Rejects:
 
     async def restate(self, session: Session, reject: Reject, fault: SetAside) -> None:
         """Record why a replay failed, if that is news."""
-        why = fault.reason, printable(fault.detail)
+        why = fault.reason, readable(fault.detail, is_text if session.is_unicode else is_ascii)
         if why != (reject.reason, reject.detail):
             statement = f"UPDATE {self._sql(session)} SET reason = $2, detail = $3 WHERE id = $1"
             await session.execute(statement, reject.id, *why)
@@ -101,7 +110,7 @@ class Rejects:
 
     async def page(self, session: Session, after: str) -> list[Reject]:
         """The next rejects by id. On PostgreSQL they stay locked, so two replays cannot overlap."""
-        table, lock = self._sql(session), "" if session.is_crate else "FOR UPDATE"
+        table, lock = self._sql(session), "FOR UPDATE" * session.dialect.has_transactions
         while sizes := await session.fetch(
             f"SELECT id, size FROM {table} WHERE id > $1 ORDER BY id LIMIT {PAGE_ROWS}", after
         ):
@@ -122,7 +131,7 @@ class Rejects:
     def _reject(self, row: Any) -> Reject:
         text = row["payload"]
         payload = base64.b64decode(text) if row["encoding"] == "base64" else text.encode()
-        context = {name: row[name] for name in self._context}
+        context = {name: unescaped(row[name]) for name in self._context}
         return Reject(
             row["id"], row["origin"], row["reason"], row["detail"], payload, row["size"], context
         )
@@ -131,16 +140,9 @@ class Rejects:
         return session.qualified(self.name).sql
 
 
-def _storable(value: object) -> object:
-    """PostgreSQL refuses NUL, and a reject that cannot be stored would hold up all that follows."""
-    if isinstance(value, datetime):
-        return value.isoformat()
-    return value.replace("\0", "\ufffd") if isinstance(value, str) else value
-
-
-def _as_text(payload: bytes) -> tuple[str, str]:
-    """Readable where it can be. CrateDB has no type for bytes, and PostgreSQL's text no NUL."""
+def _as_text(payload: bytes, holds: Holds) -> tuple[str, str]:
+    """Readable where it can be. CrateDB has no type for bytes."""
     text = payload.decode(errors="replace")
-    if "\0" in text or text.encode() != payload:
+    if not holds(text) or text.encode() != payload:
         return "base64", base64.b64encode(payload).decode()
     return "utf-8", text

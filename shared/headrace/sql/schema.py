@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from headrace.rows import Column, Kind
@@ -97,6 +97,8 @@ class Shape:
     takes_copy: bool = False
     # PostgreSQL's, with no key and no trigger, so that one insert never waits for another.
     is_heap: bool = False
+    # The triggers on an insert, each with whether it runs before the row is stored.
+    triggers: dict[str, bool] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

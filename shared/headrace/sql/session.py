@@ -1,54 +1,60 @@
 """One connection, for one unit of work. Each statement has a deadline."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+from headrace.errors import TryAgain
+from headrace.sql.commits import Commit, History
+from headrace.sql.dialect import Dialect
 from headrace.sql.schema import Location, TableName
 
 if TYPE_CHECKING:
     import asyncpg
 
-_LOCATION = """
-    SELECT CASE WHEN has_function_privilege('pg_control_system()', 'EXECUTE')
-               THEN (SELECT system_identifier::text FROM pg_control_system()) ELSE '' END,
-           current_database(),
-           coalesce((SELECT nspname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
-                     WHERE pg_class.oid = to_regclass($1)), $2::text, current_schema())
-"""
-
 
 class Session:
     """On PostgreSQL this is one transaction. CrateDB has none: each statement stands alone."""
 
-    def __init__(self, connection: "asyncpg.Connection[Any]", timeout: float, schema: str) -> None:
+    def __init__(
+        self, connection: "asyncpg.Connection[Any]", dialect: Dialect, timeout: float, url_path: str
+    ) -> None:
         self.connection = connection
+        self.dialect = dialect
         self.timeout = timeout
         settings = connection.get_settings()
-        self.is_crate = hasattr(settings, "crate_version")
-        self.server = (
-            f"CrateDB {settings.crate_version}"
-            if self.is_crate
-            else f"PostgreSQL {settings.server_version}"
-        )
-        self._crate_schema = schema or "doc"
+        self.server = f"{dialect.name} {getattr(settings, dialect.version_setting)}"
+        self.is_crate = not dialect.has_transactions
+        self.is_unicode = getattr(settings, "server_encoding", "UTF8") in ("UTF8", "SQL_ASCII")
+        self.read_only: str | None = None  # why the server takes no writes
+        self.history: History | None = None
+        self.last_commit: Commit | None = None
+        self._url_path = url_path
+        self._begun = 0.0
+
+    async def begin(self) -> None:
+        self._begun = time.monotonic()
+        await self.dialect.begin(self)
+
+    async def commit(self) -> None:
+        self.last_commit = await self.dialect.commit(self) or self.last_commit
+
+    def require_writes(self) -> None:
+        if self.read_only:
+            raise TryAgain(f"{self.read_only}: give the primary in DB_URL, or list all the hosts")
+
+    @property
+    def age(self) -> float:
+        """Of the transaction, in seconds."""
+        return time.monotonic() - self._begun
+
+    def qualified(self, table: TableName) -> TableName:
+        return self.dialect.qualified(table, self._url_path)
 
     async def locate(self, table: TableName) -> Location:
         """Which table this is, however the URL and the name are spelt. It need not exist yet."""
-        if self.is_crate:
-            return Location(await self._crate_cluster(), "", str(self.qualified(table)))
-        [(server, database, schema)] = await self.fetch(_LOCATION, table.sql, table.schema)
-        return Location(server, database, str(TableName(schema, table.name)))
-
-    async def _crate_cluster(self) -> str:
-        [(may,)] = await self.fetch("SELECT has_table_privilege('sys.cluster', 'SELECT')")
-        return str((await self.fetch("SELECT id FROM sys.cluster"))[0][0]) if may else ""
-
-    def qualified(self, table: TableName) -> TableName:
-        """Name CrateDB's schema: left to the driver, it would be the user's name."""
-        if self.is_crate and table.schema is None:
-            return TableName(self._crate_schema, table.name)
-        return table
+        return await self.dialect.locate(self, table)
 
     async def execute(self, statement: str, *parameters: object) -> int:
         """Run a statement, and give the number of rows that the server says it changed."""
@@ -72,8 +78,7 @@ class Session:
 
     async def refresh(self, table: TableName) -> None:
         """Let queries see all writes. CrateDB needs it for any but a look-up by primary key."""
-        if self.is_crate:
-            await self.execute(f"REFRESH TABLE {self.qualified(table).sql}")
+        await self.dialect.refresh(self, table)
 
 
 def _count(status: str) -> int:

@@ -1,5 +1,6 @@
 """Finds out, for each row of a batch, whether the table has it by the server's own word."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,9 +9,9 @@ import asyncpg
 
 from headrace.errors import SetAside, TryAgain
 from headrace.rows.cells import pick
-from headrace.sql import crate, postgres
-from headrace.sql.batches import Batch, text_form
+from headrace.sql.batches import Batch
 from headrace.sql.dialect import Dialect, Fault, Inserted
+from headrace.sql.pace import Pace
 from headrace.sql.schema import Target
 from headrace.sql.session import Session
 from headrace.sql.spelling import Text, Texts
@@ -37,8 +38,19 @@ class Stored:
     places: dict[int, str] = field(default_factory=dict)
 
 
+@dataclass
+class Experience:
+    """What the earlier batches of one table have shown."""
+
+    pace: Pace = field(default_factory=Pace)
+    # Rows that a failed batch left in a table with no key. A retry leaves them out.
+    left_behind: Counter[Row] = field(default_factory=Counter)
+    # A row that the table's triggers let through, as its batch and its position there.
+    good_row: tuple[Batch, int] | None = None
+
+
 def dialect_of(session: Session) -> Dialect:
-    return crate if session.is_crate else postgres
+    return session.dialect
 
 
 class Storing:
@@ -49,33 +61,50 @@ class Storing:
         session: Session,
         target: Target,
         batch: Batch,
-        left_behind: Counter[Row],
+        experience: Experience,
+        *,
         locate: bool,
+        in_parts: bool,
     ) -> None:
         self._session = session
+        self._dialect = session.dialect
         self._target = target
         self._batch = batch
-        self._left_behind = left_behind
+        self._experience = experience
         self._locate = locate
-        self._dialect = dialect_of(session)
+        self._in_parts = in_parts and session.dialect.has_transactions
         self._cells: Texts = []
         self._result = Stored()
-        self._settled: set[int] = set()
+        self._settled: set[int] = set()  # in the table, though perhaps not committed
+        self._committed: set[int] = set()
         self._unclear: dict[int, str] = {}
+        self._last_sent = batch.count
+        self._has_tried_table = self._has_committed = False
 
-    async def run(self, at_once: int) -> Stored:
-        everything = list(range(self._batch.count))
-        if self._left_behind:
-            self._cells = self._batch.cells()
-            everything = [at for at in everything if not self._claim_left_behind(at)]
+    async def run(self) -> Stored:
+        experience, waiting = self._experience, list(range(self._batch.count))
+        if experience.left_behind:
+            waiting = [at for at in waiting if not self._claim_left_behind(at)]
+            self._committed = set(self._settled)
         try:
-            for start in range(0, len(everything), at_once):
-                await self._store(everything[start : start + at_once])
+            start = 0
+            while part := waiting[start : start + experience.pace.rows]:
+                await self._store(part)
+                start += len(part)
             await self._judge_unclear()
-        except BaseException:
-            if self._session.is_crate and not self._target.key and self._cells:
-                self._left_behind.update(map(self._row, self._settled))
+            if self._has_committed:  # a later failure would not know which rows to leave out
+                await self._commit()
+        except BaseException as error:
+            is_timeout = isinstance(error, TimeoutError | asyncpg.QueryCanceledError)
+            if is_timeout or self._session.connection.is_closed():
+                experience.pace.was_cut(self._last_sent, self._session.age)
+            if not self._target.key:
+                stay = self._committed if self._dialect.has_transactions else self._settled
+                experience.left_behind.update(map(self._row, stay))
             raise
+        if self._target.shape.triggers and self._result.inserted:
+            good = next(at for at in range(self._batch.count) if at not in self._result.refused)
+            experience.good_row = self._batch, good
         return self._result
 
     async def _store(self, positions: list[int]) -> None:
@@ -86,13 +115,12 @@ class Storing:
         try:
             inserted = await self._insert(positions)
         except asyncpg.PostgresError as error:
-            if self._dialect.classify(error, self._target) is Fault.TABLE:
-                raise
+            await self._blame(error)
             inserted = Inserted(0, list(range(len(positions))), as_a_whole=True)
         if not inserted.unconfirmed:
             return
         left = await self._not_in_table([positions[at] for at in inserted.unconfirmed])
-        left, twins = self._without_twins(left)
+        left, repeats = self._without_repeats(left)
         if not inserted.as_a_whole or len(left) <= FEW:
             parts = [[position] for position in left]
         elif len(left) < len(positions):
@@ -103,8 +131,8 @@ class Storing:
         for part in parts:
             await self._store(part)
             if all_were_judged and len(self._unclear) >= PATIENCE:
-                self._blame_table_unless_others_succeed()
-        await self._store(await self._not_in_table(twins))
+                await self._blame_table_unless_others_succeed()
+        await self._store(await self._not_in_table(repeats))
 
     async def _store_alone(self, position: int) -> None:
         try:
@@ -112,9 +140,7 @@ class Storing:
                 return
             fault, why = Fault.UNCLEAR, "the database reported no row as inserted"
         except asyncpg.PostgresError as error:
-            fault, why = self._dialect.classify(error, self._target), str(error).partition("\n")[0]
-            if fault is Fault.TABLE:
-                raise
+            fault, why = await self._blame(error), str(error).partition("\n")[0]
         if fault is Fault.ROW:
             self._refuse(position, "refused", why)
         elif not await self._not_in_table([position], are_readable=fault is Fault.DUPLICATE):
@@ -122,35 +148,76 @@ class Storing:
         elif fault is Fault.DUPLICATE:
             self._refuse(position, "conflict", f"another row has this key: {why}")
         else:
-            self._unclear[position] = why
+            triggers = ", ".join(self._target.shape.triggers)
+            self._unclear[position] = f"{why} (triggers: {triggers})" if triggers else why
+
+    async def _blame(self, error: asyncpg.PostgresError) -> Fault:
+        """Raise if the table is at fault: the error says so, or an insert of no rows fails too."""
+        fault = self._dialect.classify(error, self._target)
+        if fault is Fault.TABLE or self._session.connection.is_closed():
+            raise error
+        if fault is Fault.UNCLEAR and not self._has_tried_table:
+            await self._dialect.try_no_rows(self._session, self._target)
+            self._has_tried_table = True
+        return fault
 
     async def _judge_unclear(self) -> None:
         """Refuse the rows that fail once more on their own, though others were stored."""
         suspects = list(self._unclear)
         if suspects:
-            self._blame_table_unless_others_succeed()
+            await self._blame_table_unless_others_succeed()
         self._unclear.clear()
         for position in suspects:
             await self._store_alone(position)
         for position, why in self._unclear.items():
             self._refuse(position, "refused", why)
 
-    def _blame_table_unless_others_succeed(self) -> None:
-        # On CrateDB a retry finds the rows that its first try stored. They are witnesses too.
-        if not (self._result.inserted or (self._session.is_crate and self._settled)):
+    async def _blame_table_unless_others_succeed(self) -> None:
+        # Without transactions, a retry finds the rows that its first try stored. They count too.
+        lasting = self._committed if self._dialect.has_transactions else self._settled
+        if not (self._result.inserted or lasting or await self._still_takes_good_row()):
             why = next(iter(self._unclear.values()))
             raise TakesNoRows(f"the table {self._target.shape.name} takes no rows: {why}")
+
+    async def _still_takes_good_row(self) -> bool:
+        """An old row vouches only once, since a trigger may have come to fail for all new ones."""
+        if self._experience.good_row is None:
+            return False
+        batch, position = self._experience.good_row
+        row = self._dialect.text_form.of(self._target.spec.columns, pick(batch.cells(), [position]))
+        try:
+            takes = await self._dialect.would_take(self._session, self._target, row)
+        except asyncpg.PostgresError as error:
+            is_past_triggers = all(self._target.shape.triggers.values())
+            takes = await self._blame(error) is Fault.DUPLICATE and is_past_triggers
+        if takes:
+            self._experience.good_row = None
+        return takes
+
+    async def _commit(self) -> None:
+        await self._session.commit()
+        self._committed, self._has_committed = set(self._settled), True
+        await self._session.begin()
+
+    async def _send(self, batch: Batch) -> Inserted:
+        session, pace = self._session, self._experience.pace
+        # The server may limit the time of a transaction, and not only that of a statement.
+        if self._in_parts and self._settled and session.age > pace.time_limit / 4:
+            await self._commit()
+        started, self._last_sent = time.monotonic(), batch.count
+        inserted = await self._dialect.insert(session, self._target, batch, self._locate)
+        pace.succeeded(batch.count, time.monotonic() - started, session.timeout)
+        return inserted
 
     async def _insert(self, positions: Sequence[int]) -> Inserted:
         batch = self._batch
         if len(positions) < batch.count:
             cells = pick(self._decoded(), positions)
-            batch = text_form(for_crate=self._session.is_crate).of(self._target.spec.columns, cells)
-        inserted = await self._dialect.insert(self._session, self._target, batch, self._locate)
+            batch = self._dialect.text_form.of(self._target.spec.columns, cells)
+        inserted = await self._send(batch)
         self._result.inserted += inserted.count
         self._result.places.update(zip(positions, inserted.places, strict=False))
         if inserted.unconfirmed or batch is not self._batch:
-            self._decoded()
             self._settled.update(set(positions) - {positions[at] for at in inserted.unconfirmed})
         return inserted
 
@@ -168,7 +235,7 @@ class Storing:
         self._settled.update(positions[at] for at in found)
         return [position for at, position in enumerate(positions) if at not in found]
 
-    def _without_twins(self, positions: list[int]) -> tuple[list[int], list[int]]:
+    def _without_repeats(self, positions: list[int]) -> tuple[list[int], list[int]]:
         """Hold back the rows that repeat an earlier one: they would fail every half."""
         if not self._target.key:
             return positions, []
@@ -180,11 +247,11 @@ class Storing:
 
     def _claim_left_behind(self, position: int) -> bool:
         row = self._row(position)
-        if row not in self._left_behind:
+        if row not in self._experience.left_behind:
             return False
-        self._left_behind[row] -= 1
-        if not self._left_behind[row]:
-            del self._left_behind[row]
+        self._experience.left_behind[row] -= 1
+        if not self._experience.left_behind[row]:
+            del self._experience.left_behind[row]
         self._settled.add(position)
         return True
 
@@ -196,4 +263,4 @@ class Storing:
         return self._cells
 
     def _row(self, position: int) -> Row:
-        return tuple(column[position] for column in self._cells)
+        return tuple(column[position] for column in self._decoded())

@@ -1,22 +1,17 @@
 """A table that is created if it is missing, checked, and filled batch by batch."""
 
-import math
-import time
-from collections import Counter
-
 from headrace.errors import Stop, TryAgain
 from headrace.rows import Cells
 from headrace.runtime.logs import log
-from headrace.sql.batches import Batch, text_form
+from headrace.sql.batches import Batch
+from headrace.sql.pace import Pace
 from headrace.sql.schema import Shape, TableName, TableSpec, Target, mismatches
 from headrace.sql.session import Session
-from headrace.sql.storing import Row, Stored, Storing, dialect_of
-
-MOST_ROWS = 2**20  # in one statement, until one runs out of time
+from headrace.sql.storing import Experience, Stored, Storing
 
 
 async def inspect(session: Session, name: TableName) -> Shape | None:
-    return await dialect_of(session).inspect(session, name)
+    return await session.dialect.inspect(session, name)
 
 
 class Table:
@@ -26,13 +21,16 @@ class Table:
         self._recreate = recreate
         self._target: Target | None = None
         self._was_open = False
-        self._statement_rows = MOST_ROWS
-        # Rows that a failed batch left in a CrateDB table with no key. A retry leaves them out.
-        self._left_behind: Counter[Row] = Counter()
+        self._experience = Experience()
+
+    @property
+    def pace(self) -> Pace:
+        return self._experience.pace
 
     async def open(self, session: Session) -> Target:
         """Create the table if it is missing, and make sure that it fits."""
-        dialect = dialect_of(session)
+        session.require_writes()
+        dialect = session.dialect
         shape = await dialect.inspect(session, self.spec.name)
         if shape is None and (self._recreate or not self._was_open):
             await dialect.create(session, self.spec)
@@ -47,28 +45,26 @@ class Table:
         return self._target
 
     def encode(self, session: Session, cells: Cells) -> Batch:
-        return text_form(for_crate=session.is_crate).of(self.spec.columns, cells)
+        return session.dialect.text_form.of(self.spec.columns, cells)
 
-    async def store(self, session: Session, batch: Batch, *, locate: bool = False) -> Stored:
+    async def store(
+        self, session: Session, batch: Batch, *, locate: bool = False, in_parts: bool = False
+    ) -> Stored:
         """Store each row or refuse it. A fault of the table or the server is raised instead.
 
         A row that fails for no clear reason is refused only if others of its batch succeed.
         So a caller that retries should add any newer rows to the batch. With `locate`, a
         PostgreSQL table gives each row's ctid, by which it is found again without an index.
+        With `in_parts`, rows may be committed on the way, where a transaction has little time.
         """
         if not batch.count:
             return Stored()
         target = self._target or await self.open(session)
-        started, at_once = time.monotonic(), min(self._statement_rows, batch.count)
+        storing = Storing(
+            session, target, batch, self._experience, locate=locate, in_parts=in_parts
+        )
         try:
-            stored = await Storing(session, target, batch, self._left_behind, locate).run(at_once)
+            return await storing.run()
         except BaseException:
             self._target = None  # it may have been dropped or altered
-            if time.monotonic() - started >= session.timeout:
-                # Over a slow link, the same statement would run out of time for ever.
-                self._statement_rows = max(at_once // 4, 1)
             raise
-        each_took = (time.monotonic() - started) / math.ceil(batch.count / at_once)
-        if at_once < batch.count and each_took < session.timeout / 8:
-            self._statement_rows = at_once * 4
-        return stored

@@ -99,3 +99,25 @@ async def test_a_row_that_a_policy_forbids_blocks_no_other(pg, sink):
     table = sink(pg, {"n": "int"}, url=f"{pg.url}?options=-c%20role%3D{pg.table}")
     stored = await table.store([(1,), (-1,), (2,)])
     assert (stored.inserted, list(stored.refused)) == (2, [1])
+
+
+async def test_rows_for_existing_partitions_pass_the_shard_limit(crate, sink):
+    table = sink(crate, {"id": "int", "at": "timestamp"}, key=("id",), partition_by="at")
+    await table.store([(0, "2020-01-05")])
+    await crate.execute(f"ALTER TABLE ONLY {crate.table} SET (number_of_shards = 1024)")
+    with pytest.raises(TryAgain, match="takes no rows: Validation Failed"):
+        await table.store([(1, "2021-01-05")])
+    stored = await table.store([(n, f"{2020 + (n % 7 == 1)}-01-05") for n in range(1, 15)])
+    assert (list(stored.refused), await crate.count()) == ([0, 7], 13)
+
+
+async def test_a_trial_with_no_rows_finds_a_blocked_table(crate, sink):
+    table = sink(crate, {"word": "text", "levels": "float[]", "document": "json"})
+    async with table.database, table.database.session() as session:
+        target = await table.table.open(session)
+        await session.dialect.try_no_rows(session, target)
+        await crate.execute(f'ALTER TABLE {crate.table} SET ("blocks.write" = true)')
+        with pytest.raises(asyncpg.PostgresError, match="allow INSERT"):
+            await session.dialect.try_no_rows(session, target)
+    await crate.execute(f'ALTER TABLE {crate.table} SET ("blocks.write" = false)')
+    assert await crate.count() == 0

@@ -76,4 +76,23 @@ async def test_a_nul_in_its_context_does_not_keep_a_reject_out(pg):
     database = Database(DatabaseEndpoint(url=pg.url), Run(once=True, retry_budget=2))
     async with database, database.session() as session:
         await table.add(session, [reject])
-    assert [row["topic"] for row in await pg.rows(f"{pg.table}_rejects")] == ["a\ufffdb"]
+    assert [row["topic"] for row in await pg.rows(f"{pg.table}_rejects")] == ['escaped:"a\\u0000b"']
+
+
+async def test_text_that_the_databases_encoding_lacks_comes_back_whole(postgres, name):
+    postgres.sql(f"CREATE DATABASE {name} ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")
+    url = f"{postgres.url.rpartition('/')[0]}/{name}"
+    table = Rejects(TableName.parse("t"), [Column("topic", "text")])
+    texts = ["5 €", "5 £", 'escaped:"x"']
+    records = [
+        Reject(f"id{n}", text, "refused", text, text.encode(), 1, {"topic": text})
+        for n, text in enumerate(texts)
+    ]
+    async with Database(DatabaseEndpoint(url=url), Run(once=True, retry_budget=0)) as database:
+        await database.call(lambda session: table.add(session, records))
+        await database.call(lambda s: table.restate(s, records[1], SetAside("bad_value", "€")))
+        page = await database.call(lambda session: table.page(session, ""))
+    assert [(each.payload.decode(), each.context["topic"]) for each in page] == [
+        (text, text) for text in texts
+    ]
+    assert [each.origin for each in page] == ["5 \\u20ac", "5 £", texts[2]]

@@ -40,14 +40,14 @@ def classify(error: asyncpg.PostgresError, target: Target) -> Fault:
         return Fault.UNCLEAR
     fields = error.as_dict()
     message, trace = fields.get("message", ""), fields.get("context", "")
+    if message.startswith(_NO_ROOM_FOR_SHARDS):  # only rows that need a new partition fail
+        return Fault.UNCLEAR
     if error.sqlstate not in ("XX000", "0A000") or "breaker" in trace.lower():
         return Fault.TABLE
     if not _VALUE_CODE.search(trace):
         return Fault.TABLE if not trace or _SERVER_CODE.search(trace) else Fault.UNCLEAR
     if needed := re.fullmatch(r'"(.*)" must not be null', message):
         return Fault.ROW if "[" in needed[1] or target.depends_on_row(needed[1]) else Fault.TABLE
-    if message.startswith(_NO_ROOM_FOR_SHARDS):
-        return Fault.TABLE
     return Fault.ROW if _BAD_VALUE.match(message) else Fault.UNCLEAR
 
 

@@ -4,82 +4,15 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 
-from headrace.rows import Column, Kind
+from headrace.rows import Column
 from headrace.rows.columns import NUMBER_ARRAYS
 from headrace.sql.batches import Batch, Form, JoinedText
-from headrace.sql.crate_errors import classify as classify
-from headrace.sql.crate_errors import distrusting_nul
+from headrace.sql.crate.catalog import TYPES
+from headrace.sql.crate.errors import distrusting_nul
 from headrace.sql.dialect import Inserted
-from headrace.sql.schema import ExistingColumn, Shape, TableName, TableSpec, Target, quote_name
+from headrace.sql.schema import Target, quote_name
 from headrace.sql.session import Session
 from headrace.sql.spelling import Text, Texts
-
-TYPES: dict[Kind, str] = {
-    "text": "text",
-    "int": "bigint",
-    "float": "double precision",
-    "bool": "boolean",
-    "timestamp": "timestamptz",
-    "json": "object(ignored)",  # ignored, so that one key may hold a number now and text later
-    "text[]": "array(text)",
-    "int[]": "array(bigint)",
-    "float[]": "array(double precision)",
-}
-WITHOUT_LENGTH_LIMIT = "INDEX OFF STORAGE WITH (columnstore = false)"
-
-_COLUMNS = """
-    SELECT column_name, data_type, is_nullable::text IN ('NO', 'f', 'false'),
-           column_default IS NOT NULL, generation_expression IS NOT NULL
-    FROM information_schema.columns
-    WHERE table_schema = $1 AND table_name = $2 AND column_name NOT LIKE '%[%'
-    ORDER BY ordinal_position
-"""
-_KEY = """
-    SELECT column_name FROM information_schema.key_column_usage
-    WHERE table_schema = $1 AND table_name = $2 ORDER BY ordinal_position
-"""
-
-
-async def inspect(session: Session, name: TableName) -> Shape | None:
-    name = session.qualified(name)
-    columns = {}
-    for column, kind, not_null, default, generated in await session.fetch(
-        _COLUMNS, name.schema, name.name
-    ):
-        base = kind.removesuffix("_array")
-        declared = TYPES["json"] if base == "object" else base
-        if base != kind:
-            base, declared = f"{base}[]", f"array({declared})"
-        required = not_null and not default and not generated
-        columns[column] = ExistingColumn(base, declared, required, generated)
-    if not columns:
-        return None
-    key = await session.fetch(_KEY, name.schema, name.name)
-    return Shape(name, columns, [tuple(part for (part,) in key if _is_given(part, columns))])
-
-
-def _is_given(name: str, columns: dict[str, ExistingColumn]) -> bool:
-    return name not in columns or not columns[name].generated
-
-
-async def create(session: Session, spec: TableSpec) -> None:
-    parts, key, partitions = [], list(spec.key), ""
-    for column in spec.columns:
-        unlimited = column.kind.startswith("text") and not (column.index or column.name in key)
-        storage = f" {WITHOUT_LENGTH_LIMIT}" if unlimited else ""
-        parts.append(f"{quote_name(column.name)} {TYPES[column.kind]}{storage}")
-    if spec.partition_by:
-        month = "month"
-        while any(column.name == month for column in spec.columns):
-            month = f"partition_{month}"
-        truncated = f"date_trunc('month', {quote_name(spec.partition_by)})"
-        parts.append(f"{quote_name(month)} timestamptz GENERATED ALWAYS AS {truncated}")
-        partitions = f" PARTITIONED BY ({quote_name(month)})"
-        key += [month] if key else []
-    if key:
-        parts.append(f"PRIMARY KEY ({', '.join(map(quote_name, key))})")
-    table = session.qualified(spec.name).sql
-    await session.execute(f"CREATE TABLE IF NOT EXISTS {table} ({', '.join(parts)}){partitions}")
 
 
 def fastest_form(target: Target) -> Form:
@@ -90,6 +23,15 @@ async def insert(session: Session, target: Target, batch: Batch, locate: bool) -
     assert isinstance(batch, JoinedText)
     with distrusting_nul(batch.texts):
         return await _insert(session, target, batch)
+
+
+async def try_no_rows(session: Session, target: Target) -> None:
+    """This shows a write block, a closed table, a read-only node and a missing privilege."""
+    names = ", ".join(map(quote_name, target.names))
+    nothing = ", ".join(f"NULL::{target.shape.columns[name].declared}" for name in target.names)
+    await session.execute(
+        f"INSERT INTO {target.shape.name.sql} ({names}) SELECT {nothing} WHERE false"
+    )
 
 
 async def _insert(session: Session, target: Target, batch: JoinedText) -> Inserted:
@@ -128,7 +70,6 @@ async def _insert_without_key(
 
 
 async def find(session: Session, target: Target, cells: Texts) -> set[int]:
-    """The positions of the rows that the table has already."""
     columns = [target.spec.columns[place] for place in target.identity]
     # The first row comes twice: a lone empty text would split into no value at all.
     padded = [[*cells[place], cells[place][0]] for place in target.identity]

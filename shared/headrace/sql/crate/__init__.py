@@ -1,0 +1,1 @@
+"""CrateDB. `dialect` is the door to this folder."""

@@ -1,0 +1,105 @@
+"""What CrateDB says of its tables, and how one is created."""
+
+from collections.abc import Sequence
+
+from headrace.rows import Kind
+from headrace.sql.commits import History
+from headrace.sql.schema import ExistingColumn, Location, Shape, TableName, TableSpec, quote_name
+from headrace.sql.session import Session
+
+TYPES: dict[Kind, str] = {
+    "text": "text",
+    "int": "bigint",
+    "float": "double precision",
+    "bool": "boolean",
+    "timestamp": "timestamptz",
+    "json": "object(ignored)",  # ignored, so that one key may hold a number now and text later
+    "text[]": "array(text)",
+    "int[]": "array(bigint)",
+    "float[]": "array(double precision)",
+}
+WITHOUT_LENGTH_LIMIT = "INDEX OFF STORAGE WITH (columnstore = false)"
+
+_COLUMNS = """
+    SELECT column_name, data_type, is_nullable::text IN ('NO', 'f', 'false'),
+           column_default IS NOT NULL, generation_expression IS NOT NULL
+    FROM information_schema.columns
+    WHERE table_schema = $1 AND table_name = $2 AND column_name NOT LIKE '%[%'
+    ORDER BY ordinal_position
+"""
+_KEY = """
+    SELECT column_name FROM information_schema.key_column_usage
+    WHERE table_schema = $1 AND table_name = $2 ORDER BY ordinal_position
+"""
+
+
+def qualified(table: TableName, url_path: str) -> TableName:
+    """Name the schema: left to the driver, it would be the user's name."""
+    return table if table.schema else TableName(url_path or "doc", table.name)
+
+
+async def refresh(session: Session, table: TableName) -> None:
+    await session.execute(f"REFRESH TABLE {session.qualified(table).sql}")
+
+
+async def greet(session: Session) -> None:
+    [(may,)] = await session.fetch("SELECT has_table_privilege('sys.cluster', 'SELECT')")
+    if may:
+        [(cluster,)] = await session.fetch("SELECT id FROM sys.cluster")
+        session.history = History(cluster, started=0, recovered_to=0)
+
+
+async def locate(session: Session, table: TableName) -> Location:
+    cluster = session.history.cluster if session.history else ""
+    return Location(cluster, "", str(session.qualified(table)))
+
+
+async def may_create(session: Session, table: TableName) -> bool:
+    query = "SELECT has_schema_privilege($1::text, 'CREATE')"
+    return bool((await session.fetch(query, session.qualified(table).schema))[0][0])
+
+
+def grant(privileges: Sequence[str]) -> str:
+    return "DQL, DML"
+
+
+async def inspect(session: Session, name: TableName) -> Shape | None:
+    name = session.qualified(name)
+    columns = {}
+    for column, kind, not_null, default, generated in await session.fetch(
+        _COLUMNS, name.schema, name.name
+    ):
+        base = kind.removesuffix("_array")
+        declared = TYPES["json"] if base == "object" else base
+        if base != kind:
+            base, declared = f"{base}[]", f"array({declared})"
+        required = not_null and not default and not generated
+        columns[column] = ExistingColumn(base, declared, required, generated)
+    if not columns:
+        return None
+    key = await session.fetch(_KEY, name.schema, name.name)
+    return Shape(name, columns, [tuple(part for (part,) in key if _is_given(part, columns))])
+
+
+def _is_given(name: str, columns: dict[str, ExistingColumn]) -> bool:
+    return name not in columns or not columns[name].generated
+
+
+async def create(session: Session, spec: TableSpec) -> None:
+    parts, key, partitions = [], list(spec.key), ""
+    for column in spec.columns:
+        unlimited = column.kind.startswith("text") and not (column.index or column.name in key)
+        storage = f" {WITHOUT_LENGTH_LIMIT}" if unlimited else ""
+        parts.append(f"{quote_name(column.name)} {TYPES[column.kind]}{storage}")
+    if spec.partition_by:
+        month = "month"
+        while any(column.name == month for column in spec.columns):
+            month = f"partition_{month}"
+        truncated = f"date_trunc('month', {quote_name(spec.partition_by)})"
+        parts.append(f"{quote_name(month)} timestamptz GENERATED ALWAYS AS {truncated}")
+        partitions = f" PARTITIONED BY ({quote_name(month)})"
+        key += [month] if key else []
+    if key:
+        parts.append(f"PRIMARY KEY ({', '.join(map(quote_name, key))})")
+    table = session.qualified(spec.name).sql
+    await session.execute(f"CREATE TABLE IF NOT EXISTS {table} ({', '.join(parts)}){partitions}")

@@ -1,0 +1,27 @@
+"""The `Dialect` of CrateDB."""
+
+from headrace.sql.batches import JoinedText
+from headrace.sql.crate import catalog, errors, rows
+from headrace.sql.dialect import Dialect
+
+
+class Crate(Dialect):
+    name = "CrateDB"
+    version_setting = "crate_version"
+    has_transactions = False
+    row_version = "_seq_no, _primary_term"
+    text_form = JoinedText
+
+    greet = staticmethod(catalog.greet)
+    qualified = staticmethod(catalog.qualified)
+    refresh = staticmethod(catalog.refresh)
+    locate = staticmethod(catalog.locate)
+    inspect = staticmethod(catalog.inspect)
+    may_create = staticmethod(catalog.may_create)
+    grant = staticmethod(catalog.grant)
+    create = staticmethod(catalog.create)
+    fastest_form = staticmethod(rows.fastest_form)
+    insert = staticmethod(rows.insert)
+    try_no_rows = staticmethod(rows.try_no_rows)
+    find = staticmethod(rows.find)
+    classify = staticmethod(errors.classify)

@@ -1,0 +1,1 @@
+"""PostgreSQL. `dialect` is the door to this folder."""
