@@ -42,6 +42,25 @@ tests:
         alertname: HeadraceBackendDown
         exp_alerts: []
 
+  - name: what only a person can settle fires at once, by its name
+    interval: 1m
+    input_series:
+      - series: 'headrace_needs_attention{job="headrace-enricher", instance="e", concern="held_deletes"}'
+        values: 0 1 1 0
+      - series: 'headrace_needs_attention{job="headrace-enricher", instance="e", concern="lost_state"}'
+        values: 0+0x3
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: HeadraceNeedsAttention
+        exp_alerts:
+          - exp_labels: {severity: critical, job: headrace-enricher, instance: e, concern: held_deletes}
+            exp_annotations:
+              summary: "headrace-enricher needs a person: held_deletes"
+              runbook: docs/operations.md#headraceneedsattention
+      - eval_time: 3m
+        alertname: HeadraceNeedsAttention
+        exp_alerts: []
+
   - name: work that waits without progress is a stall in each daemon
     interval: 1m
     input_series:

@@ -18,6 +18,13 @@ groups:
           summary: "{{ $labels.job }} cannot use {{ $labels.backend }}"
           runbook: docs/operations.md#headracebackenddown
 
+      - alert: HeadraceNeedsAttention
+        expr: headrace_needs_attention == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }} needs a person: {{ $labels.concern }}"
+          runbook: docs/operations.md#headraceneedsattention
+
       # Markers are no backlog here: those with no parent stay for good.
       - alert: HeadraceStalled
         expr: |

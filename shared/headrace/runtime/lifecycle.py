@@ -4,7 +4,7 @@ import asyncio
 import signal
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 import uvloop
 
@@ -42,6 +42,7 @@ class Run:
         self._backends: dict[str, Backend] = {}
         self._conditions: dict[str, str] = {}
         self.concerns: dict[str, str] = {}
+        metrics.start_at_zero(metrics.NEEDS_ATTENTION, get_args(Concern))
 
     def backend(self, name: str) -> Backend:
         """The back end of this name. `/readyz` fails from now until a call to it succeeds."""
