@@ -4,27 +4,28 @@ import re
 import zlib
 from collections.abc import Iterator
 
+from headrace_harvester.records.containers import GZIP, HEAD, container
+
 _GZIP = b"\x1f\x8b"
-_OTHER_MAGIC = {
-    b"\xfd7zXZ\0": "xz",
-    b"\x28\xb5\x2f\xfd": "zstd",
-    b"PK\3\4": "zip",
-    b"\4\x22\x4d\x18": "lz4",
-    **{b"BZh%d1AY&SY" % level: "bzip2" for level in range(1, 10)},
-}
 _PADDING = re.compile(rb"\0*")
 _FIRST_STEP = 4096
 
 
 class Undecodable(Exception):
-    pass
+    """The file is left alone until it changes. The message is a phrase that follows its path."""
 
 
 def is_gzip(start: bytes) -> bool:
-    for magic, name in _OTHER_MAGIC.items():
-        if start.startswith(magic):
-            raise Undecodable(f"is compressed with {name}, and only gzip is read: EXCLUDE it")
+    """Raises `Undecodable` for a file that is neither that nor text, by its first `HEAD` bytes."""
+    _require_text(start, allowing=GZIP)
     return bool(start) and _GZIP.startswith(start[:2])
+
+
+def _require_text(start: bytes, where: str = "", allowing: str = "") -> None:
+    if (kind := container(start)) and kind != allowing:
+        raise Undecodable(
+            f"is {kind}{where}, and only plain text and gzip are read: unpack it, or EXCLUDE it"
+        )
 
 
 class Inflater:
@@ -32,13 +33,14 @@ class Inflater:
 
     def __init__(self) -> None:
         self._member = zlib.decompressobj(wbits=31)
+        self._head = b""
 
     @property
     def is_finished(self) -> bool:
         return self._member.eof
 
     def feed(self, data: bytes, most: int) -> Iterator[bytes]:
-        """Each chunk but the last has `most` bytes."""
+        """Each chunk but the last has `most` bytes. Raises `Undecodable` unless they are text."""
         parts: list[bytes] = []
         at, step, room = 0, len(data), most
         while True:
@@ -49,6 +51,9 @@ class Inflater:
                 self._member, step = zlib.decompressobj(wbits=31), _FIRST_STEP
             part, used = self._inflate(memoryview(data)[at : at + step], room)
             at, step, room = at + used, min(step * 4, len(data)), room - len(part)
+            if len(self._head) < HEAD:
+                self._head += part[:HEAD]
+                _require_text(self._head, " inside gzip")
             if part:
                 parts.append(part)
             elif at == len(data):
