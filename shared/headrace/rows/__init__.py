@@ -5,7 +5,7 @@ A cell is the text that a database reads as its value, or None for NULL. An arra
 a list, and a whole epoch a count of microseconds, since PostgreSQL takes those best in binary.
 """
 
-from headrace.rows.cells import CONVERSION_REASONS, Cell, Cells, Rows, convert
+from headrace.rows.cells import CONVERSION_REASONS, Cell, Cells, Choose, Rows, convert
 from headrace.rows.columns import Column, Kind, pluck
 from headrace.rows.display import typed_records
 from headrace.rows.jsontext import parse_json, parse_objects
@@ -15,6 +15,7 @@ __all__ = [
     "CONVERSION_REASONS",
     "Cell",
     "Cells",
+    "Choose",
     "Clock",
     "Column",
     "Kind",

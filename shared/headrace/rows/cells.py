@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -13,11 +14,22 @@ from headrace.errors import SetAside
 from headrace.rows import values
 from headrace.rows.columns import NUMBER_ARRAYS, Column, Kind
 from headrace.rows.jsontext import json_text
-from headrace.rows.timestamps import EPOCHS, Clock, Twice, plain_epochs, plain_iso, reader
+from headrace.rows.timestamps import (
+    EPOCHS,
+    Clock,
+    Repeats,
+    Twice,
+    moment_of,
+    plain_epochs,
+    plain_iso,
+    reader,
+)
 
 Cell = str | int | values.Numbers | None
 Cells = Sequence[Sequence[Cell]]
 Item = TypeVar("Item")
+# Given a record's position and a column's name, says which moment a repeated time is, if it knows.
+Choose = Callable[[int, str, Twice], datetime | None]
 
 CONVERSION_REASONS = ("not_json", "too_deep", "missing_value", "bad_value", "bad_timestamp")
 
@@ -47,6 +59,7 @@ class Rows:
     cells: list[Sequence[Cell]]  # a sequence for each column, of the kept records alone
     kept: Sequence[int]
     refused: dict[int, SetAside]
+    repeats: dict[str, Repeats] = field(default_factory=dict)  # by column, of all the records
 
 
 def convert(
@@ -55,17 +68,31 @@ def convert(
     clock: Clock,
     *,
     are_texts: bool = False,
+    choose: Choose | None = None,
 ) -> Rows:
     """Type `raw`, which has the values of each column. None is a missing value.
 
     `are_texts` promises that each value is a text or None, which spares a look at them all.
+    `choose` is asked about each time that came twice, if the clock does not decide it.
     """
     refused: dict[int, SetAside] = {}
+    repeats: dict[str, Repeats] = {}
     cells = []
     for column, column_values in zip(columns, raw, strict=True):
         faults: dict[int, SetAside] = {}
         types = _TEXTS if are_texts else set(map(type, column_values))
         converted = _convert_column(column, column_values, types, clock, faults)
+        if repeated := {at: each for at, each in faults.items() if isinstance(each, Twice)}:
+            moments = {
+                at: moment_of(cell) for at, cell in enumerate(converted) if type(cell) is str
+            }
+            for at, time in repeated.items():
+                moment = time.settle(*clock.span(at))
+                if moment := moment or (choose(at, column.name, time) if choose else None):
+                    moments[at] = moment
+                    del faults[at]
+            converted = spell(list(map(moments.get, range(len(converted)))))
+            repeats[column.name] = Repeats(moments, repeated)
         if (column.key or column.required) and None in converted:
             missing = SetAside("missing_value", f"{column.origin} is missing")
             faults = {at: missing for at, cell in enumerate(converted) if cell is None} | faults
@@ -75,9 +102,9 @@ def convert(
         cells.append(converted)
     everything = range(len(raw[0]))
     if not refused:
-        return Rows(cells, everything, refused)
+        return Rows(cells, everything, refused, repeats)
     kept = [at for at in everything if at not in refused]
-    return Rows(pick(cells, kept), kept, refused)
+    return Rows(pick(cells, kept), kept, refused, repeats)
 
 
 def pick(cells: Sequence[Sequence[Item]], positions: Sequence[int]) -> list[Sequence[Item]]:
@@ -98,12 +125,7 @@ def _convert_column(
         moments = _moments(column.format, distinct, clock, bad)
         if not bad:
             return list(map(dict(zip(distinct, spell(moments), strict=True)).__getitem__, raw))
-    moments = _moments(column.format, raw, clock, faults)
-    for at, fault in list(faults.items()):
-        if isinstance(fault, Twice) and (moment := fault.settle(*clock.span(at))):
-            moments[at] = moment
-            del faults[at]
-    return spell(moments)
+    return spell(_moments(column.format, raw, clock, faults))
 
 
 def _moments(name: str, raw: Sequence[Any], clock: Clock, faults: dict[int, SetAside]) -> list[Any]:

@@ -14,6 +14,7 @@ Kind = Literal["text", "int", "float", "bool", "timestamp", "json", "text[]", "i
 
 NUMBER_ARRAYS = ("int[]", "float[]")
 LONGEST_NAME = 63  # bytes; PostgreSQL cuts a longer name short without an error
+_SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")  # CrateDB's start with _
 _OPTIONS = {"type": str, "from": str, "format": str, "key": bool, "required": bool, "index": bool}
 
 
@@ -68,6 +69,8 @@ def check_name(name: str) -> None:
         raise ValueError(f"a name has 1 to {LONGEST_NAME} bytes")
     if re.search(r"^_|[.\[\]]", name) or not name.isprintable():
         raise ValueError('a name cannot start with _ or hold . [ ]: rename it, and use "from"')
+    if name in _SYSTEM_COLUMNS:
+        raise ValueError('PostgreSQL has a system column of this name: rename it, and use "from"')
 
 
 def _column(name: str, definition: Any) -> Column:

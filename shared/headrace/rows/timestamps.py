@@ -1,7 +1,8 @@
 """Timestamps in every `format`, to moments in UTC."""
 
 import re
-from collections.abc import Callable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -65,20 +66,38 @@ class Clock:
 class Twice(SetAside):
     """A time without a zone, in the hour that repeats when daylight saving ends."""
 
+    CAUSE = "as daylight saving ended, and nothing shows which of the two is meant"
+
     def __init__(self, local: datetime) -> None:
-        self._first, self._second = (local.replace(fold=n).astimezone(UTC) for n in (0, 1))
-        super().__init__(
-            "bad_timestamp",
-            f"{local:%F %T} came twice in {local.tzinfo}, as daylight saving ended: "
-            "replay it in a fixed zone, such as Etc/GMT-2 for UTC+2",
-        )
+        self._zone = local.tzinfo
+        self.readings = local.replace(fold=0).astimezone(UTC), local.replace(fold=1).astimezone(UTC)
+        self.shift = int((self.readings[1] - self.readings[0]).total_seconds())
+        super().__init__("bad_timestamp", f"{local:%F %T} came twice in {self._zone}, {self.CAUSE}")
+
+    @property
+    def turn(self) -> int:
+        """When the clocks were set back, in seconds since 1970."""
+        return _turn(self._zone, int(self.readings[0].timestamp()), self.shift)
 
     def settle(self, earliest: datetime | None, latest: datetime) -> datetime | None:
         """The first if the second had yet to come, and the second if only the first was past."""
-        if self._second > latest + PROMPT:
-            return self._first
-        is_second = earliest and self._first < earliest - PROMPT <= self._second
-        return self._second if is_second else None
+        first, second = self.readings
+        if second > latest + PROMPT:
+            return first
+        return second if earliest and first < earliest - PROMPT <= second else None
+
+
+@lru_cache(maxsize=4096)
+def _turn(zone: tzinfo | None, before: int, shift: int) -> int:
+    seconds = range(before, before + shift + 1)
+    return seconds[bisect_left(seconds, 1, key=lambda at: datetime.fromtimestamp(at, zone).fold)]
+
+
+class Repeats(NamedTuple):
+    """A column of times, some of which came twice."""
+
+    moments: Mapping[int, datetime]  # by position, those that are known
+    repeated: Mapping[int, Twice]  # known or not
 
 
 def check_format(name: str) -> None:

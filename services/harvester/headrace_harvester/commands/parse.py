@@ -2,10 +2,14 @@
 
 import functools
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from io import BufferedReader
-from itertools import chain
+from itertools import chain, count, takewhile
+from typing import IO
 
 import click
 
@@ -13,33 +17,64 @@ from headrace.cli.output import Style, print_records
 from headrace.errors import Stop, quote
 from headrace.redaction import printable
 from headrace.rows import Cells, typed_records
+from headrace.rows.timestamps import Twice
 from headrace_harvester.parse.formats import Csv, Format
+from headrace_harvester.parse.hours import Trail
+from headrace_harvester.parse.order import File, Order
 from headrace_harvester.parse.parsing import Origin, parse_piece
 from headrace_harvester.records.compression import Inflater, Undecodable, is_gzip
-from headrace_harvester.records.pieces import Cut, Cutter, Position
+from headrace_harvester.records.pieces import Cut, Cutter, Piece, Position
 from headrace_harvester.settings import ParseSettings
 
 CHUNK = 2**20
 
 
 def parse_file(settings: ParseSettings, file: BufferedReader, style: Style | None) -> None:
-    chunks = _content(file)
-    first = next(chunks, b"")
-    splitter, form = settings.splitter(first), settings.record_format
     modified = datetime.fromtimestamp(os.fstat(file.fileno()).st_mtime, UTC)
-    origin = Origin("", file.name, "", settings.timezone, modified, splitter)
-    cuts = _cuts(Cutter(splitter, Position()), chain([first], chunks))
-    if isinstance(form, Csv) and form.needs_columns and (cut := next(cuts, None)):
-        cuts = chain([cut], cuts)
-        if header := form.first_header(splitter.split(cut.piece.data).texts):
+    with _seekable(file) as copy:
+        _print_rows(settings, file.name, modified, copy, style)
+
+
+@contextmanager
+def _seekable(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    """The hour that repeats takes a second reading, which a pipe does not allow."""
+    if file.seekable():
+        yield file
+        return
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(file, copy)
+        yield copy
+
+
+def _print_rows(
+    settings: ParseSettings, name: str, modified: datetime, file: IO[bytes], style: Style | None
+) -> None:
+    splitter, form = settings.splitter(next(_content(name, file), b"")), settings.record_format
+    origin = Origin("", name, "", settings.timezone, modified, splitter)
+
+    def pieces() -> Iterator[Piece]:
+        return (cut.piece for cut in _cuts(Cutter(splitter, Position()), _content(name, file)))
+
+    if isinstance(form, Csv) and form.needs_columns:
+        top = splitter.split(next((each.data for each in pieces()), b"")).texts
+        if header := form.first_header(top):
             form = form.with_columns(form.columns_in(header))
+
+    @functools.cache
+    def order() -> Order:
+        trails = (parse_piece(form, origin, each, lambda _: None).trail for each in pieces())
+        return Order([File(name, "", name, 0, functools.reduce(Trail.joined, trails))])
+
+    def choose(offset: int, column: str, time: Twice) -> datetime | None:
+        return order().choose(name, offset, column, time)
+
     rows = rejects = 0
 
     def records(form: Format) -> Iterator[tuple[object, ...]]:
         nonlocal rows, rejects
-        for piece, _, _ in cuts:
+        for piece in pieces():
             parts: list[Cells] = []
-            outcome = parse_piece(form, origin, piece, parts.append)
+            outcome = parse_piece(form, origin, piece, parts.append, choose)
             rows, rejects = rows + len(outcome.kept), rejects + len(outcome.faults)
             for cells in parts:
                 yield from typed_records(form.columns, cells[: len(form.columns)])
@@ -55,9 +90,14 @@ def parse_file(settings: ParseSettings, file: BufferedReader, style: Style | Non
     click.echo(f"{rows:,} rows, {rejects:,} rejects", err=True)
 
 
-def _content(file: BufferedReader) -> Iterator[bytes]:
-    first = file.read(CHUNK)
-    raw = chain([first], iter(functools.partial(file.read, CHUNK), b""))
+def _content(name: str, file: IO[bytes]) -> Iterator[bytes]:
+    """Several may be under way at once, so each keeps its own place."""
+
+    def read(offset: int) -> bytes:
+        file.seek(offset)
+        return file.read(CHUNK)
+
+    first, raw = read(0), takewhile(bool, map(read, count(0, CHUNK)))
     try:
         if not is_gzip(first):
             yield from raw
@@ -66,9 +106,9 @@ def _content(file: BufferedReader) -> Iterator[bytes]:
         for packed in raw:
             yield from inflater.feed(packed, CHUNK)
     except Undecodable as error:
-        raise Stop(f"{file.name} {error}") from None
+        raise Stop(f"{name} {error}") from None
     if not inflater.is_finished:
-        raise Stop(f"{file.name} is a gzip file without its end")
+        raise Stop(f"{name} is a gzip file without its end")
 
 
 def _cuts(cutter: Cutter, chunks: Iterator[bytes]) -> Iterator[Cut]:

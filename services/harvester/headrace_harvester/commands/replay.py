@@ -1,95 +1,65 @@
 """`replay`: rejects through today's settings, with the ledger kept in step."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from zoneinfo import ZoneInfo
 
 from headrace.errors import SetAside
-from headrace.rows import Cell, Clock
 from headrace.runtime.lifecycle import Run
 from headrace.sql import commands
 from headrace.sql.database import Database
 from headrace.sql.rejects import Reject
 from headrace.sql.session import Session
-from headrace_harvester.parse.formats import SOURCE_COLUMNS, Context, Format
-from headrace_harvester.parse.parsing import parse_records, runs, split_piece
-from headrace_harvester.records.pieces import Piece
+from headrace_harvester.parse.again import Again, parse_again
+from headrace_harvester.parse.hours import Trail, is_held
+from headrace_harvester.parse.order import Order
 from headrace_harvester.settings import ReplaySettings
-from headrace_harvester.sink.ledger import ROW
+from headrace_harvester.sink.ledger import Entry
+from headrace_harvester.sink.settling import file_of, recounted, store_again
 from headrace_harvester.sink.tables import Tables
 
 
 async def replay_rejects(settings: ReplaySettings, run: Run) -> None:
     tables = Tables(settings.table, settings.record_format)
+    surveyed: list[Entry] | None = None
 
     async def load(session: Session, rejects: Sequence[Reject]) -> dict[int, SetAside]:
+        nonlocal surveyed
         await tables.open(session)
-        cells, rows, faults = _parse_again(settings, tables.format, rejects)
-        stored = await tables.rows.store(session, tables.rows.encode(session, cells))
-        faults |= {rows[position]: fault for position, fault in stored.refused.items()}
-        await _recount(tables, session, [rejects[at] for at in rows if at not in faults])
+        again = _parse(settings, tables, rejects, surveyed or ())
+        if surveyed is None and any(is_held(each.detail) for each in again.faults.values()):
+            surveyed = await _survey(settings, tables, session)
+            again = _parse(settings, tables, rejects, surveyed)
+        faults = await store_again(tables, session, again)
+        if mended := [each for at, each in enumerate(rejects) if at not in faults]:
+            files = list({each.context["source_file"] for each in mended})
+            entries = recounted(await tables.ledger.of_files(session, files), mended)
+            # A running harvester finds that the ledger has moved on, and reads it again.
+            await tables.ledger.write(session, _with_trails(entries, again.trails))
         return faults
 
     async with Database(settings.db, run) as database:
         await commands.replay(run, database, tables.rejects, load)
 
 
-def _parse_again(
-    settings: ReplaySettings, form: Format, rejects: Sequence[Reject]
-) -> tuple[list[list[Cell]], list[int], dict[int, SetAside]]:
-    """The rows' cells, the position of each row's reject, and why the others give none."""
-    alike: dict[Context, dict[int, str]] = {}
-    faults: dict[int, SetAside] = {}
-    for at, reject in enumerate(rejects):
-        if isinstance(text := _text_of(settings, form, reject), SetAside):
-            faults[at] = text
-        else:
-            alike.setdefault(_context_of(settings, reject), {})[at] = text
-    cells: list[list[Cell]] = [[] for _ in form.columns]
-    kept: list[int] = []
-    for context, texts in alike.items():
-        rows, positions = parse_records(form, list(texts.values()), context), list(texts)
-        faults |= {positions[at]: fault for at, fault in rows.refused.items()}
-        kept += [positions[at] for at in rows.kept]
-        for column, more in zip(cells, rows.cells, strict=True):
-            column.extend(more)
-    cells += [[str(rejects[at].context[each.name]) for at in kept] for each in SOURCE_COLUMNS]
-    return cells, kept, faults
+def _parse(
+    settings: ReplaySettings, tables: Tables, rejects: Sequence[Reject], entries: Sequence[Entry]
+) -> Again:
+    splitter, order = settings.splitter(b"", tables.format), Order(map(file_of, entries))
+    return parse_again(splitter, settings.timezone, rejects, order, tables.is_crate)
 
 
-def _text_of(settings: ReplaySettings, form: Format, reject: Reject) -> str | SetAside:
-    splitter = settings.splitter(reject.payload)
-    if encoding := reject.context["file_encoding"]:
-        splitter = replace(splitter, encoding=encoding)
-    piece = Piece(reject.context["source_offset"], reject.payload, reject.context["header"] or "")
-    texts, outcome = split_piece(form, splitter, piece)
-    if len(texts) > 1:
-        return SetAside(reject.reason, "is several records now: replay it with its RECORD_START")
-    if any(run for _, run in runs(texts, piece.header, outcome)):
-        return texts[0]
-    return outcome.faults.get(0) or SetAside(reject.reason, reject.detail)
+async def _survey(settings: ReplaySettings, tables: Tables, session: Session) -> list[Entry]:
+    """The files with rejects in an hour that repeats, whose step back may be on any page."""
+    trails: dict[str, Trail] = {}
+    after = ""
+    while page := await tables.rejects.page(session, after):
+        whole = [each for each in page if each.is_whole]
+        for file, trail in _parse(settings, tables, whole, ()).trails.items():
+            trails[file] = trails.get(file, Trail()).joined(trail)
+        after = page[-1].id
+    entries = await tables.ledger.of_files(session, list(trails)) if trails else []
+    return _with_trails(entries, trails)
 
 
-def _context_of(settings: ReplaySettings, reject: Reject) -> Context:
-    known = reject.context
-    zone = ZoneInfo(known["file_timezone"]) if known["file_timezone"] else settings.timezone
-    return Context(known["header"] or "", Clock(zone, known["file_modified"]))
-
-
-async def _recount(tables: Tables, session: Session, mended: Sequence[Reject]) -> None:
-    """A running harvester then reads the ledger again, and knows a provisional reject as a row."""
-    offsets: dict[str, set[int]] = {}
-    for reject in mended:
-        offsets.setdefault(reject.context["source_file"], set()).add(
-            reject.context["source_offset"]
-        )
-    entries = [
-        replace(
-            entry,
-            rows=entry.rows + len(ours := offsets[entry.content.id]),
-            rejects=max(entry.rejects - len(ours), 0),
-            provisional={at: ROW if at in ours else what for at, what in entry.provisional.items()},
-        )
-        for entry in (await tables.ledger.of_files(session, list(offsets)) if offsets else ())
-    ]
-    await tables.ledger.write(session, entries)
+def _with_trails(entries: Sequence[Entry], trails: Mapping[str, Trail]) -> list[Entry]:
+    return [replace(e, trail=e.trail.joined(trails.get(e.content.id, Trail()))) for e in entries]

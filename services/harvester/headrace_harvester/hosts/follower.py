@@ -24,6 +24,7 @@ from headrace_harvester.sftp.login import HostAway, Refused
 from headrace_harvester.sftp.sftp import Sftp, session
 from headrace_harvester.sink.ledger import Entry, Overtaken
 from headrace_harvester.sink.loader import Loader
+from headrace_harvester.sink.settling import settle
 
 PAUSE_AFTER_REFUSAL = 15.0  # quick retries of a wrong password get an address banned
 MOST_CHANGES = 5  # polls in a row that a rotation may cut short before they slow down
@@ -114,6 +115,7 @@ class Follower:
             raise broken
         if self._run.stopping.is_set():
             return None
+        self._stored |= await settle(self._settings, self._sink, self._stored)
         self._is_in_step, self._defeats = True, 0
         await self._forget_the_long_gone()
         self._waiting(listing)

@@ -1,24 +1,42 @@
-"""From pieces of files to typed rows and rejects. This is the work of the worker processes."""
+"""From pieces of files to typed rows and rejects. This is the work of the worker processes.
+
+It blocks while it computes. No record makes it raise: each ends as a row, a fault or a skip.
+"""
 
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
+from functools import partial
 from typing import Any, TypeVar
 
-from headrace.errors import SetAside
-from headrace.rows import CONVERSION_REASONS, Cells, Clock, Column, Rows, convert, parse_json
+from headrace.errors import SetAside, describe, quote
+from headrace.rows import (
+    CONVERSION_REASONS,
+    Cells,
+    Choose,
+    Clock,
+    Column,
+    Rows,
+    convert,
+    parse_json,
+)
+from headrace.rows.timestamps import Repeats, Twice
 from headrace.sql.batches import Batch, join, text_form
 from headrace_harvester.parse.formats import EXTRA, SOURCE_COLUMNS, Context, Format
 from headrace_harvester.parse.formats.keyed import Json
+from headrace_harvester.parse.hours import Trail, is_held, minutes_of
 from headrace_harvester.records.pieces import Piece
 from headrace_harvester.records.splitting import Splitter, too_large
 
 Item = TypeVar("Item")
 
-REASONS = ("no_match", "no_header", "bad_encoding", "too_large", "too_slow", *CONVERSION_REASONS)
+REASONS = (
+    *("no_match", "no_header", "bad_encoding", "too_large", "too_slow", "parser_failed"),
+    *CONVERSION_REASONS,
+)
 SKIP_REASONS = ("blank", "header")
 RECORDS_AT_ONCE = 400  # whose values then stay in the processor's cache from step to step
 
@@ -47,6 +65,7 @@ class Outcome:
     faults: dict[int, SetAside] = field(default_factory=dict)
     headers: dict[int, str] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)
+    trail: Trail = field(default_factory=Trail)
 
 
 @dataclass
@@ -70,24 +89,62 @@ def parse_pieces(form: Format, pieces: Sequence[tuple[Origin, Piece]], for_crate
 
 
 def parse_piece(
-    form: Format, origin: Origin, piece: Piece, take: Callable[[Cells], None]
+    form: Format,
+    origin: Origin,
+    piece: Piece,
+    take: Callable[[Cells], None],
+    choose: Choose | None = None,
 ) -> Outcome:
-    """Hand the piece's rows to `take`, with the format's columns and then the source's."""
+    """Hand the piece's rows to `take`, with the format's columns and then the source's.
+
+    `choose` is given a record's offset in the file.
+    """
     texts, outcome = split_piece(form, origin.splitter, piece)
     clock = Clock(origin.zone, origin.modified, origin.not_before)
     bounds, kept = outcome.bounds, array("q")
+    # Half a line may hold half a time, which would look like a step back.
+    has_whole_times = not piece.is_provisional or origin.splitter.newline in piece.data
+
+    def parse(context: Context, run: Sequence[int]) -> None:
+        def by_position(at: int, column: str, time: Twice) -> datetime | None:
+            return choose(piece.start + bounds[run[at]], column, time) if choose else None
+
+        rows = parse_records(form, _at(texts, run), context, by_position)
+        if good := _at(run, rows.kept):
+            source = ([each] * len(good) for each in (origin.host, origin.path, origin.file))
+            offsets = [f"{piece.start + bound}" for bound in _at(bounds, good)]
+            take([*rows.cells, *source, offsets])
+            kept.extend(good)
+        outcome.faults |= {run[at]: fault for at, fault in rows.refused.items()}
+        if rows.repeats:
+            minutes = minutes_of(rows.repeats, [piece.start + bounds[at] for at in run])
+            held = sum(is_held(fault.detail) for fault in rows.refused.values())
+            more = Trail(minutes if has_whole_times else (), held, has_news=True)
+            outcome.trail = outcome.trail.joined(more)
+
     for header, whole_run in runs(texts, piece.header, outcome):
         for start in range(0, len(whole_run), RECORDS_AT_ONCE):
             run = whole_run[start : start + RECORDS_AT_ONCE]
-            rows = parse_records(form, _at(texts, run), Context(header, clock))
-            outcome.faults |= {run[at]: fault for at, fault in rows.refused.items()}
-            if good := _at(run, rows.kept):
-                source = ([each] * len(good) for each in (origin.host, origin.path, origin.file))
-                offsets = [f"{piece.start + bound}" for bound in _at(bounds, good)]
-                take([*rows.cells, *source, offsets])
-                kept.extend(good)
+            failures = by_halves(partial(parse, Context(header, clock)), run)
+            outcome.faults |= failures
     outcome.kept = kept
     return outcome
+
+
+def by_halves(parse: Callable[[Sequence[int]], None], run: Sequence[int]) -> dict[int, SetAside]:
+    """Parse these records, and give those on which it raises.
+
+    Such an error is a flaw of ours, but it would come again at each try and hold up the file.
+    """
+    try:
+        parse(run)
+    except Exception as error:
+        why = f"the parser failed on it, with {type(error).__name__}: {quote(describe(error))}"
+    else:
+        return {}
+    if len(run) == 1:
+        return {run[0]: SetAside("parser_failed", why)}
+    return by_halves(parse, run[: len(run) // 2]) | by_halves(parse, run[len(run) // 2 :])
 
 
 def split_piece(form: Format, splitter: Splitter, piece: Piece) -> tuple[list[str], Outcome]:
@@ -122,18 +179,27 @@ def runs(texts: list[str], header: str, outcome: Outcome) -> Iterator[tuple[str,
     yield header, run
 
 
-def parse_records(form: Format, texts: Sequence[str], context: Context) -> Rows:
+def parse_records(form: Format, texts: Sequence[str], context: Context, choose: Choose) -> Rows:
     fields = form.parse(texts, context)
-    parsed = [at for at in range(len(texts)) if at not in fields.faults] if fields.faults else None
     values, are_texts = fields.values, fields.are_texts
     if not isinstance(form, Json) and any(column.kind == "json" for column in form.columns):
         values = [_with_json_read(*each) for each in zip(form.columns, values, strict=True)]
         are_texts = False
-    rows = convert(form.columns, values, context.clock, are_texts=are_texts)
-    if parsed is None:
-        return rows
-    refused = {parsed[at]: fault for at, fault in rows.refused.items()}
-    return Rows(rows.cells, _at(parsed, rows.kept), fields.faults | refused)
+    typed = partial(convert, form.columns, values, context.clock, are_texts=are_texts)
+    if not fields.faults:
+        return typed(choose=choose)
+    parsed = [at for at in range(len(texts)) if at not in fields.faults]
+    rows = typed(choose=lambda at, column, time: choose(parsed[at], column, time))
+    repeats = {
+        column: Repeats(_moved(each.moments, parsed), _moved(each.repeated, parsed))
+        for column, each in rows.repeats.items()
+    }
+    refused = fields.faults | _moved(rows.refused, parsed)
+    return Rows(rows.cells, _at(parsed, rows.kept), refused, repeats)
+
+
+def _moved(items: Mapping[int, Item], positions: Sequence[int]) -> dict[int, Item]:
+    return {positions[at]: item for at, item in items.items()}
 
 
 def _at(items: Sequence[Item], positions: Sequence[int]) -> Sequence[Item]:

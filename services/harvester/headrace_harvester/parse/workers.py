@@ -10,16 +10,20 @@ import signal
 import socket
 import subprocess
 import sys
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, ParamSpec, Self, TypeVar, cast
 
-from headrace.errors import TryAgain
+from headrace.errors import Stop, describe
+from headrace.runtime.logs import log
 from headrace.runtime.memory import keep_freed_buffers
+from headrace.runtime.retries import back_off
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+MOST_DEATHS = 5  # over one piece of work
 _LENGTH = 8
 _SOCKET_BUFFER = 4 * 2**20
 
@@ -51,10 +55,12 @@ class _Worker:
             rest = rest[count:]
         return message
 
-    def end(self) -> None:
+    def end(self) -> str:
+        """Also says how it ended."""
         self._process.kill()
-        self._process.wait()
+        code = self._process.wait()
         self._socket.close()
+        return f"was ended by signal {-code}" if code < 0 else f"exited with {code}"
 
 
 class Workers:
@@ -75,17 +81,40 @@ class Workers:
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> Result:
+        """It waits for a free worker, and replaces one that dies, as when memory is short.
+
+        It raises only `Stop`: any other error would be taken for the database's.
+        """
         async with self._slots:
-            worker = self._idle.pop() if self._idle else _Worker()
-            try:
-                result = await worker.call((function, args, kwargs))
-            except BaseException as error:
-                worker.end()  # it may be in the middle of a message
-                if isinstance(error, OSError):
-                    raise TryAgain("a worker process ended while it was parsing") from None
-                raise
-            self._idle.append(worker)
-        return cast(Result, result)
+            for failures in range(1, MOST_DEATHS + 1):
+                worker = self._idle.pop() if self._idle and failures == 1 else None
+                try:
+                    worker = worker or _Worker()
+                    result = await worker.call((function, args, kwargs))
+                except BaseException as error:
+                    # It may be in the middle of a message.
+                    why = worker.end() if worker else f"could not start: {describe(error)}"
+                    if not isinstance(error, OSError):
+                        raise
+                    log.warning("a parsing worker is replaced", why=why)
+                    await asyncio.sleep(back_off(failures))
+                    continue
+                self._idle.append(worker)
+                if isinstance(result, Stop):
+                    raise result
+                return cast(Result, result)
+        raise Stop(
+            f"{MOST_DEATHS} parsing workers in a row failed, and the last {why}: "
+            "give the harvester more memory, or lower WORKERS or MAX_RECORD"
+        )
+
+
+def _reply(function: Callable[..., object], args: Any, kwargs: Any) -> bytes:
+    try:
+        return pickle.dumps(function(*args, **kwargs), pickle.HIGHEST_PROTOCOL)
+    except Exception as error:
+        traceback.print_exc()
+        return pickle.dumps(Stop(f"parsing failed, with {type(error).__name__}: {describe(error)}"))
 
 
 def _serve() -> None:
@@ -100,7 +129,7 @@ def _serve() -> None:
     with parent.makefile("rb") as requests, suppress(EOFError, OSError, pickle.UnpicklingError):
         while True:
             function, args, kwargs = pickle.load(requests)
-            reply = pickle.dumps(function(*args, **kwargs), pickle.HIGHEST_PROTOCOL)
+            reply = _reply(function, args, kwargs)
             parent.sendall(len(reply).to_bytes(_LENGTH))
             parent.sendall(reply)
             del args, reply

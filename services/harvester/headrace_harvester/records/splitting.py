@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +21,7 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
 _WITHOUT_MARK = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
+_HALF_A_PAIR = re.compile("[\\ud800-\\udfff]")  # which UTF-7, for one, can spell
 _LAST_LINES = 64  # a record usually starts among them
 
 
@@ -81,8 +83,8 @@ class Splitter:
         return found + width if found >= 0 else 0
 
     def starts(self, lines: Sequence[bytes]) -> list[int]:
-        """The lines that match RECORD_START."""
-        return self._matching(self._decoded(lines))
+        """The lines that match RECORD_START, and those on which it runs out of time."""
+        return self._matching(self._decoded(lines))[0]
 
     def end_of_closed(self, data: bytes) -> int:
         """How many bytes are records that no later byte can change."""
@@ -113,6 +115,7 @@ class Splitter:
         else:
             raw = self.lines(data)
             lines, sizes = self._decoded(raw), list(map(len, raw))
+            is_clean = is_clean and (self.codec == "utf-8" or not _HALF_A_PAIR.search(text))
         bounds = list(accumulate(map(add, sizes, repeat(len(self.newline))), initial=0))
         if not sizes[-1]:
             del lines[-1], bounds[-1]
@@ -130,21 +133,26 @@ class Splitter:
         texts = map(bytes.decode, lines, repeat(self.codec), repeat("replace"))
         return [text.removesuffix("\r").removeprefix("\ufeff") for text in texts]
 
-    def _matching(self, lines: Sequence[str]) -> list[int]:
+    def _matching(self, lines: Sequence[str]) -> tuple[list[int], list[int]]:
+        """The lines that start a record, and those among them of which that is not known."""
         assert self.record_start
         found, runaways = match_each(self.record_start.match, lines)
-        return sorted([at for at, match in enumerate(found) if match] + runaways)
+        return sorted([at for at, match in enumerate(found) if match] + runaways), runaways
 
     def _grouped(self, lines: list[str], sizes: list[int], bounds: list[int]) -> Records:
+        faults = {}
         if self.record_start:
-            starts: Sequence[int] = sorted({0, *self._matching(lines)}) if lines else []
+            matching, runaways = self._matching(lines)
+            starts: Sequence[int] = sorted({0, *matching}) if lines else []
+            slow = SetAside("too_slow", "RECORD_START backtracks too long: simplify its repeats")
+            faults = {bisect_left(starts, line): slow for line in runaways}
         else:
             starts = self.format.group(lines, sizes, self.limit)[0]
         if len(starts) == len(lines):
-            return Records(lines, bounds, {})
+            return Records(lines, bounds, faults)
         edges = [*starts, len(lines)]
         texts = ["\n".join(lines[first:last]).rstrip("\n") for first, last in pairwise(edges)]
-        return Records(texts, [bounds[at] for at in edges], {})
+        return Records(texts, [bounds[at] for at in edges], faults)
 
     def _may_have_large(self, records: Records) -> bool:
         bounds = records.bounds
@@ -156,6 +164,9 @@ class Splitter:
                 records.faults[at] = too_large(size, self.limit)
             elif "\0" in records.texts[at]:
                 detail = "holds a NUL character: if the file is UTF-16, set ENCODING"
+                records.faults[at] = SetAside("bad_encoding", detail)
+            elif _HALF_A_PAIR.search(records.texts[at]):
+                detail = "holds half a surrogate pair, which no database takes: check ENCODING"
                 records.faults[at] = SetAside("bad_encoding", detail)
             elif "\ufffd" in records.texts[at]:
                 try:

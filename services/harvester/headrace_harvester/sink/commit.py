@@ -50,6 +50,7 @@ class Commit:
         self._tails = [part for part in self._parts if part[1].is_provisional]
         self._receipt = Receipt()
         self._has_final_rows = False
+        self._stuck: dict[Key, SetAside] = {}
 
     async def store_early(self) -> None:
         """Before the commit ahead of this one is done. Only for rows that replace none."""
@@ -62,7 +63,7 @@ class Commit:
         stale = self._replaced(entries)
         versions = await provisional.versions(self._tables, self._session, stale)
         entries |= await self._claim(entries, contents)
-        await provisional.clear(self._tables, self._session, stale, versions)
+        self._stuck = await provisional.clear(self._tables, self._session, stale, versions)
         places = await self._store(stale)
         self._receipt.rejects = [each for part in self._parts for each in _rejects(*part)]
         await self._store_rejects(self._receipt.rejects)
@@ -135,7 +136,9 @@ class Commit:
     async def _insert(self, batch: Batch, stale: Mapping[Key, str], locate: bool = False) -> Stored:
         table, session = self._tables.rows, self._session
         if not (session.is_crate and stale and batch.count):
-            stored = await table.store(session, batch, locate=locate)
+            stored = await provisional.store(
+                self._tables, session, batch, self._stuck, is_tail=locate
+            )
             self._receipt.inserted += stored.inserted
             return stored
         # A row that replaces another must be our own insert: one that is found there already
@@ -160,6 +163,7 @@ class Commit:
     ) -> list[Entry]:
         rows, rejects = Counter[str](), Counter[str]()
         tails = {file: dict(entry.provisional) for file, entry in entries.items()}
+        trails = {file: entry.trail for file, entry in entries.items()}
         for (file, offset), what in stale.items():
             del tails[file][offset]
             if what != UNKNOWN:  # which was never counted
@@ -170,6 +174,7 @@ class Commit:
             refused = len(outcome.faults.keys() & outcome.kept) if outcome.faults else 0
             rows[origin.file] += len(outcome.kept) - refused
             rejects[origin.file] += len(outcome.faults)
+            trails[origin.file] = trails[origin.file].joined(outcome.trail)
         return [
             replace(
                 entry := entries[each.id],
@@ -177,6 +182,7 @@ class Commit:
                 rows=entry.rows + rows[each.id],
                 rejects=entry.rejects + rejects[each.id],
                 provisional=tails[each.id],
+                trail=trails[each.id],
             )
             for each in contents
         ]

@@ -13,6 +13,7 @@ from headrace.sql.schema import TableName, TableSpec
 from headrace.sql.session import Session
 from headrace.sql.table import Table
 from headrace_harvester.identity.content import Content, Sighting
+from headrace_harvester.parse.hours import Trail
 from headrace_harvester.records.pieces import Position
 
 VERSION = 1
@@ -45,6 +46,7 @@ class Entry:
     provisional: Mapping[int, str] = field(default_factory=dict)
     revision: int = 0  # 0 until it is in the table
     crate_version: tuple[int, int] = (0, 0)
+    trail: Trail = field(default_factory=Trail)
 
 
 class Ledger:
@@ -160,7 +162,13 @@ class Ledger:
         counts = row["row_count"], row["reject_count"]
         provisional = dict(state["provisional"])
         return Entry(
-            row["host"], content, *counts, provisional, row["revision"], (row[-2], row[-1])
+            row["host"],
+            content,
+            *counts,
+            provisional,
+            row["revision"],
+            (row[-2], row[-1]),
+            Trail.of(state.get("trail")),
         )
 
     def _sql(self, session: Session) -> str:
@@ -178,6 +186,7 @@ def _row(entry: Entry) -> tuple[object, ...]:
         "archives": content.archives,
         "absent_since": content.absent_since,
         "provisional": list(entry.provisional.items()),
+        "trail": entry.trail,
     }
     return (
         *(entry.host, content.slot, content.id, content.path),

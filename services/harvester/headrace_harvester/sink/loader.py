@@ -14,6 +14,7 @@ from headrace.sql.database import Database
 from headrace_harvester.hosts.status import Status
 from headrace_harvester.identity.catalog import Catalog
 from headrace_harvester.identity.content import Content
+from headrace_harvester.parse.hours import is_held
 from headrace_harvester.parse.parsing import Origin, Parsed, parse_pieces
 from headrace_harvester.parse.workers import Workers
 from headrace_harvester.records.pieces import Piece, weight
@@ -153,12 +154,13 @@ class Loader:
         metrics.LAST_SUCCESS.set(time.time())
         for reason, count in skipped.items():
             metrics.SKIPPED.labels(reason).inc(count)
-        for reason, count in Counter(each.reason for each in receipt.rejects).items():
+        reasons = (each.reason for each in receipt.rejects if not is_held(each.detail))
+        for reason, count in Counter(reasons).items():
             metrics.REJECTED.labels(reason).inc(count)
 
 
 def _is_hopeless(entry: Entry) -> bool:
-    return entry.rejects >= MANY_REJECTS * max(entry.rows, 1)
+    return entry.rejects - entry.trail.held >= MANY_REJECTS * max(entry.rows, 1)
 
 
 def _report_hopeless(entry: Entry, receipt: Receipt) -> None:

@@ -1,10 +1,17 @@
-"""Removes a provisional row or reject, so that the longer record can take its place."""
+"""A record that may yet grow: its row is stored only if it can be removed for the longer one.
 
-from collections.abc import Mapping
+These run inside a commit, wait for the database, and raise what the commit raises.
+"""
+
+from collections.abc import Mapping, Sequence
 
 import asyncpg
 
+from headrace.errors import SetAside
+from headrace.rows.cells import pick
+from headrace.sql.batches import Batch
 from headrace.sql.session import Session
+from headrace.sql.storing import Stored
 from headrace_harvester.sink.ledger import REJECT, ROW, Overtaken
 from headrace_harvester.sink.tables import Tables
 
@@ -12,6 +19,18 @@ Key = tuple[str, int]  # file and offset
 Versions = dict[tuple[str, Key], tuple[int, ...]]
 
 _ROW = "source_file = $1 AND source_offset = $2"
+_ROWS = "(source_file, source_offset) IN (SELECT * FROM unnest($1::text[], $2::bigint[]))"
+# SQLSTATEs that say nothing of the table: the link, a deadlock, resources, a lock, a shutdown.
+_PASSING = ("08", "25", "40", "53", "55P03", "57", "58")
+
+FOR_GOOD = (
+    "may be unfinished, and the table would not let its row be deleted if it grew: it loads once "
+    "it is complete. If its file has ended, run replay"
+)
+STUCK = (
+    "has grown, but the table did not let its shorter row be deleted: delete the row with this "
+    "source_file and source_offset, then run replay"
+)
 
 
 def reject_id(key: Key) -> str:
@@ -35,24 +54,106 @@ async def versions(tables: Tables, session: Session, stale: Mapping[Key, str]) -
     return found
 
 
-async def clear(tables: Tables, session: Session, stale: Mapping[Key, str], seen: Versions) -> None:
-    delete = f"DELETE FROM {session.qualified(tables.name).sql} WHERE {_ROW}"
+async def clear(
+    tables: Tables, session: Session, stale: Mapping[Key, str], seen: Versions
+) -> dict[Key, SetAside]:
+    """Give the records whose shorter row would not go, which must not be stored beside it."""
     if session.is_crate:
         for key in stale:
             await _clear_on_crate(tables, session, key, seen)
             if not tables.has_plain_key:
                 await session.refresh(tables.name)
-                await session.execute(delete, *key)
-        return
-    await tables.rejects.remove(session, [reject_id(k) for k, at in stale.items() if at == REJECT])
-    for key, place in stale.items():
-        if place == REJECT:
-            continue
-        by_place = f"{delete} AND ctid = $3::text::tid"
-        if place == ROW or not await session.execute(by_place, *key, place):
-            await session.execute(
-                delete, *key
-            )  # it was replayed, or a rewrite of the table moved it
+                await session.execute(f"DELETE FROM {_rows(tables, session)} WHERE {_ROW}", *key)
+        return {}
+    rows = {key: place for key, place in stale.items() if place != REJECT}
+    if rejects := {reject_id(key): key for key in stale.keys() - rows.keys()}:
+        table = session.qualified(tables.rejects.name).sql
+        statement = f"DELETE FROM {table} WHERE id = ANY($1::text[]) RETURNING id, detail"
+        removed = await session.fetch(statement, list(rejects))
+        rows |= {rejects[each]: ROW for each, detail in removed if detail == STUCK}
+    if not rows:
+        return {}
+    await session.execute("SAVEPOINT clearing")
+    left = await _delete(tables, session, rows)
+    if left is None:
+        await session.execute("ROLLBACK TO clearing")
+    stuck = await _may_remain(tables, session, list(rows) if left is None else left)
+    return dict.fromkeys(stuck, SetAside("conflict", STUCK))
+
+
+async def store(
+    tables: Tables, session: Session, batch: Batch, stuck: Mapping[Key, SetAside], *, is_tail: bool
+) -> Stored:
+    """Like `Table.store`, but it refuses a row that would be false now or once its record grows.
+
+    Policies, triggers, rules and rights can each keep a row from being deleted, so that is tried.
+    """
+    if session.is_crate or not (batch.count and (stuck or is_tail)):
+        return await tables.rows.store(session, batch, locate=is_tail)
+    cells = batch.cells()
+    keys = [(str(file), int(offset or 0)) for file, offset in zip(*cells[-2:], strict=True)]
+
+    async def store_without(refused: Mapping[Key, SetAside]) -> Stored:
+        kept = [at for at, key in enumerate(keys) if key not in refused]
+        rest = tables.rows.encode(session, pick(cells, kept)) if refused else batch
+        part = await tables.rows.store(session, rest, locate=is_tail)
+        faults = {at: refused[key] for at, key in enumerate(keys) if key in refused}
+        faults |= {kept[at]: fault for at, fault in part.refused.items()}
+        return Stored(part.inserted, faults, {kept[at]: ctid for at, ctid in part.places.items()})
+
+    if not is_tail:
+        return await store_without(stuck)
+    await session.execute("SAVEPOINT tails")
+    stored = await store_without(stuck)
+    rows = {k: stored.places.get(at, ROW) for at, k in enumerate(keys) if at not in stored.refused}
+    await session.execute("SAVEPOINT trial")
+    left = await _delete(tables, session, rows)
+    await session.execute("ROLLBACK TO trial" if left == [] else "ROLLBACK TO tails")
+    if left == []:
+        return stored
+    refused = {keys[at]: fault for at, fault in stored.refused.items()}
+    return await store_without(refused | dict.fromkeys(left or rows, SetAside("refused", FOR_GOOD)))
+
+
+async def _delete(tables: Tables, session: Session, rows: Mapping[Key, str]) -> list[Key] | None:
+    """Give those that were not deleted, or None if the table raised. Then roll back."""
+    delete = f"DELETE FROM {_rows(tables, session)} WHERE {_ROWS}"
+    returning = "RETURNING source_file, source_offset"
+    left = list(rows)
+    try:
+        if places := [place for place in rows.values() if place != ROW]:
+            by_place = f"{delete} AND ctid = ANY($3::text[]::tid[]) {returning}"
+            gone = set(map(tuple, await session.fetch(by_place, *_arrays(left), places)))
+            left = [key for key in left if key not in gone]
+        if left:  # it has no place, it was replayed, or a rewrite of the table moved it
+            gone = set(map(tuple, await session.fetch(f"{delete} {returning}", *_arrays(left))))
+            left = [key for key in left if key not in gone]
+    except asyncpg.PostgresError as error:
+        if (error.sqlstate or "").startswith(_PASSING):
+            raise
+        return None
+    return left
+
+
+async def _may_remain(tables: Tables, session: Session, keys: Sequence[Key]) -> Sequence[Key]:
+    """A row that was not deleted may have been gone already. But we may also be blind to it."""
+    if not keys:
+        return []
+    table = _rows(tables, session)
+    query = "SELECT row_security_active($1::text) OR NOT has_table_privilege($1::text, 'SELECT')"
+    [(is_blind,)] = await session.fetch(query, table)
+    if is_blind:
+        return keys
+    query = f"SELECT source_file, source_offset FROM {table} WHERE {_ROWS}"
+    return [(file, offset) for file, offset in await session.fetch(query, *_arrays(keys))]
+
+
+def _rows(tables: Tables, session: Session) -> str:
+    return session.qualified(tables.name).sql
+
+
+def _arrays(keys: Sequence[Key]) -> tuple[list[str], list[int]]:
+    return [file for file, _ in keys], [offset for _, offset in keys]
 
 
 async def _clear_on_crate(tables: Tables, session: Session, key: Key, seen: Versions) -> None:

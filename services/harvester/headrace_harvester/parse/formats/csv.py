@@ -8,7 +8,7 @@ from typing import Self
 
 from headrace.errors import SetAside
 from headrace.rows import Column
-from headrace.rows.columns import LONGEST_NAME
+from headrace.rows.columns import check_name
 from headrace_harvester.parse.formats.base import (
     EXTRA,
     SOURCE_COLUMNS,
@@ -65,7 +65,7 @@ class Csv(Format):
         """A field whose name no column can have stays in `extra`."""
         taken = [column.name for column in (*SOURCE_COLUMNS, EXTRA)]
         names = (name for name in field_names(self._cells(header)) if name not in taken)
-        return [Column(name, "text") for name in names if len(name.encode()) <= LONGEST_NAME]
+        return [Column(name, "text") for name in names if _can_name_a_column(name)]
 
     def group(
         self, lines: Sequence[str], sizes: Sequence[int], limit: int
@@ -200,6 +200,14 @@ class Csv(Format):
             return self._rows([text])[0]
         except csv.Error as error:
             raise SetAside("no_match", f"is not CSV, so look at its quotes: {error}") from None
+
+
+def _can_name_a_column(name: str) -> bool:
+    try:
+        check_name(name)
+    except ValueError:
+        return False
+    return True
 
 
 def _is_number(name: str) -> bool:

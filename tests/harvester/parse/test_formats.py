@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-SAMPLES = Path(__file__).parents[3] / "shared/data/logs/lnav"
+SAMPLES = Path(__file__).parents[4] / "shared/data/logs/lnav"
 seeded = settings(
     derandomize=True,
     deadline=None,

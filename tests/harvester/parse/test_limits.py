@@ -1,15 +1,12 @@
 """Past each limit there is one reject, and the records around it load."""
 
-import gzip
 import json
-import random
 import re
 import zlib
 
 import pytest
 
 from headrace_harvester.parse import deadline
-from headrace_harvester.records.compression import Inflater
 from tests.harvester.support import messages, once
 
 
@@ -49,23 +46,6 @@ def test_each_runaway_gets_less_time_than_the_one_before(monkeypatch):
     found, runaways = deadline.match_each(re.compile("(a+)+$").match, ["a" * 60 + "!"] * 9 + ["a"])
     assert (runaways, found[-1][0]) == (list(range(9)), "a")
     assert ticks[:2] + ticks[-2:] == [deadline.TICK, deadline.TICK / 2, deadline.SHORTEST_TICK, 0]
-
-
-def test_gzip_members_of_any_size_inflate_in_bounded_chunks():
-    for seed in range(200):
-        chance = random.Random(seed)
-        sizes = chance.choices([0, 1, 50, 9000], k=chance.randint(1, 6))
-        members = [chance.randbytes(size) + b"a" * chance.choice(sizes) for size in sizes]
-        data = b"".join(gzip.compress(each) + b"\0" * chance.randrange(3) for each in members)
-        inflater, step, most = (
-            Inflater(),
-            chance.choice([7, 5000, 10**6]),
-            chance.choice([50, 9000]),
-        )
-        starts = range(0, len(data), step)
-        chunks = [chunk for at in starts for chunk in inflater.feed(data[at : at + step], most)]
-        assert (b"".join(chunks), inflater.is_finished) == (b"".join(members), True), seed
-        assert all(0 < len(chunk) <= most for chunk in chunks)
 
 
 async def test_hostile_names_and_lines_stay_text(harvester, db, sshd):

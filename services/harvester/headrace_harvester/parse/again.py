@@ -1,0 +1,102 @@
+"""Rejects through the parser once more. It blocks while it computes, and raises nothing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, tzinfo
+from functools import partial
+from itertools import pairwise
+from zoneinfo import ZoneInfo
+
+from headrace.errors import SetAside
+from headrace.rows import Clock
+from headrace.rows.timestamps import Repeats, Twice
+from headrace.sql.batches import Batch, join, text_form
+from headrace.sql.rejects import Reject
+from headrace_harvester.parse.formats import SOURCE_COLUMNS, Context
+from headrace_harvester.parse.hours import Trail, minutes_of
+from headrace_harvester.parse.order import Order
+from headrace_harvester.parse.parsing import by_halves, parse_records, runs, split_piece
+from headrace_harvester.records.pieces import Piece
+from headrace_harvester.records.splitting import Splitter
+
+_LINE_ENDS = 8  # bytes between two records, which are too few for another with a time
+
+
+@dataclass
+class Again:
+    """Rejects are known by their positions."""
+
+    batch: Batch
+    kept: list[int] = field(default_factory=list)  # the reject behind each row
+    faults: dict[int, SetAside] = field(default_factory=dict)
+    trails: dict[str, Trail] = field(default_factory=dict)  # by file
+
+
+def parse_again(
+    splitter: Splitter, zone: tzinfo, rejects: Sequence[Reject], order: Order, for_crate: bool
+) -> Again:
+    """`splitter` and `zone` hold for the rejects whose file or host did not have its own."""
+    form = splitter.format
+    columns, batch_form = (*form.columns, *SOURCE_COLUMNS), text_form(for_crate=for_crate)
+    result = Again(join(batch_form, columns, []))
+    parts: list[Batch] = []
+    texts: dict[int, str] = {}
+    alike: dict[tuple[str, Context], list[int]] = {}
+    for at, reject in enumerate(rejects):
+        if isinstance(text := _text_of(splitter, reject), SetAside):
+            result.faults[at] = text
+        else:
+            texts[at] = text
+            kind = reject.context["source_file"], _context_of(zone, reject)
+            alike.setdefault(kind, []).append(at)
+
+    def parse(file: str, context: Context, run: Sequence[int]) -> None:
+        offsets = [rejects[at].context["source_offset"] for at in run]
+
+        def choose(at: int, column: str, time: Twice) -> datetime | None:
+            return order.choose(file, offsets[at], column, time)
+
+        rows = parse_records(form, [texts[at] for at in run], context, choose)
+        if kept := [run[at] for at in rows.kept]:
+            source = ([str(rejects[at].context[c.name]) for at in kept] for c in SOURCE_COLUMNS)
+            parts.append(batch_form.of(columns, [*rows.cells, *source]))
+            result.kept += kept
+        result.faults |= {run[at]: fault for at, fault in rows.refused.items()}
+        if rows.repeats and _are_neighbours(rows.repeats, [rejects[at] for at in run]):
+            trail = Trail(minutes_of(rows.repeats, offsets), has_news=True)
+            result.trails[file] = result.trails.get(file, Trail()).joined(trail)
+
+    for (file, context), run in alike.items():
+        failures = by_halves(partial(parse, file, context), run)
+        result.faults |= failures
+    return replace(result, batch=join(batch_form, columns, parts))
+
+
+def _are_neighbours(repeats: Mapping[str, Repeats], rejects: Sequence[Reject]) -> bool:
+    """Records that were loaded in between could show that a step back is not the clock's."""
+    for _, repeated in repeats.values():
+        for (at, time), (next_at, next_time) in pairwise(repeated.items()):
+            between = rejects[at : next_at + 1] if time.turn == next_time.turn else ()
+            for one, other in pairwise(between):
+                distance = other.context["source_offset"] - one.context["source_offset"]
+                if distance > one.size + _LINE_ENDS:
+                    return False
+    return True
+
+
+def _text_of(splitter: Splitter, reject: Reject) -> str | SetAside:
+    if encoding := reject.context["file_encoding"]:
+        splitter = replace(splitter, encoding=encoding)
+    piece = Piece(reject.context["source_offset"], reject.payload, reject.context["header"] or "")
+    texts, outcome = split_piece(splitter.format, splitter, piece)
+    if len(texts) > 1:
+        return SetAside(reject.reason, "is several records now: replay it with its RECORD_START")
+    if any(run for _, run in runs(texts, piece.header, outcome)):
+        return texts[0]
+    return outcome.faults.get(0) or SetAside(reject.reason, reject.detail)
+
+
+def _context_of(zone: tzinfo, reject: Reject) -> Context:
+    known = reject.context
+    zone = ZoneInfo(known["file_timezone"]) if known["file_timezone"] else zone
+    return Context(known["header"] or "", Clock(zone, known["file_modified"]))
