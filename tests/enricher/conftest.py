@@ -20,3 +20,8 @@ def enricher(site, daemon):
 @pytest.fixture
 def syncer(enricher):
     return lambda **settings: enricher(mode="sync", **settings)
+
+
+@pytest.fixture
+def copier(syncer):
+    return syncer(key_field="_id", fill={})

@@ -27,6 +27,26 @@ async def once(daemon, *arguments, **settings):
     return result
 
 
+def totals(result):
+    """The summary of `run --once`, less its time."""
+    return result.stdout.splitlines()[-1].rpartition(" in ")[0]
+
+
+def findings(result, verdict="FAIL"):
+    """The lines of `check` that have this verdict."""
+    return [line[6:] for line in result.stdout.splitlines() if line.startswith(verdict)]
+
+
+def errors(result):
+    lines = result.stderr.splitlines()
+    return [line.removeprefix("error: ") for line in lines if line.startswith("error: ")]
+
+
+def rejects(result):
+    events = [json.loads(line) for line in result.stderr.splitlines() if line.startswith("{")]
+    return {e["id"]: e["reason"] for e in events if e["event"] == "document rejected"}
+
+
 class Site:
     def __init__(self, couch_url, es_url, name):
         self.couch_url, self.es_url, self.name = couch_url, es_url, name
@@ -70,6 +90,16 @@ class Site:
 
     def remove(self, *ids):
         self.save(*({"_id": each, "_deleted": True} for each in ids))
+
+    def purge(self, *ids):
+        self.couch("POST", "/_purge", {key: [self.couch("GET", f"/{key}")["_rev"]] for key in ids})
+
+    def empty_database(self):
+        """Delete it and create it again."""
+        created = self.couch("GET")["instance_start_time"]
+        while self.couch("GET")["instance_start_time"] == created:  # it counts whole seconds
+            self.couch("DELETE")
+            self.couch("PUT")
 
     def index(self, *documents, suffix="", **action):
         """Write to the index. Each document's id is its `_id`, or else its `duns`."""

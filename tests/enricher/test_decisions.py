@@ -10,17 +10,18 @@ from headrace.errors import BadSettings, Stop
 from headrace.settings import Environment
 from headrace_enricher.commands.verify import Balance
 from headrace_enricher.couch.client import Changes
-from headrace_enricher.rules.fills import Rules
+from headrace_enricher.rules.fills import Fills
+from headrace_enricher.rules.keys import Keys
 from headrace_enricher.search import Hit, Shape, delete
-from headrace_enricher.search.bulk import judge
 from headrace_enricher.search.partial import changes
 from headrace_enricher.search.shape import EVERYTHING
 from headrace_enricher.search.throttle import Limits
 from headrace_enricher.search.transport import Reply
+from headrace_enricher.search.verdicts import judge
 from headrace_enricher.settings import EnricherSettings
 from headrace_enricher.sweep.markers import marked
 from headrace_enricher.sweep.tally import Tally, pause
-from headrace_enricher.sync.mirror import Claim
+from headrace_enricher.sync.claims import Claim
 from headrace_enricher.wire import dumps, loads
 
 values = st.recursive(
@@ -65,17 +66,23 @@ def test_a_partial_update_turns_the_old_document_into_the_new(old, new):
         ({"key_template": "hq:{key}"}, "636-544-512-0002", "hq:636-544-512"),
         ({}, 6365445120002, "63654451200"),
         ({}, 6365445120002.0, "63654451200"),
-        ({}, "636-544-51\ud800-0002", None),
-        ({}, {"not": "a key, though long"}, None),
+        ({}, None, None),
+        ({}, "", None),
         ({"key_field": "k", "fill": "{}", "mode": "sync"}, "636-544-512-0002", "636-544-512-0002"),
     ],
 )
 def test_a_key_leads_to_its_parent(given, key, parent):
-    assert Rules(settings(**given)).parent_id(key) == parent
+    assert Keys(settings(**given)).parent_ids([key]) == [parent]
+
+
+@pytest.mark.parametrize("key", ["636-544-51\ud800-0002", {"a": "b"}, ["a"], [], True, False, 1.5])
+def test_a_key_of_the_wrong_type_is_no_missing_key(key):
+    [fault] = Keys(settings()).parent_ids([key])
+    assert fault.reason == "bad_key"
 
 
 def test_false_is_not_the_marker_zero():
-    rules = Rules(settings(fill='{"n": {"marker": 0, "from": "n"}}'))
+    rules = Fills(settings(fill='{"n": {"marker": 0, "from": "n"}}'))
     assert rules.holds_marker({"n": 0})
     assert not rules.holds_marker({"n": False})
 
@@ -133,7 +140,30 @@ def test_concurrency_rises_by_steps_and_halves_once_for_each_overload():
     ],
 )
 def test_only_the_documents_own_fault_rejects_it(status, problem, verdict):
-    assert judge(status, problem, alone=True) == verdict
+    assert judge(status, problem, alone=20) == verdict
+
+
+@pytest.mark.parametrize(
+    ("problem", "verdict"),
+    [
+        ("circuit_breaking_exception: [parent] Data too large", "heavy"),
+        (
+            "[all_bytes=7000000, primary_operation_bytes=28000000, max_primary_bytes=33554432]",
+            "too_large",
+        ),
+        (
+            "[all_bytes=20000000, primary_operation_bytes=28000000, max_primary_bytes=40000000]",
+            "heavy",
+        ),
+        ("es_rejected_execution_exception: queue capacity = 1", "busy"),
+        ("cluster_block_exception: disk usage exceeded flood-stage watermark", "busy"),
+    ],
+)
+def test_a_large_document_is_rejected_at_once_only_if_an_idle_node_would_refuse_it(
+    problem, verdict
+):
+    assert judge(429, problem, alone=7_000_000) == verdict
+    assert judge(429, problem, alone=None) == "busy"
 
 
 @pytest.mark.parametrize(
@@ -168,7 +198,7 @@ def test_an_index_without_sequence_numbers_gets_no_write():
     ],
 )
 def test_a_marker_that_the_index_leaves_out_is_not_searched_for(setting, value, field):
-    [rule, _] = Rules(settings()).fills
+    [rule, _] = Fills(settings()).rules
     index = {"settings": {"index.uuid": "u"}, "mappings": {"properties": field}}
     assert marked(Shape("i", index), rule) != EVERYTHING
     index["settings"][setting] = value

@@ -3,7 +3,8 @@
 import pytest
 
 from headrace_sandbox.json_http import request
-from tests.enricher.site import branch, office, once
+from headrace_sandbox.servers import CouchDB
+from tests.enricher.site import Site, branch, office, once, rejects
 from tests.support import eventually
 
 HQ = "111-111-111"
@@ -24,6 +25,36 @@ async def test_a_parents_large_value_is_not_copied_for_all_children_at_once(site
 
     assert daemon.peak_memory < 200 * 2**20  # the texts of the first page alone take more
     await daemon.kill()
+
+
+async def test_a_sweep_over_large_parents_stays_small(site, enricher, size):
+    keys = [f"111-111-{number:03}" for number in range(size(24, 50))]
+    for key in keys:
+        site.save(office(key, "Acme") | {"blob": "x" * 6_000_000})
+    site.index(*(branch(f"{key}-0001") for key in keys))
+    daemon = enricher()
+
+    await once(daemon)
+
+    assert daemon.peak_memory < 200 * 2**20
+    assert {each["company"] for each in site.documents().values()} == {"Acme"}
+
+
+async def test_the_children_of_a_parent_that_fits_no_reply_are_rejected_cheaply(
+    site, syncer, serve
+):
+    couch = serve(CouchDB(config=["[couchdb]", "max_document_size = 20000000"]))
+    roomy = Site(couch.url, site.es_url, site.name)
+    children = [f"{HQ}-{number:04}" for number in range(200)]
+    roomy.save(office(HQ, "Acme") | {"blob": "x" * 11_000_000})
+    roomy.save(*map(office, children), office("222-222-222-0001"))
+    daemon = syncer(couch_url=couch.url)
+
+    result = await once(daemon)
+
+    assert daemon.peak_memory < 200 * 2**20
+    assert rejects(result) == dict.fromkeys([HQ, *children], "too_large")
+    assert site.documents().keys() == {"222-222-222-0001"}
 
 
 async def test_a_sweep_passes_a_document_whose_fields_fit_no_reply(site, enricher):

@@ -1,6 +1,7 @@
 """Work in batches: several at once within a byte limit, and smaller ones when they prove large."""
 
 import asyncio
+import traceback
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from contextlib import aclosing
 from typing import TypeVar
@@ -62,6 +63,8 @@ async def in_halves(
         try:
             await work(batch)
         except (TooLarge, RecursionError) as error:
+            # The error is part of a reference cycle, which would keep all that the try had read.
+            traceback.clear_frames(error.__traceback__)
             if middle := len(batch) // 2:
                 waiting += [batch[middle:], batch[:middle]]
             else:

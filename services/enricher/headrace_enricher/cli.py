@@ -5,6 +5,7 @@ import click
 from headrace.cli.checks import Report
 from headrace.cli.program import Program
 from headrace.runtime.lifecycle import Run
+from headrace.runtime.metrics import counts
 from headrace_enricher.settings import EnricherSettings
 
 main = Program(
@@ -16,13 +17,18 @@ main = Program(
 @click.option("--dry-run", is_flag=True, help="With --once: show what a sweep would change.")
 async def run_enricher(settings: EnricherSettings, run: Run, dry_run: bool) -> None:
     """Sweep the index for markers, or keep it in sync, as ENRICHER_MODE says."""
+    from headrace_enricher.metrics import DELETED
     from headrace_enricher.sweep import pipeline as sweep
     from headrace_enricher.sync import pipeline as sync
 
-    if not dry_run:
-        await (sync.sync if settings.mode == "sync" else sweep.sweep)(settings, run)
-    elif settings.mode == "sync":
+    if settings.mode == "sync" and dry_run:
         raise click.UsageError("--dry-run is for a sweep; `verify` shows what sync would change")
+    if settings.mode == "sync":
+        await sync.sync(settings, run)
+        if run.once and (deleted := sum(counts(DELETED).values())):
+            print(f"{deleted:,} deleted")
+    elif not dry_run:
+        await sweep.sweep(settings, run)
     elif not run.once:
         raise click.UsageError("--dry-run needs --once")
     else:

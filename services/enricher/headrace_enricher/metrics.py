@@ -21,7 +21,7 @@ THROTTLED = Counter(
 CONFLICTS = Counter(
     "headrace_conflicts_total", "Writes that met a newer version and were decided again"
 )
-DELETED = Counter("headrace_records_deleted_total", "Written records that were deletes")
+DELETED = Counter("headrace_records_deleted_total", "Documents that sync deleted from the index")
 SNAPSHOTS = Counter("headrace_snapshots_total", "Snapshots that sync started from the beginning")
 SNAPSHOT_PROGRESS = Gauge(
     "headrace_snapshot_progress_ratio", "Share of the snapshot that is loaded; 1 once it is over"
@@ -29,7 +29,9 @@ SNAPSHOT_PROGRESS = Gauge(
 CHANGES_PENDING = Gauge("headrace_changes_pending", "CouchDB changes that sync has yet to apply")
 
 start_at_zero(SKIPPED, ["unchanged", "orphan", "no_key", "no_value", "conflict", "read_only"])
-start_at_zero(REJECTED, ["refused", "too_large", "bad_id", "duplicate_id", "foreign", "unreadable"])
+start_at_zero(
+    REJECTED, ["refused", "too_large", "bad_key", "bad_id", "duplicate_id", "foreign", "unreadable"]
+)
 
 
 def reject(document_id: str, reason: str, detail: str) -> None:

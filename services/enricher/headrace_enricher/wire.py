@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import AsyncExitStack
 from typing import Any
 
 import aiohttp
@@ -11,6 +12,7 @@ from headrace.errors import HeadraceError, SetAside, Stop, TryAgain
 
 # Above CouchDB's default limit for one document, which is 8 MB.
 LARGEST_REPLY = 10 * 2**20
+LARGE_REPLY = 2 * 2**20
 TRICKLE, GATHERING = 32 * 1024, 0.01  # bytes and seconds
 WRONG_REQUEST = (400, 401, 403, 404, 405)
 
@@ -38,15 +40,26 @@ def refusal(status: int, message: str, *, once: bool) -> HeadraceError:
     return Stop(message) if once and status in WRONG_REQUEST else TryAgain(message)
 
 
-async def read_bounded(response: aiohttp.ClientResponse, *, trickles: bool = False) -> bytes:
+async def read_bounded(
+    response: aiohttp.ClientResponse,
+    *,
+    trickles: bool = False,
+    turn_of_large: asyncio.Lock | None = None,
+) -> bytes:
+    """Large replies that share a lock are read one at a time, so that their sizes don't add up."""
     body = bytearray()
-    async for chunk in response.content.iter_any():
-        body += chunk
-        if len(body) > LARGEST_REPLY:
-            response.close()
-            raise TooLarge(f"larger than {LARGEST_REPLY >> 20} MiB")
-        if trickles and len(chunk) < TRICKLE < len(body):
-            await _let_it_gather(response)
+    async with AsyncExitStack() as held:
+        async for chunk in response.content.iter_any():
+            body += chunk
+            if len(body) > LARGEST_REPLY:
+                response.close()
+                body.clear()  # the error's traceback keeps this frame until the next collection
+                raise TooLarge(f"larger than {LARGEST_REPLY >> 20} MiB")
+            if turn_of_large and len(body) > LARGE_REPLY:
+                await held.enter_async_context(turn_of_large)
+                turn_of_large = None
+            if trickles and len(chunk) < TRICKLE < len(body):
+                await _let_it_gather(response)
     return bytes(body)
 
 

@@ -24,6 +24,14 @@ def lookup(document: Document, path: str) -> Any:
     return None
 
 
+def obstacle(document: Document, path: str) -> Any:
+    """The value that stands where the path needs an object, or None."""
+    for head, rest in _splits(path):
+        if (inner := document.get(head)) is not None:
+            return obstacle(inner, rest) if isinstance(inner, dict) else inner
+    return None
+
+
 def edited(document: Document, path: str, edit: Callable[[Any], Any]) -> Document:
     """The document with `edit` applied at the path, in each object of an array on the way.
 
@@ -52,6 +60,17 @@ def _edited_inside(inner: Any, path: str, edit: Callable[[Any], Any]) -> Any:
 
 def with_value(document: Document, path: str, value: Any) -> Document:
     return edited(document, path, lambda _: value)
+
+
+def without(document: Document, path: str) -> Document:
+    """The document less that field, and less the objects that held nothing else."""
+    if path in document:
+        return {name: value for name, value in document.items() if name != path}
+    for head, rest in _splits(path):
+        if isinstance(inner := document.get(head), dict) and inner:
+            kept = without(inner, rest)
+            return {**document, head: kept} if kept else without(document, head)
+    return document
 
 
 def is_blank(value: object) -> bool:

@@ -4,23 +4,24 @@ import signal
 
 import pytest
 
-from headrace_sandbox.servers import OpenSearch
+from headrace_sandbox.json_http import request
 from headrace_sandbox.traffic import companies
 from tests.enricher.site import Site, branch, enriched, office, once
 from tests.support import eventually
 
-pytestmark = pytest.mark.xdist_group("strained-opensearch")
+pytestmark = pytest.mark.xdist_group("strained-search")
 
 
 @pytest.fixture(scope="module")
-def strained():
+def strained(search_server):
     settings = {
         "thread_pool.write.size": 1,
         "thread_pool.write.queue_size": 1,
         "indexing_pressure.memory.limit": "512kb",
         "search.keep_alive_interval": "100ms",
+        "node.attr.zone": "a",
     }
-    with OpenSearch(settings=settings) as server:
+    with search_server(settings=settings) as server:
         yield server
 
 
@@ -102,4 +103,20 @@ async def test_a_stall_past_the_scrolls_keep_alive_only_delays_the_sweep(site, e
 
     await eventually(lambda: sweeper.metric("headrace_sweep_passes_total"), timeout=200)
     assert "expired" in sweeper.output
+    assert site.documents() == enriched(families)
+
+
+@pytest.mark.only_on("opensearch")
+async def test_indices_are_created_under_forced_zone_awareness(site, syncer):
+    awareness = {"attributes": "zone", "force.zone.values": "a,b,c", "balance": True}
+    settings = {f"cluster.routing.allocation.awareness.{k}": v for k, v in awareness.items()}
+    families = list(companies.families(5))
+    site.load_couch(families)
+    request("PUT", f"{site.es_url}/_cluster/settings", {"transient": settings})
+    try:
+        assert (await syncer().run("check")).code == 0
+        await once(syncer())
+    finally:
+        request("PUT", f"{site.es_url}/_cluster/settings", {"transient": dict.fromkeys(settings)})
+
     assert site.documents() == enriched(families)

@@ -179,8 +179,8 @@ async def test_what_cannot_be_filled_is_counted_by_reason(site, enricher):
 
     result = await once(enricher(key_field="duns", fill={"size": {"marker": -1, "from": "size"}}))
 
-    assert "8 received, 1 written, 1 rejected (refused 1)" in result.stdout
-    assert "6 skipped (orphan 2, no_key 3, no_value 1)" in result.stdout
+    assert "8 received, 1 written, 3 rejected (refused 1, bad_key 2)" in result.stdout
+    assert "4 skipped (orphan 2, no_key 1, no_value 1)" in result.stdout
     assert '"id": "1"' in result.stderr
     assert site.get("0")["size"] == 5
 

@@ -8,11 +8,6 @@ import pytest
 from tests.enricher.site import once
 
 
-@pytest.fixture
-def copier(syncer):
-    return syncer(key_field="_id", fill={})
-
-
 async def test_any_id_arrives_changes_and_goes(site, copier):
     ids = ["a/b", "a+b c", "what?x=1#y", "100%25", "会社/支店", "🙂", 'q"\\', "nul\0", "é" * 256]
     site.save(*({"_id": each, "n": 1} for each in [*ids, "é" * 257]))

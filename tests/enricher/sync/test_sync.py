@@ -204,18 +204,16 @@ async def test_notices_a_database_or_an_index_that_is_created_again(site, syncer
 
     families = list(companies.families(60, first=20, seed=1))
     daemon.signal(signal.SIGSTOP)  # it meets the new database only when that is full
-    created = site.couch("GET")["instance_start_time"]
-    while site.couch("GET")["instance_start_time"] == created:  # it counts whole seconds
-        site.couch("DELETE")
-        site.couch("PUT")
+    site.empty_database()
     site.load_couch(families)
     daemon.signal(signal.SIGCONT)
-    await eventually(site.documents, enriched(families))
-    await eventually(site.is_caught_up)
+    await eventually(lambda: daemon.metric("headrace_needs_attention", concern="held_deletes"))
+    assert enriched(families).items() < site.documents().items()
 
     site.es("DELETE")
     await eventually(site.documents, enriched(families))
     assert await daemon.metric("headrace_snapshots_total") == 3
+    await daemon.wait_ready()
 
 
 @pytest.mark.parametrize("damage", [{"sequence": "now"}, {"ranges": 7}], ids=["subtle", "gross"])

@@ -10,11 +10,16 @@ from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
 from headrace_enricher.batches import in_halves, overlap
 from headrace_enricher.couch import ranges
+from headrace_enricher.metrics import DELETED
+from headrace_enricher.search import Hit, Search, Shape
 from headrace_enricher.search.shape import EVERYTHING
 from headrace_enricher.servers import connect
 from headrace_enricher.settings import EnricherSettings
-from headrace_enricher.sync import target
-from headrace_enricher.sync.mirror import Claim, Mirror
+from headrace_enricher.sync import concerns, target
+from headrace_enricher.sync.checkpoint import require_known_format
+from headrace_enricher.sync.claims import Claim, from_database
+from headrace_enricher.sync.mirror import Mirror
+from headrace_enricher.sync.preconditions import checkpoints_of
 
 BUCKETS = 2**16
 
@@ -25,11 +30,14 @@ async def verify(settings: EnricherSettings, run: Run, *, repair: bool) -> None:
         database = await couch.info()
         shape = target.sole_index(settings, await search.shapes(settings.es_index))
         await search.refresh(shape.name)
+        answered: list[Hit] = []
         if repair:
             await target.require_consent(settings, search, shape)
+            answered = await _concerns_in_reach(settings, search, shape)
+            await search.backend.call(lambda: search.try_update(shape.name))
             shape = await target.made_writable(settings, search, shape)
         mirror = Mirror(settings, servers, shape)
-        parents = mirror.parents_for_a_pass(settings.parent_cache)
+        parents = mirror.parents(settings.parent_cache)
         findings, balance = _Findings(mirror, repair), Balance()
 
         async def check_range(key_range: ranges.KeyRange) -> None:
@@ -46,21 +54,36 @@ async def verify(settings: EnricherSettings, run: Run, *, repair: bool) -> None:
 
         async def check_stamped(claims: Sequence[Claim]) -> None:
             await findings.examine(
-                await mirror.unfounded(balance.unmatched(claims)), only="surplus"
+                await mirror.claims.unfounded(balance.unmatched(claims)), only="surplus"
             )
 
         async with asyncio.TaskGroup() as tasks:
             for key_range in await ranges.split(couch, database.documents, settings.concurrency):
                 tasks.create_task(check_range(key_range))
-        await overlap(mirror.stamped(), weigh_stamped, 1, run)
+        await overlap(mirror.claims.stamped(), weigh_stamped, 1, run)
         if not balance.is_even:
-            await overlap(mirror.stamped(), check_stamped, settings.concurrency, run)
+            await overlap(mirror.claims.stamped(), check_stamped, settings.concurrency, run)
         if run.stopping.is_set():
             return
 
+        for hit in answered:
+            await search.discard(hit)
         await search.refresh(shape.name)
-        ours = await search.count(shape.name, target.stamped(shape, settings.couch_db))
+        ours = await search.count(shape.name, from_database(shape, settings.couch_db))
         findings.conclude(unstamped=await search.count(shape.name, EVERYTHING) - ours)
+
+
+async def _concerns_in_reach(settings: EnricherSettings, search: Search, shape: Shape) -> list[Hit]:
+    """What `sync` has asked of a person, in the shares that this repair covers."""
+    shares = {settings.share.number}
+    for hit in await checkpoints_of(settings, search, shape):
+        _, database, share = hit.id.rsplit(":", 2)
+        if database == settings.couch_db and share.isdecimal():
+            require_known_format(hit.source, f"{hit.id} in {hit.index_name}")
+            if settings.share.total == 1:
+                shares.add(int(share))
+    found = [await concerns.load(settings, search, shape, share) for share in shares]
+    return [hit for hit in found if hit]
 
 
 class Balance:
@@ -94,9 +117,11 @@ class _Findings:
     async def examine(self, claims: Sequence[Claim], only: str | None = None) -> None:
         """Read both sides afresh, so that a change since the first look is no finding."""
 
+        parents = self._mirror.parents()
+
         async def examine(some: Sequence[Claim]) -> None:
-            found = [d for d in await self._mirror.compare(some) if only in (None, d.kind)]
-            for kind, (index_id, couch_id), _ in found:
+            found = [d for d in await self._mirror.compare(some, parents) if only in (None, d.kind)]
+            for kind, (index_id, couch_id), *_ in found:
                 self._counts[kind] += 1
                 source = "" if couch_id == index_id else f" (CouchDB id {couch_id})"
                 print(printable(f"{kind:<7}  {index_id}{source}"))
@@ -114,7 +139,8 @@ class _Findings:
         if unstamped:
             print(f"{unstamped:,} documents in the index lack our stamp, and are never deleted")
         if self._repair:
-            print(f"{sum(metrics.counts(metrics.WRITTEN).values()):,} repaired")
+            written, deleted = (sum(metrics.counts(c).values()) for c in (metrics.WRITTEN, DELETED))
+            print(f"{written + deleted:,} repaired: {written:,} written, {deleted:,} deleted")
         if rejected := metrics.counts(metrics.REJECTED):
             raise Stop(f"some documents cannot be indexed ({', '.join(rejected)}): see the log")
         if self._counts and not self._repair:

@@ -1,5 +1,10 @@
-"""CouchDB. Nothing here writes to it."""
+"""Requests to one CouchDB database.
 
+Each waits while the server is away. `TooLarge` means to ask for less, `StartOver` that the
+sequence is no use, and `Stop` that a command cannot go on.
+"""
+
+import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import Any, NamedTuple
@@ -31,6 +36,13 @@ class Info(NamedTuple):
     documents: int
     shards: int
     copies: int
+
+
+class Found(NamedTuple):
+    """An id that is in neither was never there, or was purged."""
+
+    documents: dict[str, Document]  # the winning revisions
+    tombstones: set[str]
 
 
 class Rows(NamedTuple):
@@ -68,9 +80,10 @@ class Couch:
         self.backend = run.backend("couchdb")
         self._server = server
         self._session = server._server._http_session
-        self._url = f"{url}/{quote(name, safe='')}"
+        self._server_url = url
         self._name = name
         self._once = run.once
+        self._turn_of_large = asyncio.Lock()
 
     async def version(self) -> str:
         await self._server.check_credentials()
@@ -91,11 +104,31 @@ class Couch:
     async def info(self) -> Info:
         return await self.backend.call(self.probe)
 
+    async def server_uuid(self) -> str | None:
+        """None if the server has none, or a gateway shows the database alone."""
+        welcome = await self.backend.call(lambda: self._peek(""))
+        return welcome.get("uuid")
+
+    async def lacks_database(self, name: str) -> bool:
+        reply = await self.backend.call(lambda: self._peek(name))
+        return reply.get("error") == "not_found"
+
+    async def issued(self, sequence: str) -> bool:
+        """Whether the sequence is this database's. It names the shards' files by their uuids,
+        and for another's sequence the feed starts from 0.
+        """
+        # In this order, a write between the two cannot pass for proof.
+        ever, since = [await self.changes(each, 1, wait=False) for each in ("0", sequence)]
+        return since.rows + since.pending < ever.rows + ever.pending
+
     async def documents(self, ids: Iterable[str]) -> dict[str, Document]:
         """The winning revision of those that exist."""
+        return (await self.find(ids)).documents
+
+    async def find(self, ids: Iterable[str]) -> Found:
         # Sorted keys are read faster. An underscore opens a design document or an illegal id.
         wanted = sorted({each for each in ids if not each.startswith("_")})
-        return await self.backend.call(lambda: self._documents(wanted)) if wanted else {}
+        return await self.backend.call(lambda: self._find(wanted)) if wanted else Found({}, set())
 
     async def rows(
         self,
@@ -143,50 +176,72 @@ class Couch:
         rows, pending = len(reply["results"]), reply.get("pending") or 0
         return Changes(revisions, rows, str(reply["last_seq"]), pending)
 
-    async def _documents(self, ids: list[str]) -> dict[str, Document]:
+    async def _find(self, ids: list[str]) -> Found:
         reply, _ = await self._send("POST", "/_bulk_get", {"docs": [{"id": i} for i in ids]})
         if len({result["id"] for result in reply["results"]}) != len(ids):
             raise TryAgain("CouchDB answered for only some of the documents")
         found: dict[str, Document] = {}
+        tombstones: set[str] = set()
         unsettled: set[str] = set()
         for result in reply["results"]:
             for leaf in result["docs"]:  # every leaf of a conflict, in no order
                 if "error" not in leaf:
                     if leaf["ok"].get("_deleted"):
-                        continue
-                    if found.pop(result["id"], None) or result["id"] in unsettled:
+                        tombstones.add(result["id"])
+                    elif found.pop(result["id"], None) or result["id"] in unsettled:
                         unsettled.add(result["id"])
                     else:
                         found[result["id"]] = leaf["ok"]
                 elif leaf["error"]["error"] != "illegal_docid":  # as one without a partition is
                     _require_not_found(leaf["error"]["error"])
+                    if leaf["error"]["reason"] == "deleted":
+                        tombstones.add(result["id"])
                 elif "too long" in leaf["error"]["reason"]:  # the document may predate the limit
                     unsettled.add(result["id"])
-        return found | await self._winners(sorted(unsettled)) if unsettled else found
+        if unsettled:
+            winners = await self._winners(sorted(unsettled))
+            found |= winners.documents
+            tombstones |= winners.tombstones
+        return Found(found, tombstones - found.keys())
 
-    async def _winners(self, ids: list[str]) -> dict[str, Document]:
+    async def _winners(self, ids: list[str]) -> Found:
         """Slower than `_bulk_get`, but it settles conflicts and takes ids of any length."""
         reply, _ = await self._send("POST", "/_all_docs", {"keys": ids, "include_docs": True})
         if len(reply["rows"]) != len(ids):
             raise TryAgain("CouchDB answered for only some of the documents")
-        found = {}
+        found = Found({}, set())
         for row in reply["rows"]:
             if "error" in row:
                 _require_not_found(row["error"])
             elif row.get("doc"):
-                found[row["key"]] = row["doc"]
-            elif not row["value"].get("deleted"):
+                found.documents[row["key"]] = row["doc"]
+            elif row["value"].get("deleted"):
+                found.tombstones.add(row["key"])
+            else:
                 raise TryAgain("CouchDB could not read a document")
         return found
+
+    async def _peek(self, name: str) -> Document:
+        """What the server says outside our database, where we may have no rights."""
+        async with self._session.get(self._url(name), headers=_JSON) as response:
+            raw = await read_bounded(response)
+        if response.status >= 500:
+            raise TryAgain(f"CouchDB answered {response.status} ({response.reason})")
+        with suppress(ValueError, TypeError):
+            return dict(loads(raw))
+        return {}
+
+    def _url(self, database: str) -> str:
+        return f"{self._server_url}/{quote(database, safe='')}"
 
     async def _send(
         self, method: str, path: str, body: object = None, query: dict[str, str] | None = None
     ) -> tuple[Any, int]:
         data = None if body is None else dumps(body)
         async with self._session.request(
-            method, self._url + path, data=data, params=query, headers=_JSON
+            method, self._url(self._name) + path, data=data, params=query, headers=_JSON
         ) as response:
-            raw = await read_bounded(response, trickles=True)
+            raw = await read_bounded(response, trickles=True, turn_of_large=self._turn_of_large)
         if response.status == 200 and "error" not in (reply := loads(raw)):
             return reply, len(raw)
         reason = response.reason  # a reply that began as a success can end as an error

@@ -88,3 +88,17 @@ async def pages(
         rest = KeyRange(rows.ids[-1] + "\0", rest.end) if len(rows.ids) == limit else None
         yield Page(rows.documents, len(rows.ids), rest)
         limit = max(1, min(PAGE_BYTES * limit // rows.size, limit * 4, most_rows))
+
+
+async def sample(couch: Couch, parts: int, rows: int) -> AsyncGenerator[list[Document], None]:
+    """The first documents of each of so many ranges, as far as one reply holds them."""
+    for key_range in await split(couch, (await couch.info()).documents, parts):
+        limit = rows
+        while limit:
+            try:
+                found = await couch.rows(*key_range, limit=limit, documents=True)
+            except TooLarge:
+                limit //= 8
+            else:
+                yield found.documents
+                break

@@ -1,6 +1,5 @@
-"""The rules that both modes share: whose child a document is, and what replaces its markers."""
+"""What replaces a document's markers."""
 
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,16 +8,6 @@ from headrace_enricher.settings import EnricherSettings
 
 # What a parent hands down: a value or None for each rule of FILL, in order.
 Inheritance = Sequence[Any]
-
-
-def as_key(value: object) -> str | None:
-    """A text or a whole number as an id. Nothing else names a document."""
-    if isinstance(value, str):
-        is_unicode = value.isascii() or not re.search("[\ud800-\udfff]", value)
-        return value if value and is_unicode else None
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
-        return str(int(value))
-    return str(value) if type(value) is int else None
 
 
 class FillRule:
@@ -52,49 +41,31 @@ class FillRule:
         return complete
 
 
-class Rules:
+class Fills:
     def __init__(self, settings: EnricherSettings) -> None:
-        self.key_field = settings.key_field
-        self.fills = [
+        self.rules = [
             FillRule(field, fill.markers, fill.source) for field, fill in settings.fill.items()
         ]
-        self._pattern = re.compile(settings.parent_pattern) if settings.parent_pattern else None
-        self._strip = str.maketrans("", "", settings.key_strip)
-        self._template = settings.key_template
-        self._share = settings.share
-
-    def parent_id(self, value: object) -> str | None:
-        """The CouchDB id that a value of KEY_FIELD leads to."""
-        key = as_key(value)
-        if key and self._pattern:
-            match = self._pattern.search(key)
-            key = match[1] if match else None
-        if key and self._strip:
-            key = key.translate(self._strip)
-        return self._template.replace("{key}", key) if key else None
-
-    def is_ours(self, key: str) -> bool:
-        return self._share.total == 1 or self._share.holds(key)
 
     def inheritance(self, parent: Document) -> Inheritance:
-        values = ((rule, lookup(parent, rule.source)) for rule in self.fills)
+        values = ((rule, lookup(parent, rule.source)) for rule in self.rules)
         return [None if is_blank(v) or rule.is_marker(v) else v for rule, v in values]
 
     def holds_marker(self, document: Document) -> bool:
         return any(
             edited(document, rule.field, rule.replacing_markers(...)) is not document
-            for rule in self.fills
+            for rule in self.rules
         )
 
     def filled(self, document: Document, inheritance: Inheritance) -> Document:
         """Only a field that holds its marker changes. With none, the document itself returns."""
-        for rule, inherited in zip(self.fills, inheritance, strict=True):
+        for rule, inherited in zip(self.rules, inheritance, strict=True):
             if inherited is not None:
                 document = edited(document, rule.field, rule.replacing_markers(inherited))
         return document
 
     def completed(self, document: Document, inheritance: Inheritance | None) -> Document:
-        for position, rule in enumerate(self.fills):
+        for position, rule in enumerate(self.rules):
             inherited = inheritance[position] if inheritance else None
             document = edited(document, rule.field, rule.completing(inherited))
         return document

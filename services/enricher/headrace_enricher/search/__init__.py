@@ -1,4 +1,8 @@
-"""The search cluster: Elasticsearch or OpenSearch, through the requests that they share."""
+"""The search cluster: Elasticsearch or OpenSearch, through the requests that they share.
+
+A call waits while the cluster is away, unless it is "one try". `TooLarge` means to ask for less,
+`StartOver` that the index is gone, and `Stop` that a command cannot go on.
+"""
 
 from headrace_enricher.search.bulk import Bulk, Write, create, delete, replace
 from headrace_enricher.search.client import Hit, Search, open_search

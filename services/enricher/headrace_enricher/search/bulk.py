@@ -1,10 +1,9 @@
 """Conditional writes in bulk, at the pace that the cluster can bear."""
 
 import asyncio
-import re
 from collections import Counter, deque
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from headrace.documents.paths import Document
 from headrace.errors import Stop, TryAgain, quote
@@ -16,23 +15,14 @@ from headrace_enricher.search.partial import changes
 from headrace_enricher.search.shape import NO_SEQUENCE_NUMBERS
 from headrace_enricher.search.throttle import Throttle
 from headrace_enricher.search.transport import Reply, explain
+from headrace_enricher.search.verdicts import Verdict, judge, judge_request, never_fits
 from headrace_enricher.wire import Stuck, TooLarge, dumps
 
 TARGET = "/_bulk?timeout=30s&filter_path=error,errors,items.*.status,items.*.error"
 TRIES_AT_UNKNOWN_ERROR = 8
 MOST_SUSPECTS = 10_000
-
-_NOT_THE_DOCUMENTS_FAULT = re.compile(r"index_closed|security|cluster_block|\w+: pipeline with id")
-# The body of an update is parsed with the request, so one document can fail all of it.
-_UNPARSABLE = re.compile(r"\w*(parse|parsing|stream_constraints)_exception")
-# An ingest pipeline that turns a document down does so with a status of 500.
-_TURNED_DOWN = re.compile(r"fail_processor_exception")
-# Indexing pressure has one wording for its limit on a request, and another for that on a document.
-_SIZE_AND_LIMIT = re.compile(
-    r"operation(?:_bytes=| of size \[)(\d+).*?(?:max_\w*bytes=|limit of \[)(\d+)"
-)
-
-Verdict = Literal["written", "stale", "busy", "again", "unknown", "refused", "too_large"]
+# What a write is rejected as, if it keeps failing while others get through.
+_ON_TRIAL = {"unknown": "refused", "heavy": "too_large"}
 
 
 class Write(NamedTuple):
@@ -82,27 +72,6 @@ def _if_unchanged(hit: Hit) -> Document:
     return condition | {"routing": hit.routing} if hit.routing else condition
 
 
-def judge(status: int, problem: str, *, alone: bool) -> Verdict:
-    """What happens next to a write, given the cluster's answer to it or to its whole request."""
-    if status < 300:
-        return "written"
-    if status in (404, 409):
-        return "stale"
-    if status in (413, 429):
-        return "too_large" if alone and (status == 413 or _never_fits(problem)) else "busy"
-    if status == 400 and not _NOT_THE_DOCUMENTS_FAULT.match(problem):
-        return "refused"
-    if _TURNED_DOWN.match(problem):
-        return "refused"
-    return "unknown" if status == 500 else "again"
-
-
-def _never_fits(problem: str) -> bool:
-    """Whether indexing pressure would refuse the request on an idle node too."""
-    sizes = _SIZE_AND_LIMIT.search(problem)
-    return sizes is not None and int(sizes[1]) > int(sizes[2])
-
-
 class Bulk:
     def __init__(self, search: Search, throttle: Throttle) -> None:
         self._search = search
@@ -131,17 +100,20 @@ class Bulk:
                         outcome.stale.append(positions[id(write)])
                     elif verdict in ("refused", "too_large"):
                         reject(write.id, verdict, problem)
-                    elif strikes[write.id] >= TRIES_AT_UNKNOWN_ERROR and verdict == "unknown":
-                        reject(write.id, "refused", problem)
+                    elif strikes[write.id] >= TRIES_AT_UNKNOWN_ERROR and verdict in _ON_TRIAL:
+                        reject(write.id, _ON_TRIAL[verdict], problem)
                     else:
-                        if verdict == "unknown":
+                        if verdict in _ON_TRIAL:
                             strikes[write.id] += self._others_got_through(write, written_before)
                         again.append(write)
                         last_problem = f"{problem}, for {quote(write.id)}"
-                waiting.extendleft(reversed(again))
+                if answers and answers[0][1] == "heavy":
+                    waiting.extend(again)  # it went alone, and those behind it need not wait
+                else:
+                    waiting.extendleft(reversed(again))
                 if again and len(again) == len(answers) and not was_split:
                     await attempts.failed(TryAgain(f"writes are refused: {last_problem}"))
-                    fruitless += all(v == "unknown" and not strikes[w.id] for w, v, _ in answers)
+                    fruitless += all(v in _ON_TRIAL and not strikes[w.id] for w, v, _ in answers)
                     if fruitless >= TRIES_AT_UNKNOWN_ERROR and self._search.backend.budget is None:
                         raise Stuck(last_problem)
                     continue
@@ -169,16 +141,17 @@ class Bulk:
             await self._throttle.pace(len(writes))
             era = limits.era
             reply = await self._search.call("POST", TARGET, body, accept=[400, 413, 429])
-            answers = _answers(writes, reply)
-            if any(verdict == "busy" for _, verdict, _ in answers):
+            answers = _answers(writes, reply, len(body))
+            if any(verdict in ("busy", "heavy") for _, verdict, _ in answers):
                 limits.pushed_back(era)
                 THROTTLED.inc(reply.status == 200)  # a whole 429 is counted where it arrives
             else:
                 limits.accepted()
         stored = [write for write, verdict, _ in answers if verdict == "written"]
-        metrics.WRITTEN.inc(len(stored))
-        DELETED.inc(sum(write.body is None for write in stored))
-        too_long = reply.status != 200 or any(_never_fits(p) for _, _, p in answers if p)
+        deleted = sum(write.body is None for write in stored)
+        metrics.WRITTEN.inc(len(stored) - deleted)
+        DELETED.inc(deleted)
+        too_long = reply.status != 200 or any(never_fits(p, len(body)) for _, _, p in answers if p)
         if to_split := too_long and len(writes) > 1:
             limits.refused_whole(len(body))
         return answers, to_split
@@ -199,13 +172,11 @@ class Bulk:
         return writes, bytes(body)
 
 
-def _answers(writes: list[Write], reply: Reply) -> list[tuple[Write, Verdict, str]]:
-    alone = len(writes) == 1
+def _answers(writes: list[Write], reply: Reply, size: int) -> list[tuple[Write, Verdict, str]]:
+    alone = size if len(writes) == 1 else None
     if reply.status != 200:
         problem = explain(reply.body.get("error"))
-        verdict = judge(reply.status, problem, alone=alone)
-        if verdict == "refused" and not (alone and _UNPARSABLE.match(problem)):
-            verdict = "again"
+        verdict = judge_request(reply.status, problem, alone=alone)
         return [(write, verdict, problem) for write in writes]
     if not reply.body["errors"]:
         return [(write, "written", "") for write in writes]

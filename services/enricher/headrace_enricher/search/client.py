@@ -1,6 +1,7 @@
 """Single requests to the search cluster: about indices, and for documents by id."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import NamedTuple, Self
@@ -15,7 +16,9 @@ from headrace_enricher.settings import EnricherSettings
 from headrace_enricher.wire import StartOver, refusal
 
 OPTIONAL_DEADLINE = 3.0
+PROBE_ID = "headrace-probe"
 
+_ZONES = re.compile(r"multiple of total awareness attributes \[(\d+)\]")
 _REMEDIES = {
     401: "check ENRICHER_ES_USER and ENRICHER_ES_PASSWORD, or ENRICHER_ES_API_KEY",
     403: "grant the privilege that it names, or lift the block",
@@ -97,6 +100,9 @@ class Search:
         reply = await self.send("GET", f"{path_of(name)}?flat_settings=true", accept=[404])
         return [] if reply.status == 404 else [Shape(*each) for each in reply.body.items()]
 
+    async def find(self, name: str) -> list[Shape]:
+        return await self.backend.call(lambda: self.probe(name))
+
     async def shapes(self, name: str) -> list[Shape]:
         """The indices behind a name. A daemon waits until there is one."""
 
@@ -113,27 +119,49 @@ class Search:
         indices = [] if reply.status == 404 else reply.body.values()
         return [each["settings"]["index"]["uuid"] for each in indices]
 
-    async def try_update(self, index: str) -> None:
+    async def try_update(self, index: str, *, exists: bool = True) -> None:
         """One try at an update that has nothing to change, to learn whether we may write.
 
         Both servers also refuse it to a user who sees only some fields, and who would lose the
         others by writing a document back whole.
         """
-        target = f"{path_of(index)}/_update/headrace-probe?routing=0"
+        # An update would create a missing index, unless it insists on an alias.
+        option = "routing=0" if exists else "require_alias=true"
+        target = f"{path_of(index)}/_update/{PROBE_ID}?{option}"
         await self.send("POST", target, {"doc": {}}, accept=[404])
+
+    async def try_writes(self, index: str, *, exists: bool) -> None:
+        """One try at each kind of request that `sync` makes, in a form that changes nothing."""
+        probe = f"{path_of(index)}/_doc/{PROBE_ID}"
+        await self.try_update(index, exists=exists)
+        await self.send("GET", probe, accept=[404])
+        await self.send("DELETE", f"{probe}?if_seq_no=0&if_primary_term={2**62}", accept=[404, 409])
+        await self.send("POST", f"{path_of(index)}/_refresh", accept=[404])
+
+    async def try_create(self, name: str, definition: Document) -> None:
+        """One try that creates nothing. The cluster looks at the number of copies to wait for
+        only after our rights, the name, its templates and its limits.
+        """
+        reply = await self._create(f"{path_of(name)}?wait_for_active_shards={2**20}", definition)
+        if not re.search("invalid wait_for_active_shards|resource_already_exists", reply.problem):
+            remedy = "mend that, or create the index yourself"
+            message = f"{name} cannot be created, since {reply.problem}: {remedy}"
+            raise refusal(reply.status, message, once=self._once)
 
     async def create_index(self, name: str, definition: Document) -> None:
         async def create() -> None:
-            reply = await self.send("PUT", path_of(name), definition, accept=[400])
-            if reply.status == 400 and "resource_already_exists" not in reply.problem:
+            reply = await self._create(path_of(name), definition)
+            if reply.status != 200 and "resource_already_exists" not in reply.problem:
                 raise self._refusal(reply)
 
         await self.backend.call(create)
 
-    async def extend_mapping(self, index: str, properties: Document) -> None:
+    async def extend_mapping(
+        self, index: str, mapping: Document, *, optional: bool = False
+    ) -> None:
         """Its outcome shows in the index's shape: another writer may have been first."""
-        body = {"properties": properties}
-        await self.call("PUT", f"{path_of(index)}/_mapping", body, accept=[400, 404])
+        accept = [400, 403, 404] if optional else [400, 404]
+        await self.call("PUT", f"{path_of(index)}/_mapping", mapping, accept)
 
     async def refresh(self, index: str) -> None:
         """Make all writes so far visible to searches."""
@@ -176,16 +204,32 @@ class Search:
         ]
         return await self._get("/_mget", {"docs": wanted}, is_whole=False)
 
-    async def load(self, index: str, document_id: str) -> Document | None:
+    async def load(self, index: str, document_id: str) -> Hit | None:
+        """None also if there is no such index."""
         target = f"{path_of(index)}/_doc/{quote(document_id, safe='')}"
-        source: Document | None = (await self.call("GET", target, accept=[404])).body.get("_source")
-        return source
+        reply = await self.call("GET", target, accept=[404])
+        return Hit.of(reply.body, is_whole=True) if reply.status == 200 else None
 
     async def store(self, index: str, document_id: str, source: Document) -> None:
         await self.call("PUT", f"{path_of(index)}/_doc/{quote(document_id, safe='')}", source)
 
+    async def discard(self, hit: Hit) -> None:
+        """Delete a document, unless it has changed since it was read."""
+        condition = f"if_seq_no={hit.seq_no}&if_primary_term={hit.primary_term}"
+        target = f"{path_of(hit.index_name)}/_doc/{quote(hit.id, safe='')}?{condition}"
+        await self.call("DELETE", target, accept=[404, 409])
+
     async def aclose(self) -> None:
         await self._transport.close()
+
+    async def _create(self, target: str, definition: Document) -> Reply:
+        """Under forced zone awareness, OpenSearch takes only an index with a copy for each zone."""
+        reply = await self.send("PUT", target, definition, accept=[400, 403])
+        if not (zones := _ZONES.search(reply.problem)):
+            return reply
+        settings = {**definition.get("settings", {}), "number_of_replicas": int(zones[1]) - 1}
+        settings.pop("auto_expand_replicas", None)
+        return await self.send("PUT", target, definition | {"settings": settings}, [400, 403])
 
     async def _get(self, target: str, body: Document, *, is_whole: bool = True) -> list[Hit]:
         async def get() -> list[Hit]:

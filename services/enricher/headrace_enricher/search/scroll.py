@@ -8,6 +8,7 @@ from typing import NamedTuple
 from headrace.documents.paths import Document
 from headrace.errors import SetAside, Stop, TryAgain, describe
 from headrace_enricher.search.client import OPTIONAL_DEADLINE, Hit, Search, path_of, shard_problem
+from headrace_enricher.search.shape import Shape
 from headrace_enricher.search.transport import Reply
 from headrace_enricher.wire import StartOver, TooLarge
 
@@ -35,13 +36,19 @@ class _ShardMissed(TryAgain):
 
 
 async def scan(
-    search: Search, index: str, query: Document, pagings: Sequence[Paging]
+    search: Search,
+    index: str,
+    shapes: Sequence[Shape],
+    query: Document,
+    pagings: Sequence[Paging],
 ) -> AsyncGenerator[Page, None]:
-    """Yield each match at least once. It ends only when it has.
+    """Yield each match in the indices behind a name at least once. It ends only when it has.
 
     A scroll cannot repeat a page, so after any failure it starts again. After a page that is
     too large, it does so with the next of the pagings.
     """
+    most = min(shape.largest_page for shape in shapes)
+    pagings = [Paging(source, min(hits, most)) for source, hits in pagings]
     missed_a_shard = False
     with search.backend.attempts() as attempts:
         while True:

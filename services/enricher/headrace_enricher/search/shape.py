@@ -58,6 +58,10 @@ class Shape:
         blocks = (self.settings.get(f"index.blocks.{kind}") for kind in ("write", "read_only"))
         return "true" in blocks
 
+    @property
+    def largest_page(self) -> int:
+        return int(self.settings.get("index.max_result_window", 10_000))
+
     def is_routed(self, alias: str) -> bool:
         required = self.mapping.get("_routing", {}).get("required")
         return bool(required or "index_routing" in self._aliases.get(alias, {}))
@@ -87,7 +91,9 @@ class Shape:
         too_long = [{"match_phrase": {path: value}} for value in set(values) - set(short)]
         # No keyword is longer, and Elasticsearch refuses a query for one.
         terms = [value for value in short if len(value.encode()) <= LONGEST_TERM]
-        return either([{"terms": {field: terms}}, *too_long])
+        most = int(self.settings.get("index.max_terms_count", 65_536))
+        lists = [terms[start : start + most] for start in range(0, len(terms) or 1, most)]
+        return either([*({"terms": {field: each}} for each in lists), *too_long])
 
     def has_keyword(self, path: str) -> bool:
         return self.keyword(path) is not None

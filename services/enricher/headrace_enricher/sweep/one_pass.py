@@ -5,12 +5,13 @@ from contextlib import aclosing
 from functools import partial
 from typing import NamedTuple
 
-from headrace.documents.paths import lookup
+from headrace.errors import SetAside
 from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
 from headrace_enricher.batches import BYTES_IN_FLIGHT, in_halves, overlap
-from headrace_enricher.metrics import MARKERS_REMAINING
-from headrace_enricher.rules.fills import Rules
+from headrace_enricher.metrics import MARKERS_REMAINING, reject
+from headrace_enricher.rules.fills import Fills
+from headrace_enricher.rules.keys import Keys, ParentId, key_at
 from headrace_enricher.rules.parents import Parents
 from headrace_enricher.search import Hit, Paging, Shape, replace, scan
 from headrace_enricher.search.scroll import PAGE_HITS
@@ -26,7 +27,7 @@ ROUNDS_AGAINST_A_WRITER = 5
 
 class _Marked(NamedTuple):
     hit: Hit
-    parent_id: str | None
+    parent_id: ParentId
 
 
 class _Batch(NamedTuple):
@@ -46,8 +47,9 @@ class Pass:
     ) -> None:
         self._settings, self._run, self._shapes, self._preview = settings, run, shapes, preview
         _, self._search, self._bulk = servers
-        self._rules = Rules(settings)
-        self._parents = Parents(servers.couch, self._rules, settings.parent_cache)
+        self._fills = Fills(settings)
+        self._keys = Keys(settings)
+        self._parents = Parents(servers.couch, self._fills, settings.parent_cache)
         # Whole top-level fields, since an update replaces an array with what it is given.
         self._fields = sorted({p.partition(".")[0] for p in (settings.key_field, *settings.fill)})
         self._may_rewrite = all(shape.may_rewrite for shape in shapes)
@@ -66,8 +68,8 @@ class Pass:
         return self._tally
 
     async def _pages(self) -> AsyncGenerator[tuple[_Batch, int], None]:
-        query = marker_query(self._shapes, self._rules.fills)
-        pages = scan(self._search, self._settings.es_index, query, self._pagings())
+        query = marker_query(self._shapes, self._fills.rules)
+        pages = scan(self._search, self._settings.es_index, self._shapes, query, self._pagings())
         async with aclosing(pages):
             async for page in pages:
                 if page.is_first:  # a new start counts what is left anew
@@ -101,13 +103,12 @@ class Pass:
 
     def _marked(self, hits: Sequence[Hit]) -> list[_Marked]:
         """The query finds look-alikes and other replicas' documents too."""
-        rules, marked = self._rules, []
-        for hit in hits:
-            key = hit.id if rules.key_field == "_id" else lookup(hit.source, rules.key_field)
-            parent_id = rules.parent_id(key)
-            if rules.is_ours(parent_id or hit.id) and rules.holds_marker(hit.source):
-                marked.append(_Marked(hit, parent_id))
-        return marked
+        hits = [hit for hit in hits if self._fills.holds_marker(hit.source)]
+        return [
+            _Marked(hit, parent_id)
+            for hit, parent_id in zip(hits, parent_ids(self._keys, hits), strict=True)
+            if self._keys.is_ours(parent_id if isinstance(parent_id, str) else hit.id)
+        ]
 
     async def _fill_page(self, batch: _Batch) -> None:
         marked, unread, tally = batch
@@ -135,17 +136,19 @@ class Pass:
         self._show_progress()
 
     async def _join(self, marked: Sequence[_Marked], tally: Tally) -> list[Filled]:
-        parents = await self._parents.of(each.parent_id for each in marked if each.parent_id)
+        parents = await self._parents.of(key for _, key in marked if isinstance(key, str))
         filled = []
         for hit, parent_id in marked:
             if hit.index_name in self._read_only:
                 _skip(tally, "read_only")
+            elif isinstance(parent_id, SetAside):
+                reject(hit.id, parent_id.reason, parent_id.detail)
             elif parent_id is None or parent_id not in parents:
                 _skip(tally, "orphan" if parent_id else "no_key")
-            elif (source := self._rules.filled(hit.source, parents[parent_id])) is hit.source:
+            elif (source := self._fills.filled(hit.source, parents[parent_id])) is hit.source:
                 _skip(tally, "no_value")
             else:
-                is_done = None not in parents[parent_id] or not self._rules.holds_marker(source)
+                is_done = None not in parents[parent_id] or not self._fills.holds_marker(source)
                 filled.append(Filled(hit, source, is_done))
         return filled
 
@@ -177,6 +180,11 @@ class Pass:
     def _show_progress(self) -> None:
         MARKERS_REMAINING.set(self._tally.estimate_left(self._matches, self._settings.share.total))
         self._run.progress(self._tally.read, self._matches)
+
+
+def parent_ids(keys: Keys, hits: Sequence[Hit]) -> list[ParentId]:
+    field = keys.field
+    return keys.parent_ids([h.id if field == "_id" else key_at(h.source, field) for h in hits])
 
 
 def _skip(tally: Tally, reason: str, count: int = 1) -> None:

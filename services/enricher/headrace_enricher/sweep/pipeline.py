@@ -7,7 +7,7 @@ from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
 from headrace.runtime.logs import log
 from headrace_enricher.metrics import MARKERS_RETURNED, PASSES, SWEEP_RUNNING
-from headrace_enricher.search import Shape
+from headrace_enricher.search import Search, Shape
 from headrace_enricher.servers import Servers, connect
 from headrace_enricher.settings import EnricherSettings
 from headrace_enricher.sweep.one_pass import Pass
@@ -19,6 +19,7 @@ ADVICE_INTERVAL = 600.0
 
 
 async def sweep(settings: EnricherSettings, run: Run) -> None:
+    """Runs until the drain, or for one whole pass under `--once`. Raises only `Stop`."""
     async with connect(settings, run) as servers:
         await servers.couch.info()
         previous: Tally | None = None
@@ -47,12 +48,13 @@ async def sweep(settings: EnricherSettings, run: Run) -> None:
 async def dry_run(settings: EnricherSettings, run: Run) -> None:
     async with connect(settings, run) as servers:
         preview = Preview(list(settings.fill))
-        shapes = await _shapes(settings, servers)
+        shapes = await fit_indices(settings, servers.search)
         preview.show(await Pass(settings, run, servers, shapes, preview).run())
 
 
-async def _shapes(settings: EnricherSettings, servers: Servers) -> list[Shape]:
-    shapes = await servers.search.shapes(settings.es_index)
+async def fit_indices(settings: EnricherSettings, search: Search) -> list[Shape]:
+    """The indices to sweep, or `Stop` if a write could harm one. `check` asks this too."""
+    shapes = await search.shapes(settings.es_index)
     for shape in shapes:
         shape.require_safe_writes(list(settings.fill))
     return shapes
@@ -63,7 +65,7 @@ async def _whole_pass(
 ) -> Tally:
     tally = None
     while tally is None:
-        shapes = await _shapes(settings, servers)
+        shapes = await fit_indices(settings, servers.search)
         if is_first:
             await servers.search.try_refresh(settings.es_index)
         try:

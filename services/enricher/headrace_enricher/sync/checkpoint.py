@@ -1,17 +1,20 @@
 """How far `sync` has come, and whether that still holds."""
 
 from hashlib import sha256
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ValidationError
 
 from headrace.documents.paths import Document
+from headrace.errors import Stop
+from headrace.runtime.lifecycle import Concern
 from headrace_enricher.couch.client import Info
 from headrace_enricher.couch.ranges import KeyRange
 from headrace_enricher.settings import EnricherSettings
 from headrace_enricher.wire import dumps
 
-# A checkpoint is only ever fetched by its id.
+FORMAT = 1
+# Checkpoints are fetched by id, or all together.
 INDEX_DEFINITION = {
     "settings": {"number_of_shards": 1, "auto_expand_replicas": "0-1"},
     "mappings": {"dynamic": False},
@@ -38,8 +41,29 @@ def _updates(sequence: str) -> int:
     return int(count) if count.isdecimal() else 0
 
 
+def require_known_format(stored: Document, name: str) -> None:
+    if isinstance(version := stored.get("version"), int) and version > FORMAT:
+        raise Stop(
+            f"the checkpoint {name} has format {version}, and this version reads format {FORMAT}:"
+            " run the newer version that wrote it"
+        )
+
+
+class Objection(NamedTuple):
+    """Why the work cannot go on from a checkpoint, and whether a person must hear of it."""
+
+    reason: str
+    concern: Concern | None = None
+
+
+FOREIGN = Objection("the checkpoint belongs to another CouchDB server", "foreign_state")
+
+
 class Checkpoint(BaseModel):
+    """A field that is added needs a default, which is what older checkpoints get."""
+
     version: Literal[1] = 1
+    server_uuid: str | None = None
     database_created: str
     index_uuid: str
     rules: str
@@ -47,7 +71,9 @@ class Checkpoint(BaseModel):
     sequence: str  # noted before the snapshot, then moved by each batch of changes
     ranges: list[KeyRange | None]  # what the snapshot has yet to load
     rows_loaded: int = 0
-    must_prune: bool  # the index held our documents before the snapshot
+    must_prune: bool  # the index may hold documents without a source, which no change will name
+    absences_deleted: int = 0  # since `absences_since`, in seconds of the epoch
+    absences_since: int = 0
 
     def sealed(self) -> Document:
         """With a checksum: a damaged sequence can look valid, and would skip changes."""
@@ -56,26 +82,33 @@ class Checkpoint(BaseModel):
 
     @classmethod
     def unsealed(cls, stored: Document) -> Self | None:
+        """None if it is damaged. The checksum is of the fields that its writer knew."""
+        content = {name: value for name, value in stored.items() if name != "checksum"}
+        known = {name: value for name, value in content.items() if name in cls.model_fields}
+        if stored.get("checksum") not in (_digest(content), _digest(known)):
+            return None
         try:
-            checkpoint = cls.model_validate(stored)
+            return cls.model_validate(known)
         except ValidationError:
             return None
-        return checkpoint if checkpoint.sealed() == stored else None
 
     def objection(
         self, settings: EnricherSettings, database: Info, index_uuids: list[str]
-    ) -> str | None:
-        """Why the work cannot go on from here."""
+    ) -> Objection | None:
         if index_uuids != [self.index_uuid]:
-            return "the index was deleted or replaced"
+            return Objection("the index was deleted or replaced")
         if database.created != self.database_created:
-            return "the database was created again"
+            return Objection("the database was created again")
         # Copies of a shard count updates differently, so a cluster's count may step back.
         count_is_telling = database.copies == 1 or database.created == "0"
         if count_is_telling and _updates(database.sequence) < _updates(self.sequence):
-            return "the database is behind the checkpoint"
+            return Objection("the database is behind the checkpoint", "lost_commits")
         if fingerprint(settings) != self.rules:
-            return "the rules or the number of shares changed"
+            return Objection("the rules or the number of shares changed")
         if settings.adopt and not self.adopted:
-            return "ADOPT was set"
+            return Objection("ADOPT was set")
         return None
+
+    @property
+    def has_seen_changes(self) -> bool:
+        return _updates(self.sequence) > 0

@@ -16,7 +16,9 @@ from headrace_enricher.metrics import CHANGES_PENDING, SNAPSHOT_PROGRESS
 from headrace_enricher.rules.parents import Parents
 from headrace_enricher.servers import Servers, connect
 from headrace_enricher.settings import EnricherSettings
-from headrace_enricher.sync.mirror import CLAIMS_AT_ONCE, Claim, Mirror
+from headrace_enricher.sync.absences import Absences
+from headrace_enricher.sync.claims import CLAIMS_AT_ONCE, Claim
+from headrace_enricher.sync.mirror import Mirror
 from headrace_enricher.sync.store import CheckpointStore
 from headrace_enricher.wire import StartOver, Stuck
 
@@ -27,11 +29,12 @@ WAITS_FOR_A_COPY = 4
 
 
 async def sync(settings: EnricherSettings, run: Run) -> None:
+    """Runs until the drain, or under `--once` until it has caught up. Raises only `Stop`."""
     async with connect(settings, run) as servers:
         distrust = None
         while await run.rest(back_off(1) if distrust else 0):
             try:
-                store = await CheckpointStore.find(settings, servers, distrust)
+                store = await CheckpointStore.open(settings, run, servers, distrust)
                 await _Sync(settings, run, servers, store).run()
             except* Stuck:
                 distrust = None  # go on from the checkpoint, with the changes that came meanwhile
@@ -49,6 +52,7 @@ class _Sync:
         self._couch, self._search, _ = servers
         self._checkpoint = store.checkpoint
         self._mirror = Mirror(settings, servers, store.shape)
+        self._absences = Absences(settings, servers.search, store, self._mirror)
 
     async def run(self) -> None:
         if any(self._checkpoint.ranges):
@@ -60,7 +64,7 @@ class _Sync:
             await self._follow()
 
     async def _snapshot(self) -> None:
-        parents = self._mirror.parents_for_a_pass(self._settings.parent_cache)
+        parents = self._mirror.parents(self._settings.parent_cache)
         self._show_snapshot_progress()
         async with asyncio.TaskGroup() as tasks:
             for number in range(len(self._checkpoint.ranges)):
@@ -87,10 +91,14 @@ class _Sync:
         """Delete what lost its source before the snapshot's sequence: no change will name it."""
 
         async def prune(claims: Sequence[Claim]) -> None:
-            await self._mirror.reconcile(await self._mirror.unfounded(claims))
+            unfounded = await self._mirror.claims.unfounded(claims)
+            self._absences.add(await self._mirror.reconcile(unfounded))
 
         await self._search.refresh(self._store.shape.name)
-        if await overlap(self._mirror.stamped(), prune, self._settings.concurrency, self._run):
+        if await overlap(
+            self._mirror.claims.stamped(), prune, self._settings.concurrency, self._run
+        ):
+            await self._absences.settle(is_all=True)
             self._checkpoint.must_prune = False
             await self._store.save()
 
@@ -105,45 +113,65 @@ class _Sync:
             await self._store.confirm()
             if changes.rows and not await self._apply(changes):
                 return
-            CHANGES_PENDING.set(changes.pending)
-            metrics.LAST_SUCCESS.set_to_current_time()
             applied += changes.rows
-            run.progress(applied, applied + changes.pending)
             backlog = backlog or changes.rows + changes.pending
             is_level = changes.rows < limit and not changes.pending
             # Writers may never pause, and sequences cannot be compared. But shards take turns
             # in the feed, so this many changes cover the backlog even if one shard holds it.
-            if run.once and (is_level or applied >= (backlog + limit) * shards):
+            is_done = run.once and (is_level or applied >= (backlog + limit) * shards)
+            await self._acknowledge(changes, settles=is_level or is_done)
+            run.progress(applied, applied + changes.pending)
+            if is_done:
                 return
+            if run.concerns:
+                await self._store.concerns.refresh()
             if is_level:
                 await run.rest(GATHERING)
 
     async def _apply(self, changes: Changes) -> bool:
-        """Look again at all that the changes touch, and only then move the checkpoint."""
+        """Look again at all that the changes touch. Say whether the drain let that finish."""
         metrics.RECEIVED.inc(len(changes.revisions))
         index = self._store.shape.name
+        withheld: list[Claim] = []
+
+        async def reconcile(claims: Sequence[Claim]) -> None:
+            withheld.extend(await self._mirror.reconcile(claims))
+
         await self._search.refresh(index)  # the search for stamps must see every write so far
-        touched, at_once = self._touched(changes), self._settings.concurrency
-        if not await overlap(touched, self._mirror.reconcile, at_once, self._run):
+        if not await overlap(
+            self._touched(changes), reconcile, self._settings.concurrency, self._run
+        ):
             return False
+        # A document that changed its id may have arrived at the new one only after its turn.
+        for claims in batches(withheld, CLAIMS_AT_ONCE):
+            self._absences.add(await self._mirror.reconcile(claims))
         await self._search.refresh(index)
-        self._checkpoint.sequence = changes.sequence
-        await self._store.save()
         return True
+
+    async def _acknowledge(self, changes: Changes, *, settles: bool) -> None:
+        """Move the checkpoint. A backlog's absences are judged together, at its end."""
+        if changes.rows or self._absences:
+            if settles or self._absences.is_overdue:
+                await self._absences.settle()
+            self._checkpoint.must_prune = bool(self._absences)  # to find them again after a crash
+            self._checkpoint.sequence = changes.sequence
+            await self._store.save()
+        CHANGES_PENDING.set(changes.pending)
+        metrics.LAST_SUCCESS.set_to_current_time()
 
     async def _touched(self, changes: Changes) -> AsyncGenerator[tuple[list[Claim], int], None]:
         for ids in batches(list(changes.revisions), CLAIMS_AT_ONCE):
             claims = await self._current_claims(ids, changes)
             yield claims, 0
             covered = {claim.index_id for claim in claims}
-            async with aclosing(self._mirror.stamped(ids)) as pages:
+            async with aclosing(self._mirror.claims.stamped(ids)) as pages:
                 async for stamped, size in pages:
                     yield [claim for claim in stamped if claim.index_id not in covered], size
 
     async def _current_claims(self, ids: Sequence[str], changes: Changes) -> list[Claim]:
         """In a cluster, the feed can be ahead of the copies that answer a read."""
         for wait in range(1, WAITS_FOR_A_COPY + 1):
-            claims, revisions = await self._mirror.claims_of(ids)
+            claims, revisions = await self._mirror.claims.current(ids)
             if self._store.database.copies == 1 or not changes.is_ahead_of(ids, revisions):
                 break
             await asyncio.sleep(back_off(wait))

@@ -1,11 +1,14 @@
 """What `sync` wants the index to hold for a CouchDB document, and how it signs its work."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from headrace.documents.paths import Document, is_blank, lookup, with_value
-from headrace_enricher.rules.fills import Inheritance, Rules, as_key
+from headrace.documents.paths import Document, is_blank, lookup, with_value, without
+from headrace.errors import SetAside, Stop
+from headrace_enricher.rules.fills import Fills, Inheritance
+from headrace_enricher.rules.keys import Keys, as_key, key_at
+from headrace_enricher.search.partial import changes
 from headrace_enricher.settings import PLACEHOLDER, STAMP, EnricherSettings
 from headrace_enricher.wire import dumps
 
@@ -15,22 +18,24 @@ SEARCHED_STAMP_FIELDS = ("db", "id", "parent", "rivals")
 MOST_DUPLICATES = 16
 LONGEST_ID = 512
 
-_WORDS = {"type": "text", "fields": {"keyword": {"type": "keyword", "ignore_above": 256}}}
-
 
 class Indexable(NamedTuple):
     """A CouchDB document that belongs in the index."""
 
     couch_id: str
-    index_id: str | None  # None if it has no id that the cluster would take
+    index_id: str
     parent_id: str
     document: Document
+
+
+# None is a document without a key, such as a headquarters, which is not indexed.
+Reading = Indexable | SetAside | None
 
 
 class Stamp(NamedTuple):
     couch_ids: list[str]  # the document's source, then its duplicates
     parent_id: str
-    fields: list[str]  # what was copied, where whole documents are
+    fields: list[str] | None  # what we wrote; None in a stamp that lists none
 
 
 def _reader(source: str) -> Callable[[Document], Any]:
@@ -55,80 +60,110 @@ def _texts(value: object) -> list[str]:
     return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
 
 
+def _key_reader(source: str) -> Callable[[Document], object]:
+    if not (paths := [path.strip() for path in PLACEHOLDER.findall(source)]):
+        return partial(key_at, path=source)
+    render = _reader(source)
+
+    def read(document: Document) -> object:
+        # A template would spell a list as text, and so move the document to another id.
+        parts = (key_at(document, path) for path in paths)
+        wrong = [part for part in parts if isinstance(part, list | dict | SetAside)]
+        return wrong[0] if wrong else render(document)
+
+    return read
+
+
 class Projection:
-    def __init__(self, settings: EnricherSettings, rules: Rules) -> None:
+    """`unlisted` is the fields that we wrote into documents whose stamps list none."""
+
+    def __init__(self, settings: EnricherSettings, unlisted: Sequence[str] = ()) -> None:
         self.database = settings.couch_db
-        self._rules = rules
+        self.keys, self.fills = Keys(settings), Fills(settings)
         self._sources = settings.mapped_fields
         self._readers = {field: _reader(source) for field, source in self._sources.items()}
-        self._owned = [*self._sources, *settings.fill] if self._sources else []
-        self._key = _reader(self._sources.get(rules.key_field, rules.key_field))
+        paths = dict.fromkeys([*self._sources, *settings.fill] if self._sources else [])
+        # Empty where whole documents are copied.
+        self.owned = [p for p in paths if not any(p.startswith(f"{o}.") for o in self._sources)]
+        self._is_flat = not any("." in path for path in self.owned)
+        self._unlisted = unlisted
+        self._key = _key_reader(self._sources.get(settings.key_field, settings.key_field))
         # Many children share a key that is nothing but their parent's name.
         is_reference = settings.fill and not settings.parent_pattern
         id_field = settings.id_field or ("_id" if is_reference else None)
-        self._id = _reader(id_field) if id_field else self._key
+        self._id = _reader(id_field) if id_field else None
 
-    def indexable(self, document: Document) -> Indexable | None:
-        """None for a document without a key, such as a headquarters: it is not indexed."""
-        if (parent_id := self._rules.parent_id(self._key(document))) is None:
-            return None
-        index_id = as_key(self._id(document))
-        if index_id and len(index_id.encode()) > LONGEST_ID:
-            index_id = None
-        return Indexable(document["_id"], index_id, parent_id, document)
+    def read(self, documents: Collection[Document]) -> dict[str, Reading]:
+        """What each document is to the index, by its CouchDB id."""
+        values = list(map(self._key, documents))
+        readings: dict[str, Reading] = {}
+        for document, key, parent_id in zip(
+            documents, values, self.keys.parent_ids(values), strict=True
+        ):
+            couch_id = document["_id"]
+            if not isinstance(parent_id, str):
+                readings[couch_id] = parent_id
+                continue
+            index_id = as_key(self._id(document) if self._id else key)
+            if index_id and len(index_id.encode()) <= LONGEST_ID:
+                readings[couch_id] = Indexable(couch_id, index_id, parent_id, document)
+            else:
+                need = f"the index needs a text or a whole number of at most {LONGEST_ID} bytes"
+                readings[couch_id] = SetAside("bad_id", need)
+        return readings
 
     def source(
         self, indexable: Indexable, inheritance: Inheritance | None, duplicates: Sequence[str] = ()
     ) -> Document:
         """Our fields, filled and stamped."""
-        source = self._rules.completed(self._fields(indexable.document), inheritance)
+        source = self.fills.completed(self._fields(indexable.document), inheritance)
         stamp: Document = {
             "version": STAMP_VERSION,
             "db": self.database,
             "id": indexable.couch_id,
             "parent": indexable.parent_id,
+            "fields": self._written(source),
         }
         if duplicates:
             stamp["rivals"] = list(duplicates[:MOST_DUPLICATES])
-        if not self._readers:
-            stamp["fields"] = list(source)
         source[STAMP] = stamp
         return source
 
     def merged(self, indexed: Document, ours: Document) -> Document:
-        """Our fields in place of their old values, beside what other writers have added."""
-        stamp = self.stamp(indexed)
-        copied = set(stamp.fields if stamp else ())
-        merged = {name: value for name, value in indexed.items() if name not in copied}
-        if not self._owned:
-            return merged | ours
-        for path in self._owned:
-            inside_another = any(path.startswith(f"{outer}.") for outer in self._sources)
-            if not inside_another:
-                merged = with_value(merged, path, lookup(ours, path))
-        return merged | {STAMP: ours[STAMP]}
+        """Our fields in place of all that we wrote before, beside what other writers have added."""
+        stamp, merged = self.stamp(indexed), indexed
+        before = () if stamp is None else self._unlisted if stamp.fields is None else stamp.fields
+        retired = [path for path in before if path not in (self.owned or ours)]
+        for path in retired:
+            merged = without(merged, path)
+        for path in self.owned:
+            merged = with_value(merged, path, lookup(ours, path))
+        merged = merged | ({STAMP: ours[STAMP]} if self.owned else ours)
+        if stamp and stamp.fields is None and self.owned and not retired:
+            # A list of the fields is not worth a write of its own.
+            unlisted = merged | {STAMP: without(ours[STAMP], "fields")}
+            return merged if changes(indexed, unlisted) else indexed
+        return merged
 
     def stamp(self, indexed: Document) -> Stamp | None:
-        """None unless the document came from our database."""
+        """None unless the document came from our database. One of a newer format raises `Stop`."""
         match stamp := indexed.get(STAMP, {}):
+            case {"db": self.database, "version": int(version)} if version > STAMP_VERSION:
+                raise Stop(
+                    f"the index holds stamps of format {version}, and this version reads format"
+                    f" {STAMP_VERSION}: run the newer version that wrote them"
+                )
             case {"db": self.database, "id": str(source), "parent": str(parent)}:
                 ids = [source, *_texts(stamp.get("rivals"))]
-                return Stamp(ids, parent, _texts(stamp.get("fields")))
+                return Stamp(ids, parent, _texts(stamp["fields"]) if "fields" in stamp else None)
         return None
 
-    def mapping(self) -> Document:
-        """For a new index. Fields whose type the settings don't tell are mapped on first sight."""
-        templates = [field for field, source in self._sources.items() if "{" in source]
-        names = [
-            rule.field
-            for rule in self._rules.fills
-            if any(isinstance(marker, str) for marker in rule.markers)
-        ]
-        properties: Document = dict.fromkeys([*templates, *names], _WORDS)
-        if self._rules.key_field in self._sources:
-            properties[self._rules.key_field] = {"type": "keyword"}
-        # One text that looks like a date would otherwise shut out all that don't.
-        return {"date_detection": False, "properties": properties}
+    def _written(self, source: Document) -> list[str]:
+        if not self.owned:
+            return list(source)
+        if self._is_flat:
+            return sorted(source)  # the order of FIELDS means nothing
+        return sorted(path for path in self.owned if lookup(source, path) is not None)
 
     def _fields(self, document: Document) -> Document:
         if not self._readers:

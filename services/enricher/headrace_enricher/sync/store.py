@@ -4,11 +4,11 @@ import asyncio
 import time
 from typing import Self
 
+from headrace.runtime.lifecycle import Run
 from headrace.runtime.logs import log
 from headrace_enricher.couch import ranges
-from headrace_enricher.couch.client import Info
+from headrace_enricher.couch.client import Couch, Info
 from headrace_enricher.metrics import SNAPSHOT_PROGRESS, SNAPSHOTS
-from headrace_enricher.rules.fills import Rules
 from headrace_enricher.search import Shape
 from headrace_enricher.servers import Servers
 from headrace_enricher.settings import EnricherSettings
@@ -16,27 +16,15 @@ from headrace_enricher.sync import target
 from headrace_enricher.sync.checkpoint import (
     INDEX_DEFINITION,
     Checkpoint,
+    Objection,
     checkpoint_id,
     fingerprint,
 )
-from headrace_enricher.sync.projection import Projection
+from headrace_enricher.sync.concerns import Concerns, about_objection
+from headrace_enricher.sync.preconditions import Start, find_start, require_access
 from headrace_enricher.wire import StartOver
 
 SAVE_INTERVAL = 1.0
-
-
-async def stored_checkpoint(
-    settings: EnricherSettings, servers: Servers, shape: Shape
-) -> Checkpoint | str:
-    """The checkpoint, or why there is none to go on from."""
-    stored = await servers.search.load(settings.checkpoint_index, checkpoint_id(settings))
-    if stored is None:
-        return "there is no checkpoint"
-    if (checkpoint := Checkpoint.unsealed(stored)) is None:
-        return "the checkpoint is damaged"
-    # Asked second, so that a process that is still at work cannot have moved past the answer.
-    database = await servers.couch.info()
-    return checkpoint.objection(settings, database, [shape.uuid]) or checkpoint
 
 
 class CheckpointStore:
@@ -49,35 +37,50 @@ class CheckpointStore:
         checkpoint: Checkpoint,
         database: Info,
         shape: Shape,
+        concerns: Concerns,
     ) -> None:
         self.checkpoint, self.database, self.shape = checkpoint, database, shape
+        self.concerns = concerns
         self._settings = settings
         self._couch, self._search, _ = servers
         self._saving = asyncio.Lock()
         self._saved_at = 0.0
 
     @classmethod
-    async def find(cls, settings: EnricherSettings, servers: Servers, distrust: str | None) -> Self:
-        """`distrust` is a reason to start afresh, whatever is stored."""
+    async def open(
+        cls, settings: EnricherSettings, run: Run, servers: Servers, distrust: str | None
+    ) -> Self:
+        """Create what is missing, once the preconditions hold. After `StartOver`, call it again."""
         couch, search, _ = servers
-        database = await couch.info()
-        shape = await target.find_or_create(settings, search, Projection(settings, Rules(settings)))
-        found = distrust or await stored_checkpoint(settings, servers, shape)
-        if isinstance(found, str):
-            found = await _fresh_checkpoint(settings, servers, database, shape, reason=found)
-        found.adopted = settings.adopt
-        shape = await target.made_writable(settings, search, shape)
+        await couch.info()
+        shape = await target.find(settings, search)
+        start = await find_start(settings, servers, shape, distrust)
+        await require_access(settings, search, shape)
+
+        shape = await target.made_writable(
+            settings, search, shape or await target.create(settings, servers)
+        )
         if not await search.uuids(settings.checkpoint_index):
             await search.create_index(settings.checkpoint_index, INDEX_DEFINITION)
-        store = cls(settings, servers, found, database, shape)
+        concerns = Concerns(settings, run, servers, shape, start.other_databases)
+        if isinstance(found := start.checkpoint, Objection):
+            if found.concern:  # first, since the new checkpoint replaces the evidence
+                await concerns.set(found.concern, about_objection(settings, found))
+            found = await _fresh_checkpoint(settings, couch, shape, start, found.reason)
+        found.adopted, found.server_uuid = settings.adopt, start.server_uuid or found.server_uuid
+        # The cause of a hold may have been mended, which only a new count can show.
+        found.must_prune |= "held_deletes" in await concerns.refresh()
+        store = cls(settings, servers, found, start.database, shape, concerns)
         await store.save()
+        for hit in start.respelt:
+            await search.discard(hit)
         return store
 
     async def confirm(self) -> None:
         """Raise `StartOver` unless the database and the index are still the same."""
         uuids = await self._search.uuids(self._settings.es_index)
         if objection := self.checkpoint.objection(self._settings, await self._couch.info(), uuids):
-            raise StartOver(objection)
+            raise StartOver(objection.reason)
 
     async def save(self) -> None:
         async with self._saving:
@@ -92,10 +95,9 @@ class CheckpointStore:
 
 
 async def _fresh_checkpoint(
-    settings: EnricherSettings, servers: Servers, database: Info, shape: Shape, reason: str
+    settings: EnricherSettings, couch: Couch, shape: Shape, start: Start, reason: str
 ) -> Checkpoint:
-    await servers.search.refresh(shape.name)
-    ours = await target.require_consent(settings, servers.search, shape)
+    database = start.database
     log.info("starting a snapshot", reason=reason, documents=database.documents)
     SNAPSHOTS.inc()
     SNAPSHOT_PROGRESS.set(0)
@@ -105,6 +107,6 @@ async def _fresh_checkpoint(
         rules=fingerprint(settings),
         adopted=settings.adopt,
         sequence=database.sequence,
-        ranges=[*await ranges.split(servers.couch, database.documents, settings.concurrency)],
-        must_prune=ours > 0,
+        ranges=[*await ranges.split(couch, database.documents, settings.concurrency)],
+        must_prune=start.ours > 0,
     )

@@ -1,30 +1,20 @@
-"""The index that `sync` and `verify` work on: its fitness, and queries for our stamp in it."""
+"""The index that `sync` and `verify` work on: whether it is fit, and making it ready."""
 
-from collections.abc import Sequence
-
-from headrace.documents.paths import Document
 from headrace.errors import BadSettings, Stop
 from headrace.runtime.logs import log
+from headrace_enricher.couch import ranges
 from headrace_enricher.search import Search, Shape
-from headrace_enricher.search.shape import EVERYTHING, UNLIMITED, either
+from headrace_enricher.search.shape import EVERYTHING
+from headrace_enricher.servers import Servers
 from headrace_enricher.settings import STAMP, EnricherSettings
-from headrace_enricher.sync.projection import SEARCHED_STAMP_FIELDS, Projection
+from headrace_enricher.sync import mapping
+from headrace_enricher.sync.claims import from_database
+from headrace_enricher.sync.projection import SEARCHED_STAMP_FIELDS, Indexable, Projection
 from headrace_enricher.wire import StartOver
 
+SAMPLED_RANGES = 4
+
 _NO_ROUTING = "sync finds documents by their id alone, so use an index without it, or sweep"
-
-
-def stamped(shape: Shape, database: str) -> Document:
-    return shape.any_of(f"{STAMP}.db", [database])
-
-
-def touched_by(
-    shape: Shape, database: str, couch_ids: Sequence[str], *, children: bool
-) -> Document:
-    """Documents that came from one of these, and their children."""
-    fields = ["id", "rivals", "parent"] if children else ["id", "rivals"]
-    links = [shape.any_of(f"{STAMP}.{field}", couch_ids) for field in fields]
-    return {"bool": {"filter": [stamped(shape, database), either(links)]}}
 
 
 def sole_index(settings: EnricherSettings, shapes: list[Shape]) -> Shape:
@@ -37,52 +27,63 @@ def sole_index(settings: EnricherSettings, shapes: list[Shape]) -> Shape:
     return shape
 
 
+async def find(settings: EnricherSettings, search: Search) -> Shape | None:
+    shapes = await search.find(settings.es_index)
+    return sole_index(settings, shapes) if shapes else None
+
+
 async def require_consent(settings: EnricherSettings, search: Search, shape: Shape) -> int:
     """Refuse an index that is somebody else's. Return how many of its documents are ours."""
-    ours = await search.count(shape.name, stamped(shape, settings.couch_db))
+    ours = await search.count(shape.name, from_database(shape, settings.couch_db))
     if ours or not (others := await search.count(shape.name, EVERYTHING)):
         return ours
     if not settings.adopt:
         raise BadSettings(
             f"ENRICHER_ADOPT: {settings.es_index} holds {others:,} documents that sync did not"
-            " write: stop their loader, and set this to true to take them over"
+            f" write from {settings.couch_db}: check ENRICHER_COUCH_DB, or stop their loader and"
+            " set this to true to take them over"
         )
     if await search.count(shape.name, {"exists": {"field": "_routing"}}):
         raise Stop(f"documents in {settings.es_index} have custom routing: {_NO_ROUTING}")
     return 0
 
 
-async def find_or_create(
-    settings: EnricherSettings, search: Search, projection: Projection
-) -> Shape:
-    if not await search.uuids(settings.es_index):
-        mapping = projection.mapping()
-        mapping["properties"] |= _stamp_mapping(SEARCHED_STAMP_FIELDS)
-        await search.create_index(settings.es_index, {"mappings": mapping})
-        log.info("created the index", index=settings.es_index)
-    return await _find(settings, search)
-
-
-async def made_writable(settings: EnricherSettings, search: Search, shape: Shape) -> Shape:
-    """The index with our stamp in its mapping. Deletes and children are found by it."""
-    await search.backend.call(lambda: search.try_update(shape.name))
-    if missing := [name for name in SEARCHED_STAMP_FIELDS if f"{STAMP}.{name}" not in shape.fields]:
-        await search.extend_mapping(shape.name, _stamp_mapping(missing))
-    mapped = await _find(settings, search)
-    if mapped.uuid != shape.uuid:
-        raise StartOver("the index was deleted or replaced")
-    if not all(mapped.has_keyword(f"{STAMP}.{name}") for name in SEARCHED_STAMP_FIELDS):
+def require_room_for_stamp(shape: Shape, *, is_mapped: bool = False) -> None:
+    paths = [f"{STAMP}.{name}" for name in SEARCHED_STAMP_FIELDS]
+    holder = shape.fields.get(STAMP, {"type": "object"})
+    is_object = holder["type"] == "object" and holder.get("enabled", True)
+    if not is_object or not all(
+        shape.has_keyword(p) for p in paths if is_mapped or p in shape.fields
+    ):
         raise Stop(f"{shape.name} cannot map the field {STAMP} as sync needs it: use a new index")
-    return mapped
 
 
-async def _find(settings: EnricherSettings, search: Search) -> Shape:
-    if shapes := await search.backend.call(lambda: search.probe(settings.es_index)):
-        return sole_index(settings, shapes)
+async def create(settings: EnricherSettings, servers: Servers) -> Shape:
+    couch, search, _ = servers
+    projection = Projection(settings)
+    sample = [
+        projection.source(reading, None)
+        async for documents in ranges.sample(couch, SAMPLED_RANGES, ranges.FIRST_ROWS)
+        for reading in projection.read(documents).values()
+        if isinstance(reading, Indexable)
+    ]
+    await search.create_index(settings.es_index, mapping.new_index(settings, sample))
+    log.info("created the index", index=settings.es_index)
+    if shape := await find(settings, search):
+        return shape
     raise StartOver(f"the index {settings.es_index} is gone")
 
 
-def _stamp_mapping(names: Sequence[str]) -> Document:
-    # An index can set a default for `ignore_above`, and a longer id would never be found.
-    keyword = {"type": "keyword", "doc_values": False, "ignore_above": UNLIMITED}
-    return {STAMP: {"dynamic": False, "properties": dict.fromkeys(names, keyword)}}
+async def made_writable(settings: EnricherSettings, search: Search, shape: Shape) -> Shape:
+    """The index with our stamp in its mapping, and a note of the fields that we write."""
+    if stamp := mapping.missing_stamp(shape):
+        await search.extend_mapping(shape.name, stamp)
+    owned = Projection(settings).owned
+    if owned and mapping.unlisted_fields(shape, settings.couch_db) is None:
+        note = mapping.note_of_fields(shape, settings.couch_db, owned)
+        await search.extend_mapping(shape.name, note, optional=True)
+    mapped = await find(settings, search)
+    if mapped is None or mapped.uuid != shape.uuid:
+        raise StartOver("the index was deleted or replaced")
+    require_room_for_stamp(mapped, is_mapped=True)
+    return mapped

@@ -1,0 +1,67 @@
+"""Whose child a document is, and so which replica's."""
+
+import re
+from collections.abc import Sequence
+
+from headrace.documents.paths import Document, lookup, obstacle
+from headrace.errors import SetAside, quote
+from headrace_enricher.settings import EnricherSettings
+
+# A parent's CouchDB id, None for a document without a key, or why its key is no use.
+ParentId = str | SetAside | None
+
+
+def as_key(value: object) -> str | None:
+    """A text or a whole number as an id. Nothing else names a document."""
+    if isinstance(value, str):
+        is_unicode = value.isascii() or not re.search("[\ud800-\udfff]", value)
+        return value if value and is_unicode else None
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return str(value) if type(value) is int else None
+
+
+def key_at(document: Document, path: str) -> object:
+    """What stands at the path, or a `SetAside` if something other than an object is in the way."""
+    if (value := lookup(document, path)) is None and (
+        inner := obstacle(document, path)
+    ) is not None:
+        return SetAside("bad_key", f"{path} leads into {quote(inner)}, which is no object")
+    return value
+
+
+class Keys:
+    def __init__(self, settings: EnricherSettings) -> None:
+        self.field = settings.key_field
+        self._pattern = re.compile(settings.parent_pattern) if settings.parent_pattern else None
+        self._strip = str.maketrans("", "", settings.key_strip)
+        self._template = settings.key_template
+        self._share = settings.share
+
+    def parent_ids(self, values: Sequence[object]) -> list[ParentId]:
+        """Where these values of KEY_FIELD lead. One deadline for many costs less than one each."""
+        texts = [as_key(value) or "" for value in values]
+        keys, runaways = texts, list[int]()
+        if self._pattern:
+            matches = list(map(self._pattern.search, texts))
+            keys = [(match and match[1]) or "" for match in matches]
+        if self._strip:
+            keys = [key.translate(self._strip) for key in keys]
+        found: list[ParentId] = [
+            (self._template.replace("{key}", key) if key else None) if text else self._fault(value)
+            for value, text, key in zip(values, texts, keys, strict=True)
+        ]
+        for position in runaways:
+            detail = f"KEY_PATTERN runs out of time on {quote(texts[position])}: simplify it"
+            found[position] = SetAside("bad_key", detail)
+        return found
+
+    def is_ours(self, key: str) -> bool:
+        return self._share.total == 1 or self._share.holds(key)
+
+    def _fault(self, value: object) -> SetAside | None:
+        if value is None or value == "":
+            return None
+        if isinstance(value, SetAside):
+            return value
+        return SetAside("bad_key", f"{self.field} is {quote(value)}, not a text or a whole number")

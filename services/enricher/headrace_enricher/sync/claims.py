@@ -1,0 +1,110 @@
+"""Which ids of the index to look at: by what CouchDB holds, and by the stamps in the index."""
+
+from collections.abc import AsyncGenerator, Collection, Sequence
+from contextlib import aclosing
+from typing import NamedTuple, Self
+
+from headrace.documents.paths import Document
+from headrace.errors import SetAside
+from headrace.runtime import metrics
+from headrace_enricher.batches import in_halves
+from headrace_enricher.metrics import reject
+from headrace_enricher.search import Paging, Shape, scan
+from headrace_enricher.search.shape import either
+from headrace_enricher.servers import Servers
+from headrace_enricher.settings import STAMP
+from headrace_enricher.sync.projection import Indexable, Projection
+
+CLAIMS_AT_ONCE = 500
+
+# Each is a keyword of at most 32 kB, so the shorter page always fits.
+_FIELDS = [f"{STAMP}.{name}" for name in ("db", "id", "parent")]
+PAGINGS = [Paging(_FIELDS, CLAIMS_AT_ONCE), Paging(_FIELDS, 20)]
+
+
+class Claim(NamedTuple):
+    """An index id to look at, and a CouchDB document that may belong there."""
+
+    index_id: str
+    couch_id: str
+
+    @classmethod
+    def of(cls, indexable: Indexable) -> Self:
+        return cls(indexable.index_id, indexable.couch_id)
+
+
+def from_database(shape: Shape, database: str) -> Document:
+    """A query for the documents that carry this database's stamp."""
+    return shape.any_of(f"{STAMP}.db", [database])
+
+
+class Claims:
+    def __init__(self, servers: Servers, shape: Shape, projection: Projection) -> None:
+        self._couch, self._search, _ = servers
+        self._shape, self._projection = shape, projection
+        self._is_ours = projection.keys.is_ours
+
+    def indexables(self, documents: Collection[Document]) -> list[Indexable]:
+        """Those that this replica indexes. Each of the others is counted by one replica."""
+        indexables, keyless = [], 0
+        for couch_id, reading in self._projection.read(documents).items():
+            if isinstance(reading, Indexable):
+                if self._is_ours(reading.parent_id):
+                    indexables.append(reading)
+            elif reading is None:
+                keyless += self._is_ours(couch_id)
+            elif self._is_ours(couch_id):
+                reject(couch_id, reading.reason, reading.detail)
+        metrics.SKIPPED.labels("no_key").inc(keyless)
+        return indexables
+
+    async def current(self, couch_ids: Sequence[str]) -> tuple[list[Claim], dict[str, str]]:
+        """Where these documents belong now, and the revisions that say so."""
+        claims: list[Claim] = []
+        revisions: dict[str, str] = {}
+
+        async def read(some: Sequence[str]) -> None:
+            documents = await self._couch.documents(some)
+            revisions.update({key: each["_rev"] for key, each in documents.items()})
+            claims.extend(map(Claim.of, self.indexables(documents.values())))
+
+        await in_halves(couch_ids, read)
+        return claims, revisions
+
+    async def stamped(
+        self, couch_ids: Sequence[str] | None = None
+    ) -> AsyncGenerator[tuple[list[Claim], int], None]:
+        """Our documents in the index: all, or those that came from these ids and their children."""
+        shape = self._shape
+        query = from_database(shape, self._projection.database)
+        if couch_ids is not None:
+            fields = (
+                ["id", "rivals", "parent"] if self._projection.fills.rules else ["id", "rivals"]
+            )
+            links = [shape.any_of(f"{STAMP}.{field}", couch_ids) for field in fields]
+            query = {"bool": {"filter": [query, either(links)]}}
+        async with aclosing(scan(self._search, shape.name, [shape], query, PAGINGS)) as pages:
+            async for page in pages:
+                stamps = ((hit, self._projection.stamp(hit.source)) for hit in page.hits)
+                claims = [
+                    Claim(hit.id, stamp.couch_ids[0])
+                    for hit, stamp in stamps
+                    if stamp and self._is_ours(stamp.parent_id)
+                ]
+                yield claims, page.size
+
+    async def unfounded(self, claims: Sequence[Claim]) -> list[Claim]:
+        """Those whose source is gone, has no key, or belongs elsewhere now."""
+        unfounded: list[Claim] = []
+
+        async def look(some: Sequence[Claim]) -> None:
+            documents = await self._couch.documents(claim.couch_id for claim in some)
+            readings = self._projection.read(documents.values())
+            for claim in some:
+                reading = readings.get(claim.couch_id)
+                is_founded = isinstance(reading, Indexable) and reading.index_id == claim.index_id
+                if not is_founded and not isinstance(reading, SetAside):
+                    unfounded.append(claim)
+
+        await in_halves(claims, look, lambda claim: claim.couch_id)
+        return unfounded
