@@ -1,6 +1,7 @@
 """Columns of raw values to columns of cells."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from headrace.errors import SetAside
 from headrace.rows import values
 from headrace.rows.columns import NUMBER_ARRAYS, Column, Kind
 from headrace.rows.jsontext import json_text
+from headrace.rows.notation import USUAL, Notation
 from headrace.rows.timestamps import (
     EPOCHS,
     Clock,
@@ -60,6 +62,8 @@ class Rows:
     kept: Sequence[int]
     refused: dict[int, SetAside]
     repeats: dict[str, Repeats] = field(default_factory=dict)  # by column, of all the records
+    # By column, the values of kept records that did not fit, and are NULL since it is not strict.
+    nulled: Counter[str] = field(default_factory=Counter)
 
 
 def convert(
@@ -67,6 +71,7 @@ def convert(
     raw: Sequence[Sequence[Any]],
     clock: Clock,
     *,
+    notation: Notation = USUAL,
     are_texts: bool = False,
     choose: Choose | None = None,
 ) -> Rows:

@@ -10,12 +10,14 @@ from typing import Any, Literal, get_args
 from headrace.errors import quote
 from headrace.rows.timestamps import check_format
 
-Kind = Literal["text", "int", "float", "bool", "timestamp", "json", "text[]", "int[]", "float[]"]
+Scalar = Literal["text", "int", "float", "decimal", "bool", "timestamp", "date"]
+Kind = Literal[Scalar, "json", "text[]", "int[]", "float[]"]
 
 NUMBER_ARRAYS = ("int[]", "float[]")
 LONGEST_NAME = 63  # bytes; PostgreSQL cuts a longer name short without an error
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")  # CrateDB's start with _
-_OPTIONS = {"type": str, "from": str, "format": str, "key": bool, "required": bool, "index": bool}
+_OPTIONS: dict[str, type] = dict.fromkeys(("type", "from", "format"), str)
+_OPTIONS |= dict.fromkeys(("key", "required", "index", "strict"), bool)
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Column:
     required: bool = False
     # CrateDB cannot index text over 32 KB, so text has no index unless it is a key or asks for one.
     index: bool = False
+    strict: bool = True  # or else a value that does not fit is NULL, and counted
 
     @property
     def origin(self) -> str:
@@ -88,9 +91,11 @@ def _column(name: str, definition: Any) -> Column:
     if kind not in get_args(Kind):
         raise ValueError(f"the type {quote(kind)} is not one of {', '.join(get_args(Kind))}")
     if "format" in options:
-        if kind != "timestamp":
-            raise ValueError('only a timestamp has a "format"')
+        if kind not in ("timestamp", "date"):
+            raise ValueError('only a timestamp or a date has a "format"')
         check_format(options["format"])
+    if options.get("strict") is False and (options.get("key") or options.get("required")):
+        raise ValueError('"strict": false gives NULL, which a key or a required column refuses')
     if options.get("key") and (kind == "json" or kind.endswith("[]")):
         raise ValueError(f"a column of type {kind} cannot be a key")
     return Column(name, kind, options.pop("from", None), **options)

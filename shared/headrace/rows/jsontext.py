@@ -16,15 +16,47 @@ DEEPEST = 254  # orjson's limit for writing
 _STRING_OR_NO_NUMBER = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|[-+]?\b(?i:nan|inf|infinity)\b')
 
 
-def parse_json(data: bytes) -> Any:
-    """Also takes a byte-order mark, a C string's final NUL, and NaN or Infinity as None."""
-    return exact_json.loads(data, _parse_leniently)
+class Numeral(float):
+    """A number of JSON that a float would round or spell otherwise, such as 1.10."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+    __repr__ = __str__
 
 
-def parse_objects(texts: Sequence[bytes]) -> list[dict[str, Any]] | None:
+def _number(text: str) -> float:
+    if repr(number := float(text)) == text and "e" not in text:
+        return number
+    numeral = Numeral(number)
+    numeral.text = text
+    return numeral
+
+
+_EXACT = json.JSONDecoder(
+    parse_float=_number, parse_int=lambda text: _number(text) if text == "-0" else int(text)
+)
+
+
+def parse_json(data: bytes, *, exact: bool = False) -> Any:
+    """Also takes a byte-order mark, a C string's final NUL, and NaN or Infinity as None.
+
+    `exact` is slower, and keeps each number as it was sent.
+    """
+    return _parse_leniently(data) if exact else exact_json.loads(data, _parse_leniently)
+
+
+def parse_objects(texts: Sequence[bytes], *, exact: bool = False) -> list[dict[str, Any]] | None:
     """In a few calls for them all. None if any is not a plain JSON object."""
     documents = exact_json.load_all(texts)
-    return documents if documents and set(map(type, documents)) == {dict} else None
+    if not documents or set(map(type, documents)) != {dict}:
+        return None
+    try:
+        return [_EXACT.decode(text.decode()) for text in texts] if exact else documents
+    except RecursionError:
+        return None
 
 
 def _parse_leniently(data: bytes) -> Any:
@@ -32,7 +64,7 @@ def _parse_leniently(data: bytes) -> Any:
         text = data.decode("utf-8-sig").rstrip("\0")
         if b"nan" in (lower := data.lower()) or b"inf" in lower:
             text = _STRING_OR_NO_NUMBER.sub(lambda m: m[1] or "null", text)
-        document = json.loads(text)
+        document = _EXACT.decode(text)
         json.dumps(document, ensure_ascii=False).encode()  # refuses half a surrogate pair
     except UnicodeError:
         why = "it is not UTF-8 text"
@@ -48,15 +80,21 @@ def _parse_leniently(data: bytes) -> Any:
 def json_text(value: Any) -> str:
     try:
         return orjson.dumps(value).decode()
-    except orjson.JSONEncodeError as error:
-        if "Recursion" in str(error):
-            raise _too_deep() from None
-    try:
-        text = exact_json.dumps(value).decode()
-        orjson.dumps(json.loads(text, parse_int=str))  # the same limit holds beside a long number
-    except (RecursionError, orjson.JSONEncodeError):
-        raise _too_deep() from None
-    return text
+    except orjson.JSONEncodeError:
+        return orjson.dumps(_with_digits(value, DEEPEST)).decode()
+
+
+def _with_digits(value: Any, room: int) -> Any:
+    """orjson writes neither a `Numeral` nor an integer beyond 64 bits, unless it is spelt."""
+    if type(value) in (Numeral, int):
+        return orjson.Fragment(str(value))
+    if not isinstance(value, list | dict):
+        return value
+    if not room:
+        raise _too_deep()
+    if isinstance(value, list):
+        return [_with_digits(each, room - 1) for each in value]
+    return {key: _with_digits(each, room - 1) for key, each in value.items()}
 
 
 def _too_deep() -> SetAside:

@@ -183,7 +183,7 @@ def _from_iso(text: str) -> datetime:
 def _ticks(value: Any) -> int | Decimal | None:
     if type(value) is int:
         return value
-    if type(value) in (str, float) and NUMBER.fullmatch(text := str(value).strip()):
+    if isinstance(value, str | float) and NUMBER.fullmatch(text := str(value).strip()):
         number = Decimal(text)
         return number if abs(number) < 10**20 else None
     return None

@@ -44,7 +44,7 @@ def to_int(value: Any) -> str | None:
 def to_float(value: Any) -> str | None:
     if isinstance(value, str) and value.strip().lower() in _NO_READING:
         return None
-    text = str(value).strip() if type(value) in (str, int, float) else ""
+    text = str(value).strip() if isinstance(value, str | int | float) else ""
     if not NUMBER.fullmatch(text) or not math.isfinite(number := float(text)):
         raise _not_a("a number", value)
     return repr(number)
