@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 LOCKS := deploy/locks
 
-.PHONY: install demo lint test test-full bench chaos docs lock
+.PHONY: install demo lint test test-servers test-full bench chaos docs lock
 
 install: $(READY)
 
@@ -26,6 +26,9 @@ lint: $(READY)
 
 test: lint
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup
+
+test-servers: $(READY)
+	$(BIN)/pytest -m servers --numprocesses 3 --dist loadgroup $(ARGS)
 
 test-full: lint
 	$(BIN)/pytest --full --timeout 1800
