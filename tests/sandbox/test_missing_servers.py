@@ -54,8 +54,8 @@ def not_downloaded(output):
 
 
 def test_conda_forge_out_of_reach_is_a_named_skip(cache, offline):
-    code, output = run_tests(cache, "echoes and rabbitmq", **offline)
-    assert (code, not_downloaded(output)) == (0, ["rabbitmq"]), output
+    code, output = run_tests(cache, "echoes and (rabbitmq or hivemq)", **offline)
+    assert (code, sorted(not_downloaded(output))) == (0, ["java", "rabbitmq"]), output
 
 
 def test_maven_out_of_reach_is_a_named_skip(cache):

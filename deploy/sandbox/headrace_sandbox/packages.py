@@ -59,7 +59,8 @@ def cached(name: str, fill: Callable[[Path], None]) -> Path:
     if complete.exists():
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with (folder.parent / "install.lock").open("w") as lock:
+    # One lock for each folder, since filling one may need another, as Maven needs its JDK.
+    with (folder.parent / f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
             shutil.rmtree(folder, ignore_errors=True)

@@ -20,6 +20,9 @@ class Rclone(SftpServer):
     def remote_root(self) -> str:
         return ""
 
+    def forget_listings(self) -> None:
+        self.restart()
+
     def _command(self) -> list[str | Path]:
         return [
             *(self.prefix / "bin/rclone", "serve", "sftp", self.root, "--verbose"),

@@ -85,6 +85,9 @@ class SftpServer(Server):
     def stop(self) -> None:
         self.kill()  # SIGTERM would end OpenSSH's listener alone, and leave its connections open
 
+    def forget_listings(self) -> None:
+        """Make a server that caches its listings show the folder as it is now."""
+
     def authorize(self, public_key: str) -> None:
         self._write("authorized_keys", self._authorized_keys.read_text(), public_key)
 
