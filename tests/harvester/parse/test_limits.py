@@ -6,7 +6,7 @@ import zlib
 
 import pytest
 
-from headrace_harvester.parse import deadline
+from headrace.runtime import deadline
 from tests.harvester.support import messages, once
 
 

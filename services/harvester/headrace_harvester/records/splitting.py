@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise, repeat
 from operator import add, sub
 
 from headrace.errors import SetAside
-from headrace_harvester.parse.deadline import match_each
+from headrace.runtime.deadline import match_each
 from headrace_harvester.parse.formats import Format
 
 _BYTE_ORDER_MARKS = {

@@ -7,7 +7,7 @@ from operator import contains
 
 from headrace.errors import SetAside
 from headrace.rows import Column
-from headrace_harvester.parse.deadline import match_each
+from headrace.runtime.deadline import match_each
 from headrace_harvester.parse.formats.base import Context, Fields, Format, merged, places
 
 
