@@ -50,6 +50,12 @@ async def test_a_row_that_could_not_be_taken_back_waits_as_a_reject(follower, pg
     assert await grow(follower, pg, sshd, "34 EUR\n") == (["open", "paid 1234 EUR"], [])
 
 
+async def test_a_delete_that_outlasts_its_time_holds_up_nothing(follower, pg, sshd):
+    await pg.execute((TRIGGER % "PERFORM pg_sleep(60); RETURN OLD").format(t=pg.table))
+    follower.settings["db_timeout"] = "3s"
+    assert await grow(follower, pg, sshd, "open\npaid 12") == (["open"], [("paid 12", FOR_GOOD)])
+
+
 async def test_row_security_that_allows_delete_keeps_provisional_rows(follower, pg, sshd):
     await pg.execute((SECURE + "CREATE POLICY a ON {t} USING (true)").format(t=pg.table))
     assert await grow(follower, pg, sshd, "paid 12") == (["paid 12"], [])

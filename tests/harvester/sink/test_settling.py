@@ -102,3 +102,14 @@ async def test_a_person_can_give_the_zone_of_rejects_that_nothing_decides(harves
     await db.execute(f"UPDATE {db.table}_rejects SET file_timezone = 'Etc/GMT-1'")
     await follower.run("replay")
     await assert_times(db, around(10, 20))
+
+
+async def test_replay_takes_no_step_back_across_loaded_rows_for_the_clocks(harvester, pg, sshd):
+    one_device = around(-70, 0) + around(60, 70)
+    write(sshd.root / "by-device.log", lines_of(one_device * 2))
+    follower = harvester(pg, **SETTINGS)
+    await once(follower)
+    # As in a ledger of the first format, which has no trail.
+    await pg.execute(f"UPDATE {pg.table}_files SET state = (state::jsonb - 'trail')::text")
+    assert (await follower.run("replay")).code == 0
+    await assert_times(pg, (around(-70, -60) + around(60, 70)) * 2, rejects=120)

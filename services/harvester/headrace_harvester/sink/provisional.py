@@ -3,6 +3,7 @@
 These run inside a commit, wait for the database, and raise what the commit raises.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 
 import asyncpg
@@ -106,8 +107,13 @@ async def store(
     await session.execute("SAVEPOINT tails")
     stored = await store_without(stuck)
     rows = {k: stored.places.get(at, ROW) for at, k in enumerate(keys) if at not in stored.refused}
-    await session.execute("SAVEPOINT trial")
-    left = await _delete(tables, session, rows)
+    # In a view or under row security it takes a scan, which may be too slow to be of use.
+    patience = math.ceil(session.timeout * 1000 / 2)
+    await session.execute(f"SAVEPOINT trial; SET LOCAL statement_timeout = {patience}")
+    try:
+        left = await _delete(tables, session, rows)
+    except asyncpg.QueryCanceledError:
+        left = None
     await session.execute("ROLLBACK TO trial" if left == [] else "ROLLBACK TO tails")
     if left == []:
         return stored
