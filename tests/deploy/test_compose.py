@@ -108,7 +108,7 @@ def test_the_spool_is_on_its_volume_and_samples_have_their_own(compose, monkeypa
     writer = compose("" if on_samples else own)["writer"]
     monkeypatch.setenv("XDG_STATE_HOME", image_environment("writer")["XDG_STATE_HOME"])
     [volume] = writer["volumes"]
-    folder = Environment(writer["environment"]).load(MODELS["writer"]).spool_path.parent
+    folder = Environment(writer["environment"]).load(MODELS["writer"]).spool_folder
     assert folder == Path(volume["target"], "sample" if on_samples else "")
 
 

@@ -119,8 +119,7 @@ async def test_what_is_published_during_a_stop_arrives(db, writer_for, holds_rea
     writer = await writer_for(db).up()
     await writer.terminate()
     await writer.send_readings(500)
-    # Another host has no spool, and still finds the session.
-    result = await writer.run("run", "--once", state_dir=writer.home / "other")
+    result = await writer.run("run", "--once")
     assert (result.code, result.stdout[:26]) == (0, "500 received, 500 written,")
     await holds_readings(db, writer, 500)
 
@@ -194,7 +193,7 @@ async def test_a_share_group_survives_the_kill_of_a_member(db, writer_for, holds
 async def test_two_writers_with_one_client_id_name_the_clash(pg, writer_for, version):
     one, two = (writer_for(pg, mqtt_version=version) for _ in range(2))
     await asyncio.gather(one.start(), two.start())
-    clash = f"the client id 'headrace-writer-{pg.table}'"
+    clash = f"the client id 'headrace-writer-{pg.table}-"
     await eventually(lambda: clash in one.output + two.output)
 
 
@@ -246,7 +245,7 @@ async def test_qos_2_arrives_also_in_a_session_left_by_another_client(
     address = "127.0.0.1", mosquitto.port
     async with aiomqtt.Client(*address, identifier=name, clean_session=False) as predecessor:
         await predecessor.subscribe(f"{name}/#", qos=2)
-    writer = writer_for(pg, columns=NUMBERED, mqtt_client_id=name, mqtt_version="3.1.1")
+    writer = writer_for(pg, columns=NUMBERED, mqtt_client_id=name)
     async with aiomqtt.Client(*address) as device:
         for n in range(30):  # more than the window, which only the whole handshake frees
             await device.publish(f"{name}/a", f'{{"n": {n}}}', qos=2)

@@ -1,6 +1,5 @@
 """`headrace-writer`. Each command imports what it needs, so that the light ones start fast."""
 
-import functools
 from typing import BinaryIO
 
 import click
@@ -11,7 +10,7 @@ from headrace.cli.output import Style, rejects_options, style_option
 from headrace.cli.program import Program
 from headrace.runtime.lifecycle import Run
 from headrace.settings import Duration
-from headrace_writer.settings import MappingSettings, TableSettings, WriterSettings
+from headrace_writer.settings import MappingSettings, ReplaySettings, TableSettings, WriterSettings
 
 main = Program("writer", WriterSettings, "Writes MQTT messages to CrateDB or PostgreSQL.")
 
@@ -75,15 +74,9 @@ async def rejects(
     await show_rejects(settings.db, run, rejects_of(settings.table), limit, reason, style)
 
 
-@main.job(TableSettings)
-async def replay(settings: TableSettings, run: Run) -> None:
+@main.job(ReplaySettings)
+async def replay(settings: ReplaySettings, run: Run) -> None:
     """Run the rejects through the present mapping, and remove those that now load."""
-    from headrace.sql import commands
-    from headrace.sql.database import Database
-    from headrace_writer.decode.mapping import Mapping
-    from headrace_writer.sink.tables import Sink, rejects_of
+    from headrace_writer.commands.replay import replay_all
 
-    async with Database(settings.db, run) as database:
-        sink = await database.call(lambda session: Sink.find(session, settings))
-        load = functools.partial(sink.load_again, Mapping(settings))
-        await commands.replay(run, database, rejects_of(settings.table), load)
+    await replay_all(settings, run)

@@ -5,6 +5,12 @@ from functools import partial
 from hashlib import sha256
 from typing import NamedTuple
 
+from headrace.errors import TryAgain
+
+
+class DiskTrouble(TryAgain):
+    """Messages cannot be kept, since the disk is full or failing. Nothing was written."""
+
 
 class Publish(NamedTuple):
     topic: str

@@ -26,3 +26,11 @@ SESSIONS_LOST = Counter(
     "headrace_mqtt_sessions_lost_total",
     "Times that the broker had forgotten our session, and with it any messages queued for us",
 )
+DROPPED = Counter(
+    "headrace_mqtt_dropped_total",
+    "Messages that the broker dropped for this writer, as its packet ids show",
+)
+BROKER_DROPPED = Gauge(
+    "headrace_mqtt_broker_dropped_messages",
+    "Mosquitto's own count of what it dropped since it started, for all its clients",
+)

@@ -18,9 +18,9 @@ from headrace.runtime.memory import collect_by_the_clock
 from headrace.sql.database import Database
 from headrace.sql.session import Session
 from headrace.sql.storing import REFUSAL_REASONS
-from headrace_writer import topics
-from headrace_writer.broker.packets import Group
-from headrace_writer.broker.subscriber import TICK, Subscriber
+from headrace_writer.broker.listener import TICK
+from headrace_writer.broker.subscriber import Subscriber
+from headrace_writer.claim import Claim, find_claim
 from headrace_writer.decode.mapping import Mapping, Refusal
 from headrace_writer.messages import seconds_since
 from headrace_writer.metrics import COMMIT_DELAY, PAYLOAD_REASONS, SKIP_REASONS
@@ -39,12 +39,20 @@ async def write(settings: WriterSettings, run: Run, max_time: float | None) -> N
     metrics.start_at_zero(metrics.SKIPPED, SKIP_REASONS)
     metrics.CONCURRENCY_LIMIT.set(settings.db_concurrency)
     collect_by_the_clock()
-    async with (
-        Spool(settings) as spool,
-        Database(settings.db, run, settings.db_concurrency) as database,
-    ):
-        pipeline = Pipeline(settings, run, spool, database)
-        await _side_by_side(run, pipeline.broker_to_spool(max_time), pipeline.spool_to_table())
+    async with Database(settings.db, run, settings.db_concurrency) as database:
+        claim = await find_claim(settings, run, database)
+        async with Spool(settings, claim.path) as spool, asyncio.TaskGroup() as watching:
+            claim.begin()
+            await claim.report_orphans()
+            watch = watching.create_task(claim.keep_reporting_orphans())
+            subscriber = Subscriber(settings, run, spool, claim, max_time)
+            pipeline = Pipeline(settings, run, spool, database)
+            await _side_by_side(
+                run, pipeline.broker_to_spool(subscriber), pipeline.spool_to_table(claim)
+            )
+            if subscriber.ran_dry and not spool.messages:
+                claim.note_drained()
+            watch.cancel()
 
 
 class Pipeline:
@@ -52,31 +60,27 @@ class Pipeline:
         self, settings: WriterSettings, run: Run, spool: Spool, database: Database
     ) -> None:
         self._settings, self._run, self._spool, self._database = settings, run, spool, database
-        self._is_excluded = topics.matcher(settings.mqtt.exclude) if settings.mqtt.exclude else None
         self._is_listening = True
         self._slots = asyncio.Semaphore(settings.db_concurrency)
         self._failing: set[Batch] = set()
         self._finished = 0
         self._last_batch_at = math.inf
 
-    async def broker_to_spool(self, max_time: float | None) -> None:
+    async def broker_to_spool(self, subscriber: Subscriber) -> None:
         try:
-            await Subscriber(self._settings, self._run, self._spool, self._keep, max_time).listen()
+            await subscriber.listen()
         finally:
             self._is_listening = False
 
-    async def _keep(self, group: Group) -> None:
-        wanted = group.messages
-        if self._is_excluded:
-            wanted = [each for each in wanted if not self._is_excluded(each.topic)]
-        await self._spool.append(wanted)
-        metrics.RECEIVED.inc(len(group.messages))
-        metrics.SKIPPED.labels("excluded").inc(len(group.messages) - len(wanted))
-
-    async def spool_to_table(self) -> None:
+    async def spool_to_table(self, claim: Claim) -> None:
+        table = self._settings.table
+        if not claim.bind(await self._database.call(lambda session: session.locate(table))):
+            return  # the spool goes on filling, and a person decides where it belongs
         sink = await Sink.open(self._database, self._settings)
-        log.info("opened the table", table=self._settings.table, guarantee=sink.layout.guarantee)
-        mapping = Mapping(self._settings, keep_retained=sink.layout.knows_repeats)
+        log.info("opened the table", table=table, guarantee=sink.layout.guarantee)
+        mapping = Mapping(
+            self._settings, keep_retained=sink.layout.knows_repeats, partitions=sink.partitions
+        )
         async with asyncio.TaskGroup() as watching:
             watch = watching.create_task(self._database.watch())
             async with asyncio.TaskGroup() as writes:

@@ -5,7 +5,6 @@ import os
 from itertools import combinations
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
-from urllib.parse import quote as quote_for_path
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -13,6 +12,7 @@ from headrace.errors import quote
 from headrace.rows import Column
 from headrace.settings import (
     DaemonSettings,
+    Duration,
     Endpoint,
     Port,
     Settings,
@@ -57,7 +57,7 @@ class BrokerEndpoint(Endpoint):
     exclude: Filters = setting("", "Topic filters whose messages are skipped")
     version: Version = setting("5", "MQTT version: 5 or 3.1.1")
     client_id: str | None = setting(
-        None, "Names the broker's session and the spool; headrace-writer-<table> if unset"
+        None, "Names the broker's session and the spool; made from the table and DB_URL if unset"
     )
     share_group: str | None = setting(
         None, "Writers with one group share the messages; each needs its own client id"
@@ -95,6 +95,12 @@ class MappingSettings(Settings):
         None, "A path in the payload: a message that lacks it is skipped, not rejected"
     )
     max_payload: Size = setting("1MiB", "A larger payload is a reject")
+    max_age: Duration = setting(
+        "3700d", "A row whose own time lies further before its arrival is a reject", gt=0
+    )
+    max_ahead: Duration = setting(
+        "366d", "A row whose own time lies further after its arrival is a reject", gt=0
+    )
 
     @field_validator("columns")
     @classmethod
@@ -112,8 +118,8 @@ class MappingSettings(Settings):
     @field_validator("skip_without")
     @classmethod
     def _is_a_path(cls, path: str | None) -> str | None:
-        if path and path.strip().startswith("@"):
-            raise ValueError("takes a path in the payload; a leading @ is written \\@")
+        if path and path.strip():
+            sources.check_single_path(path.strip())
         return path and path.strip()
 
 
@@ -122,6 +128,13 @@ class TableSettings(MappingSettings, DaemonSettings):
 
     db: DatabaseEndpoint = Field(description="the database")
     table: TableSetting = setting("messbox", "The table, or schema.table")
+
+
+class ReplaySettings(TableSettings):
+    """A replay needs no broker, and takes every topic unless it is told of some."""
+
+    mqtt_topics: Filters = setting("", "Topic filters, separated by commas")
+    mqtt_exclude: Filters = setting("", "Topic filters whose messages are skipped")
 
 
 class WriterSettings(TableSettings):
@@ -147,11 +160,6 @@ class WriterSettings(TableSettings):
         return self
 
     @property
-    def client_id(self) -> str:
-        return self.mqtt.client_id or f"headrace-writer-{self.table}"
-
-    @property
-    def spool_path(self) -> Path:
+    def spool_folder(self) -> Path:
         home = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state")
-        folder = (self.state_dir or home / "headrace").expanduser()
-        return folder / f"{quote_for_path(self.client_id, safe='')}.spool"
+        return (self.state_dir or home / "headrace").expanduser()

@@ -19,6 +19,11 @@ def check_filter(text: str) -> None:
         raise ValueError(f"{quote(text)} holds a control character: separate filters with commas")
 
 
+def unshared(subscription: str) -> str:
+    """The filter, without `$share/<group>/`."""
+    return subscription.split("/", 2)[2] if subscription.startswith("$share/") else subscription
+
+
 def matcher(filters: Sequence[str]) -> Callable[[str], bool]:
     """A test of whether any of the filters matches a topic."""
     pattern = re.compile("|".join(map(_pattern, filters)), re.DOTALL)

@@ -23,6 +23,8 @@ Concern = Literal[
     "lost_state",  # the other side remembers us, and our own state is gone
     "lost_commits",  # the database went back behind commits that it had confirmed
     "broker_drops",  # the broker says that it dropped messages
+    "stale_session",  # the broker's session has filters that are no longer wanted
+    "left_session",  # the broker has changed, and the one before may still queue for us
     "held_deletes",  # more deletes than absence alone may decide
     "unread_files",  # files that match the glob and are refused
 ]

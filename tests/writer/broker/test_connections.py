@@ -104,7 +104,7 @@ async def test_an_old_ack_frees_no_message_of_a_new_session(serve, name):
     settings = settings_for(broker.url, name)
 
     async def session_with(payload):
-        link = await Connection(settings).open()
+        link = await Connection(settings, name).open()
         assert not link.session_present
         await link.subscribe([name])
         boxes.publish(broker.url, [(name, payload)])
@@ -120,7 +120,7 @@ async def test_an_old_ack_frees_no_message_of_a_new_session(serve, name):
     await new.leave()
 
     for expected in ([b"new"], []):
-        link = await Connection(settings).open()
+        link = await Connection(settings, name).open()
         await link.ping()
         group = await link.receive(0)
         assert [each.payload for each in (group.messages if group else [])] == expected
@@ -131,7 +131,7 @@ async def test_an_old_ack_frees_no_message_of_a_new_session(serve, name):
 
 async def test_the_brokers_shorter_keep_alive_is_kept(serve, name):
     broker = serve(Mosquitto(config=["max_keepalive 10"]))
-    with closing(await Connection(settings_for(broker.url, name)).open()) as link:
+    with closing(await Connection(settings_for(broker.url, name), name).open()) as link:
         assert link._client._client.keepalive == 10
 
 
@@ -146,7 +146,7 @@ async def test_a_backlog_on_a_slow_link_outlasts_no_deadline(mosquitto, name, mo
         backlog, broker = await asyncio.open_connection("127.0.0.1", mosquitto.port)
         await asyncio.gather(relay(requests, broker, 0), relay(backlog, answers, 0.05))
 
-    first = await Connection(settings_for(mosquitto.url, name)).open()
+    first = await Connection(settings_for(mosquitto.url, name), name).open()
     await first.subscribe([name])
     await first.leave()
     boxes.publish(mosquitto.url, [(name, b"x" * 5000)] * 200)  # ten seconds' worth
@@ -154,7 +154,7 @@ async def test_a_backlog_on_a_slow_link_outlasts_no_deadline(mosquitto, name, mo
     monkeypatch.setattr(connection, "DEADLINE", 4)
     async with await asyncio.start_server(slowly, "127.0.0.1") as slow:
         url = f"mqtt://127.0.0.1:{slow.sockets[0].getsockname()[1]}"
-        with closing(await Connection(settings_for(url, name)).open()) as link:
+        with closing(await Connection(settings_for(url, name), name).open()) as link:
             subscribing, received = asyncio.create_task(link.subscribe([name])), 0
             while received < 200 and not link.error:
                 if group := await link.receive(1):
@@ -166,5 +166,5 @@ async def test_a_backlog_on_a_slow_link_outlasts_no_deadline(mosquitto, name, mo
 
 async def test_a_websocket_query_is_sent_as_it_was_given(name):
     query = "token=a+b/c%3D&bare&date=1%202"
-    link = Connection(settings_for(f"ws://127.0.0.1/broker?{query}", name))
+    link = Connection(settings_for(f"ws://127.0.0.1/broker?{query}", name), name)
     assert link._client._client._websocket_path == f"/broker?{query}"

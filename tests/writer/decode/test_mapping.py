@@ -81,11 +81,9 @@ def test_arrays_are_decoded_only_as_far_as_there_is_room():
     assert (len(rows.ids), rows.left_over) == (12, messages[2:])
 
 
-def test_each_message_in_the_hour_that_repeats_is_read_as_of_its_own_arrival():
-    payload, first = b'{"t": "2024-10-27T02:30:00"}', 1_729_989_000  # 00:30 UTC
-    messages = [Message("a", payload, 28, False, t * 10**6, "token") for t in (first, first + 3600)]
-    rows = Mapping(load(columns='{"t": "timestamp"}', timezone="Europe/Berlin")).decode(messages)
-    assert rows.cells == [["2024-10-27T00:30:00+00:00", "2024-10-27T01:30:00+00:00"]]
+def test_a_name_with_a_comma_can_be_asked_for():
+    payloads = b'{"a,b": 1, "n": 2}', b'{"a": 1, "b": 2}'
+    assert outcome({"n": "int"}, *payloads, skip_without="a\\,b") == ([(2,)], ["without_path"])
 
 
 def test_an_array_past_the_limit_is_one_reject():
@@ -115,6 +113,10 @@ async def test_parse_gives_the_manuals_rows_with_no_server(daemon, tmp_path, dev
     [
         ("MQTT_TOPICS", {"mqtt_topics": "a/#/b"}),
         ("MQTT_TOPICS", {"mqtt_topics": "a/+,+/b", "columns": '{"n": "int"}'}),
+        *(
+            ("SKIP_WITHOUT", {"skip_without": path})
+            for path in ("a,b", "a, b", "a|b", '["a"]', "$.a", "a[0]", "a.*", "a..b", "@topic")
+        ),
         ("MQTT_EXCLUDE", {"mqtt_exclude": "a+"}),
         ("MQTT_USER", {"mqtt_password": "only-a-password"}),
         ("COLUMNS", {"columns": '{"t": {"type": "timestamp", "from": "@recieved"}}'}),

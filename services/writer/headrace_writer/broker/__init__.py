@@ -1,5 +1,8 @@
 """The MQTT broker.
 
-`client` adapts aiomqtt, `connection` receives and acknowledges in groups, and `packets` and
-`frames` take the incoming bytes apart without I/O.
+`subscriber` is the door. It keeps one `listener` going, which serves one `connection`.
+`client` adapts aiomqtt, and `packets` and `frames` take the incoming bytes apart without I/O.
+`terms` reads what the broker grants, and `filters` brings the session's filters up to date.
+`numbering` follows the packet ids: `drops` learns from it what the broker left out, and
+`redeliveries` what it sent twice.
 """

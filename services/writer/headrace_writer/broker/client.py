@@ -10,16 +10,19 @@ import socket
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote
 
 import aiomqtt
 from paho.mqtt import client as paho
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from headrace.errors import TryAgain, describe
 from headrace_writer.broker.frames import Unframer
+from headrace_writer.broker.terms import NEVER_EXPIRES, Terms
 from headrace_writer.settings import BrokerEndpoint
 
 KEEP_ALIVE = 30
@@ -28,11 +31,14 @@ READ_SIZE = 512 * 1024
 RECORD_ROOM = 17 * 1024  # more than a TLS record, so none is left half read where epoll is blind
 # Unacknowledged messages that the broker may send. Memory is bounded by not reading, not by this.
 WINDOW = 20_000
-NEVER_EXPIRES = 0xFFFFFFFF
 SESSION_TAKEN_OVER = 0x8E
 
 _IN_A_QUERY = "%&=+/?:@,;$!*'()"
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+
+# The writer's own session; one that asks for the same terms and is then ended; one that just ends.
+SessionKind = Literal["resumed", "trial", "passing"]
+Answer = asyncio.Future[ReasonCode | None]  # an UNSUBACK of MQTT 3.1.1 has no code
 
 
 class HungUp(TryAgain):
@@ -51,7 +57,7 @@ class Client(aiomqtt.Client):
         endpoint: BrokerEndpoint,
         client_id: str,
         *,
-        lasting: bool,
+        kind: SessionKind,
         on_data: Callable[[bytes], None],
         on_end: Callable[[Exception], None],
     ) -> None:
@@ -70,9 +76,12 @@ class Client(aiomqtt.Client):
             transport="websockets" if over_websockets else "tcp",
             websocket_path=(address.path or "/mqtt") + query,
             tls_context=endpoint.tls_context() if address.scheme in ("mqtts", "wss") else None,
-            **_session_options(endpoint.version, lasting=lasting),
+            **_session_options(endpoint.version, kind),
         )
         self.session_present = False
+        self.terms = Terms()
+        self._is_version_5 = endpoint.version == "5"
+        self._answers: dict[int | None, Answer] = {}
         self._on_data, self._on_end = on_data, on_end
         self._is_tls = address.scheme in ("mqtts", "wss")
         self._unframer = Unframer() if over_websockets else None
@@ -85,6 +94,22 @@ class Client(aiomqtt.Client):
         if self._socket:
             self._client._packet_queue(paho.PUBACK, packets, 0, 0)
             self._write()
+
+    def send_subscribe(self, wanted: str, qos: int, *, replay_retained: bool = False) -> Answer:
+        """One filter a packet, since brokers limit both their number and the packet's size."""
+        options: Any = qos
+        if self._is_version_5:
+            always = SubscribeOptions.RETAIN_SEND_ON_SUBSCRIBE
+            once = SubscribeOptions.RETAIN_SEND_IF_NEW_SUB
+            options = SubscribeOptions(qos, retainHandling=always if replay_retained else once)
+        return self._await_answer(self._client.subscribe([(wanted, options)])[1])
+
+    def send_unsubscribe(self, unwanted: str) -> Answer:
+        return self._await_answer(self._client.unsubscribe(unwanted)[1])
+
+    def _await_answer(self, packet_id: int | None) -> Answer:
+        self._answers[packet_id] = self._loop.create_future()
+        return self._answers[packet_id]
 
     def hand_to_paho(self, packet: bytes) -> None:
         self._client._sock_recv = io.BytesIO(packet).read  # type: ignore[method-assign,assignment]
@@ -178,7 +203,16 @@ class Client(aiomqtt.Client):
 
     def _on_connect(self, client: paho.Client, userdata: Any, flags: Any, *rest: Any) -> None:
         self.session_present = flags.session_present
+        if self._is_version_5:
+            self.terms = Terms.of(rest[1])
         super()._on_connect(client, userdata, flags, *rest)
+
+    def _on_subscribe(self, client: paho.Client, userdata: Any, mid: int, *rest: Any) -> None:
+        if answer := self._answers.pop(mid, None):
+            answer.set_result(next(iter(rest[0]), None))
+
+    def _on_unsubscribe(self, client: paho.Client, userdata: Any, mid: int, *rest: Any) -> None:
+        self._on_subscribe(client, userdata, mid, *rest)
 
     def _on_disconnect(self, client: paho.Client, userdata: Any, flags: Any, *rest: Any) -> None:
         reason = rest[0]
@@ -198,15 +232,15 @@ def _as_try_again(error: Exception) -> TryAgain:
     return TryAgain(f"the connection to the broker failed: {describe(error)}")
 
 
-def _session_options(version: str, *, lasting: bool) -> dict[str, Any]:
+def _session_options(version: str, kind: SessionKind) -> dict[str, Any]:
     if version != "5":
-        return {"protocol": aiomqtt.ProtocolVersion.V311, "clean_session": not lasting}
+        return {"protocol": aiomqtt.ProtocolVersion.V311, "clean_session": kind != "resumed"}
     # No Maximum Packet Size: the broker would drop a larger message unseen, or stall on it.
     properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
     properties.ReceiveMaximum = WINDOW
-    properties.SessionExpiryInterval = NEVER_EXPIRES if lasting else 0
+    properties.SessionExpiryInterval = 0 if kind == "passing" else NEVER_EXPIRES
     return {
         "protocol": aiomqtt.ProtocolVersion.V5,
-        "clean_start": not lasting,
+        "clean_start": kind != "resumed",
         "properties": properties,
     }

@@ -1,24 +1,28 @@
 """One connection to the broker: messages come in groups, and a group is acknowledged at once."""
 
 import asyncio
-import math
+import secrets
 import ssl
 import time
 from collections import deque
-from collections.abc import Awaitable, Sequence
-from typing import Any, Self, TypeVar
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
+from operator import attrgetter
+from typing import Self
 
 import aiomqtt
-from paho.mqtt.subscribeoptions import SubscribeOptions
+from paho.mqtt.reasoncodes import ReasonCode
 
 from headrace.errors import TryAgain, describe
 from headrace.runtime import metrics
 from headrace.runtime.retries import wait_for_event
-from headrace_writer.broker.client import DEADLINE, Client, HungUp
-from headrace_writer.broker.packets import DISCONNECT, PINGREQ, PINGRESP, Group, Splitter
+from headrace_writer.broker import packets
+from headrace_writer.broker.client import DEADLINE, Answer, Client, HungUp, SessionKind
+from headrace_writer.broker.drops import DROP_COUNTER
+from headrace_writer.broker.packets import PINGREQ, PINGRESP, Group, Splitter
+from headrace_writer.broker.terms import Terms, remedy_for_connack
 from headrace_writer.settings import WriterSettings
-
-Answer = TypeVar("Answer")
 
 GROUP_BYTES = 2**20
 WAITING_BYTES = 16 * 2**20  # beyond this we stop reading, since QoS 0 knows no window
@@ -26,34 +30,36 @@ MESSAGE_OVERHEAD = 200  # bytes of memory for a message, beside its topic and pa
 # A payload up to this many times MAX_PAYLOAD is rejected whole, so that it can be replayed.
 KEPT_WHOLE = 4
 GOODBYE_DEADLINE = 3.0
+ASK_AGAIN = 0.25
+NO_SUBSCRIPTION_EXISTED = 0x11
 
 
 class Connection:
-    def __init__(self, settings: WriterSettings, *, probe_id: str | None = None) -> None:
-        """With `probe_id`, the writer's own session is left alone and none is kept."""
-        self._endpoint = settings.mqtt
+    def __init__(
+        self, settings: WriterSettings, client_id: str, kind: SessionKind = "resumed"
+    ) -> None:
+        """Any other kind leaves the writer's own session alone, and takes no messages."""
+        if kind != "resumed":
+            client_id = f"{client_id}-check-{secrets.token_hex(2)}"
+        self._endpoint, self._kind = settings.mqtt, kind
         self._splitter = Splitter(
             has_properties=settings.mqtt.version == "5",
             longest_payload=settings.max_payload * KEPT_WHOLE,
         )
         self._client = Client(
-            settings.mqtt,
-            probe_id or settings.client_id,
-            lasting=probe_id is None,
-            on_data=self._take_in,
-            on_end=self._ended,
+            settings.mqtt, client_id, kind=kind, on_data=self._take_in, on_end=self._ended
         )
         self._group_bytes = min(GROUP_BYTES, settings.spool_limit // 8)
         self._waiting: deque[Group] = deque()
         self._waiting_bytes = 0
         self._fill = metrics.QUEUE_FILL.labels("incoming")
         self._changed = asyncio.Event()
-        self._answered = asyncio.Event()
-        self._deadline: asyncio.Timeout | None = None
+        self._pings: list[Answer] = []
         self._leaving = False
-        self._keeps_messages = probe_id is None
+        self._end: Answer = asyncio.get_running_loop().create_future()
         self.error: Exception | None = None
-        self.last_message_at = time.monotonic()
+        self.drop_counter: int | None = None  # the latest that the broker has sent
+        self.last_message_at = self._last_data_at = time.monotonic()
 
     async def open(self) -> Self:
         try:
@@ -72,31 +78,58 @@ class Connection:
     def session_present(self) -> bool:
         return self._client.session_present
 
+    @property
+    def terms(self) -> Terms:
+        return self._client.terms
+
+    @property
+    def has_waiting(self) -> bool:
+        return bool(self._waiting)
+
     async def subscribe(self, filters: Sequence[str]) -> list[str]:
         """Give the filters that the broker serves at QoS 0 only."""
         # Not QoS 2: it costs two more packets, and the spool makes its promise already.
-        options: Any = 1
-        if self._endpoint.version == "5":
-            options = SubscribeOptions(1, retainHandling=SubscribeOptions.RETAIN_SEND_IF_NEW_SUB)
-        wanted = [(each, options) for each in filters]
-        answers = await self._answer(self._client.subscribe(wanted, timeout=math.inf))
-        granted = {each: getattr(a, "value", a) for each, a in zip(filters, answers, strict=True)}
-        if refused := [each for each, code in granted.items() if code not in (0, 1, 2)]:
+        codes = await self._ask_each(partial(self._client.send_subscribe, qos=1), filters)
+        if refused := _refusals(codes):
+            reasons = ", ".join(f"{each} ({why})" for each, why in refused.items())
             raise TryAgain(
-                f"the broker refused the subscription to {', '.join(refused)}: "
+                f"the broker refused the subscription to {reasons}: "
                 "allow it there, or change MQTT_TOPICS"
             )
-        return [each for each, code in granted.items() if code == 0]
+        return [each for each, code in codes.items() if code == 0]
 
-    async def unsubscribe(self, filters: Sequence[str]) -> None:
-        await self._answer(self._client.unsubscribe(list(filters), timeout=math.inf))
+    async def unsubscribe(self, filters: Sequence[str]) -> dict[str, str]:
+        """Give the filters that the broker refuses to remove, with its reasons."""
+        return _refusals(await self._ask_each(self._client.send_unsubscribe, filters))
+
+    async def follow_drop_counter(self) -> bool:
+        """Say whether the broker has one. At QoS 0, it takes no room in the session's queue."""
+        follow = partial(self._client.send_subscribe, DROP_COUNTER, 0, replay_retained=True)
+        code = await self._ask(follow)
+        await self.ping()
+        if self.drop_counter is None and code is not None and not code.is_failure:
+            await self.unsubscribe([DROP_COUNTER])
+        return self.drop_counter is not None
+
+    async def never_followed_drop_counter(self) -> bool:
+        """True if the broker says so of this session. Afterwards it is not followed."""
+        answers: list[Answer] = []
+
+        def send() -> Answer:
+            answers.append(self._client.send_unsubscribe(DROP_COUNTER))
+            return answers[-1]
+
+        await self._ask(send)  # only the first answer counts: a second request finds none anyway
+        return answers[0].done() and answers[0].result() == NO_SUBSCRIPTION_EXISTED
+
+    def draw_packet_id(self) -> None:
+        """Have the drop counter sent once at QoS 1. Its id shows a gap that no message follows."""
+        for qos in (1, 0):
+            self._client.send_subscribe(DROP_COUNTER, qos, replay_retained=qos == 1)
 
     async def ping(self) -> None:
         """Return when all that the broker sent before now has arrived."""
-        self._answered.clear()
-        self._client.send(PINGREQ)
-        if not await wait_for_event(self._answered, DEADLINE):
-            self.close(TryAgain("the broker does not answer"))
+        await self._ask(self._send_ping)
 
     async def receive(self, patience: float) -> Group | None:
         """What has arrived. It never waits for more, since the broker's window may be small."""
@@ -107,10 +140,7 @@ class Connection:
             return None
         group = self._waiting.popleft()
         while self._waiting and group.size < self._group_bytes:
-            more = self._waiting.popleft()
-            group.messages += more.messages
-            group.acks += more.acks
-            group.size += more.size
+            group.extend(self._waiting.popleft())
         self._account(-_memory(group))
         return group
 
@@ -123,37 +153,78 @@ class Connection:
 
         The broker closes first: closing with unread data resets the link, and loses our last acks.
         """
+        self._stop_taking()
+        self._client.send(packets.END_SESSION if self._kind == "trial" else packets.DISCONNECT)
+        await self.wait_for_end()
+
+    async def make_way(self) -> None:
+        """As `leave`, but for a connection that takes over, so that the session is never offline.
+
+        Returns once the broker has read our acknowledgements. A ping's answer may be dropped.
+        """
+        self._stop_taking()
+        give_up, answer = time.monotonic() + DEADLINE, self._send_ping()
+        while not (answer.done() or self.error) and time.monotonic() < give_up:
+            await asyncio.wait([answer], timeout=ASK_AGAIN)
+            if not answer.done():
+                self._client.send(PINGREQ)
+
+    async def wait_for_end(self) -> None:
+        await asyncio.wait([self._end], timeout=GOODBYE_DEADLINE)
+        self.close()
+
+    def _stop_taking(self) -> None:
         self._leaving = True
         unread, self._waiting = self._waiting, deque()
         self._account(-self._waiting_bytes)
         for group in unread:
             self._hold(group)
-        self._client.send(DISCONNECT)
-        give_up = time.monotonic() + GOODBYE_DEADLINE
-        while not self.error and time.monotonic() < give_up:
-            self._changed.clear()
-            await wait_for_event(self._changed, give_up - time.monotonic())
-        self.close()
 
-    async def _answer(self, request: Awaitable[Answer]) -> Answer:
-        """Time counts from the last bytes: a backlog comes first, however slow the link is."""
-        try:
-            async with asyncio.timeout(DEADLINE) as self._deadline:
-                return await request
-        finally:
-            self._deadline = None
+    def _send_ping(self) -> Answer:
+        self._pings.append(answer := asyncio.get_running_loop().create_future())
+        self._client.send(PINGREQ)
+        return answer
+
+    async def _ask_each(
+        self, send: Callable[[str], Answer], filters: Sequence[str]
+    ) -> dict[str, ReasonCode | None]:
+        return {each: await self._ask(partial(send, each)) for each in filters}
+
+    async def _ask(self, send: Callable[[], Answer]) -> ReasonCode | None:
+        """Time counts from the last bytes: a backlog comes first, however slow the link is.
+
+        Mosquitto drops any packet that finds its socket's queue full. So if a backlog came and
+        went without the answer, we ask again.
+        """
+        asked_at, answers = time.monotonic(), [send()]
+        while not (done := [each for each in answers if each.done()]):
+            silence = time.monotonic() - max(asked_at, self._last_data_at)
+            if silence > DEADLINE:
+                self.close(TryAgain("the broker does not answer"))
+            if self.error:
+                raise self.error
+            if silence > ASK_AGAIN and self.last_message_at > asked_at:
+                asked_at = time.monotonic()
+                answers.append(send())
+            first = asyncio.FIRST_COMPLETED
+            await asyncio.wait([*answers, self._end], timeout=ASK_AGAIN, return_when=first)
+        return done[0].result()
 
     def _take_in(self, data: bytes) -> None:
-        if self._deadline and not self._deadline.expired() and data != PINGRESP:
-            self._deadline.reschedule(asyncio.get_running_loop().time() + DEADLINE)
+        if data != PINGRESP:
+            self._last_data_at = time.monotonic()
         group, others = self._splitter.feed(data)
-        if group.messages and self._keeps_messages:
+        if DROP_COUNTER in map(attrgetter("topic"), group.messages):
+            *_, latest = (each.payload for each in group.messages if each.topic == DROP_COUNTER)
+            if latest[:20].isdigit():
+                self.drop_counter = int(latest[:20])
+        if group.messages and self._kind == "resumed":
             self.last_message_at = time.monotonic()
             self._hold(group)
         for packet in others:
             self._client.hand_to_paho(packet)
-            if packet == PINGRESP:
-                self._answered.set()
+            while packet == PINGRESP and self._pings:
+                self._pings.pop().set_result(None)
 
     def _hold(self, group: Group) -> None:
         if self._leaving:
@@ -171,13 +242,13 @@ class Connection:
     def _ended(self, why: Exception) -> None:
         self.error = why
         self._changed.set()
-        self._answered.set()
+        self._end.set_result(None)
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error.__context__, ssl.SSLCertVerificationError):
             remedy = "give its CA in MQTT_TLS_CA, and use the name that it certifies"
         elif isinstance(error, aiomqtt.MqttCodeError):
-            remedy = "check MQTT_USER, MQTT_PASSWORD, MQTT_CLIENT_ID and MQTT_VERSION"
+            remedy = remedy_for_connack(getattr(error.rc, "value", 0))
         elif isinstance(error, HungUp) or "alert" in str(error):
             remedy = (
                 "check the scheme in MQTT_URL, MQTT_VERSION, and whether it wants MQTT_TLS_CERT"
@@ -185,6 +256,30 @@ class Connection:
         else:
             remedy = "check MQTT_URL, and that the broker is up"
         return f"cannot connect to {self._endpoint.address} ({describe(error)}): {remedy}"
+
+
+async def ask_for_terms(settings: WriterSettings, client_id: str) -> Terms:
+    """What the broker would grant the writer, without touching its session.
+
+    Under MQTT 3.1.1 a broker may accept `$share/…` as a plain filter, which matches nothing. So
+    there we ask in MQTT 5 whether it shares at all, and take no answer for a yes.
+    """
+    is_version_5 = settings.mqtt.version == "5"
+    if not is_version_5 and not settings.mqtt.share_group:
+        return Terms()
+    in_5 = settings.model_copy(update={"mqtt": settings.mqtt.model_copy(update={"version": "5"})})
+    try:
+        with closing(await Connection(in_5, client_id, "trial").open()) as trial:
+            await trial.leave()
+    except TryAgain:
+        if is_version_5:
+            raise
+        return Terms()
+    return trial.terms if is_version_5 else Terms(has_sharing=trial.terms.has_sharing)
+
+
+def _refusals(codes: dict[str, ReasonCode | None]) -> dict[str, str]:
+    return {each: str(c) for each, c in codes.items() if c is not None and c.is_failure}
 
 
 def _memory(group: Group) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from headrace_writer.messages import Publish, new_publish
 
 PINGREQ, PINGRESP, DISCONNECT = b"\xc0\x00", b"\xd0\x00", b"\xe0\x00"
+END_SESSION = b"\xe0\x07\x00\x05\x11\x00\x00\x00\x00"  # DISCONNECT, with an expiry of 0
 
 HEADER_ROOM = 128 * 1024  # the longest topic, and as much again for properties
 KEPT_START = 4096  # of a payload that is too large to hold
@@ -26,6 +27,11 @@ class Group:
     messages: list[Publish] = field(default_factory=list)
     acks: bytearray = field(default_factory=bytearray)
     size: int = 0
+
+    def extend(self, more: "Group") -> None:
+        self.messages += more.messages
+        self.acks += more.acks
+        self.size += more.size
 
     def unrepeatable(self) -> "Group":
         """Those that the broker will not send again if they go unacknowledged."""

@@ -1,1 +1,4 @@
-"""Messages to rows, without I/O: `payloads` reads the bytes, and `mapping` fills the columns."""
+"""Messages to rows, without I/O.
+
+`payloads` reads the bytes, `mapping` fills the columns, and `times` doubts what a clock says.
+"""

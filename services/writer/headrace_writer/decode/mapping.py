@@ -4,13 +4,17 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import datetime
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from headrace.errors import SetAside, describe, quote
-from headrace.rows import Cell, Clock, Column, convert, pluck
+from headrace.rows import Cell, Clock, Column, Rows, convert, pluck
+from headrace.rows.cells import pick
+from headrace.rows.timestamps import moment_of
 from headrace_writer import sources
 from headrace_writer.decode import payloads
+from headrace_writer.decode.times import Month, RepeatedHour, Window
 from headrace_writer.messages import Message, digest, place
 from headrace_writer.settings import MappingSettings
 
@@ -44,7 +48,15 @@ class Decoded:
 
 
 class Mapping:
-    def __init__(self, settings: MappingSettings, *, keep_retained: bool = True) -> None:
+    def __init__(
+        self,
+        settings: MappingSettings,
+        *,
+        keep_retained: bool = True,
+        partitions: frozenset[Month] = frozenset(),
+        is_in_order: bool = True,
+    ) -> None:
+        """Times in the months of `partitions` pass at any age. A replay is not `is_in_order`."""
         self._columns = [
             replace(each, format="us") if each.origin == sources.RECEIVED else each
             for each in settings.columns
@@ -52,11 +64,20 @@ class Mapping:
         self._zone = settings.timezone
         self._largest = settings.max_payload
         self._keep_retained = keep_retained
-        needed = settings.skip_without
+        needed = settings.skip_without and sources.unescaped(settings.skip_without)
         self._needed = sources.payload_path(Column(needed, "json")) if needed else None
         time = sources.key_time(self._columns)
         self._key_time = self._columns.index(time) if time else None
         self._name = digest if time else place
+        self._own_times = [
+            at
+            for at, each in enumerate(self._columns)
+            if each.kind == "timestamp" and each.origin != sources.RECEIVED
+        ]
+        series = sources.series_time(self._columns)
+        self._series = next((at for at in self._own_times if self._columns[at] == series), None)
+        self._window = Window(settings, partitions)
+        self._repeated_hour = RepeatedHour(self._zone, is_in_order=is_in_order)
 
         paths = [path for each in self._columns if (path := sources.payload_path(each))]
         whole = {each.kind for each in self._columns if each.origin == sources.PAYLOAD}
@@ -114,7 +135,7 @@ class Mapping:
         documents: list[Any] = []
 
         def add(message: Message, document: Any) -> None:
-            if self._needed and not _has(document, self._needed):
+            if self._needed and not payloads.has(document, self._needed):
                 decoded.skipped["without_path"] += 1
             elif isinstance(document, self._shapes):
                 found.append(message)
@@ -152,13 +173,14 @@ class Mapping:
     def _convert(self, messages: list[Message], documents: list[Any], decoded: Decoded) -> None:
         raw = [_values(column, messages, documents) for column in self._columns]
 
-        def arrival(at: int) -> datetime:
-            return datetime.fromtimestamp(messages[at].received / 1e6, UTC)
-
         # A time is read as of its arrival, however long it waited since.
-        times = [each.received for each in messages]
-        clock = Clock(self._zone, arrival(times.index(max(times))), written_at=arrival)
+        latest = _arrival(max(messages, key=attrgetter("received")))
+        clock = Clock(self._zone, latest, written_at=lambda at: _arrival(messages[at]))
         rows = convert(self._columns, raw, clock)
+        doubts = self._doubt_the_hour(messages, raw, rows) | self._doubt_the_clock(messages, rows)
+        if doubts:
+            left = [n for n, at in enumerate(rows.kept) if at not in doubts]
+            rows = Rows(pick(rows.cells, left), [rows.kept[n] for n in left], doubts | rows.refused)
         for at, fault in rows.refused.items():
             # Without its time, a message cannot be told from an equal one that came before.
             has_time = self._key_time is not None and raw[self._key_time][at] is not None
@@ -167,6 +189,38 @@ class Mapping:
         decoded.cells = [list(column) for column in rows.cells]
         decoded.messages = [messages[at] for at in rows.kept] if rows.refused else messages
         decoded.ids = list(map(self._name, decoded.messages))
+
+    def _doubt_the_clock(self, messages: list[Message], rows: Rows) -> dict[int, SetAside]:
+        if self._series is None or not rows.kept:
+            return {}
+        arrivals = [messages[at].received for at in rows.kept]
+        column, cells = self._columns[self._series], rows.cells[self._series]
+        return {rows.kept[n]: fault for n, fault in self._window.faults(column, cells, arrivals)}
+
+    def _doubt_the_hour(
+        self, messages: list[Message], raw: list[Sequence[Any]], rows: Rows
+    ) -> dict[int, SetAside]:
+        times = [self._columns[n] for n in self._own_times]
+        if not self._repeated_hour.is_near(times, list(map(attrgetter("received"), messages))):
+            return {}
+        keys = [
+            values
+            for column, values in zip(self._columns, raw, strict=True)
+            if column.key and column.kind != "timestamp"
+        ]
+        doubts = {}
+        for n, column in zip(self._own_times, times, strict=True):
+            cells = dict(zip(rows.kept, rows.cells[n], strict=True))
+            for at, message in enumerate(messages):
+                sender = hash((n, message.topic, *(str(values[at]) for values in keys)))
+                reading = column, raw[n][at], cells.get(at), _arrival(message)
+                if fault := self._repeated_hour.judge(sender, *reading):
+                    doubts[at] = fault
+        return doubts
+
+
+def _arrival(message: Message) -> datetime:
+    return moment_of(message.received)
 
 
 def _values(column: Column, messages: list[Message], documents: list[Any]) -> Sequence[Any]:
@@ -185,11 +239,3 @@ def _values(column: Column, messages: list[Message], documents: list[Any]) -> Se
         case sources.PAYLOAD:
             return documents
     return pluck([each.topic.split("/") for each in messages], column.path[1:])
-
-
-def _has(document: Any, path: list[str]) -> bool:
-    """A field that holds null or NaN is there all the same."""
-    [parent] = pluck([document], path[:-1])
-    if type(parent) is list:
-        return path[-1].isdecimal() and int(path[-1]) < len(parent)
-    return type(parent) is dict and path[-1] in parent

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace.errors import SetAside
-from headrace.rows import parse_json, parse_objects
+from headrace.rows import parse_json, parse_objects, pluck
 from headrace.rows.jsontext import json_text
 from headrace_writer.messages import Message, digest
 
@@ -60,3 +60,11 @@ def elements(message: Message, document: list[Any]) -> list[Message]:
         Message(topic, payload, len(payload), retained, received, token, at, whole, packet_id)
         for at, payload in enumerate(json_text(each).encode() for each in document)
     ]
+
+
+def has(document: Any, path: list[str]) -> bool:
+    """A field that holds null or NaN is there all the same."""
+    [parent] = pluck([document], path[:-1])
+    if type(parent) is list:
+        return path[-1].isdecimal() and int(path[-1]) < len(parent)
+    return type(parent) is dict and path[-1] in parent

@@ -6,7 +6,7 @@ from typing import Self
 
 from headrace.rows import Column
 from headrace.sql.schema import Shape, TableName, TableSpec, Target
-from headrace_writer.sources import MESSAGE_ID, RECEIVED, key_time
+from headrace_writer.sources import MESSAGE_ID, RECEIVED, key_time, series_time
 
 _ID_COLUMN = Column(MESSAGE_ID, "text", key=True)
 
@@ -20,7 +20,7 @@ class Layout:
     def of(cls, name: TableName, columns: Sequence[Column], shape: Shape | None) -> Self:
         """`shape` is the table if it exists."""
         volatile = frozenset(each.name for each in columns if each.origin == RECEIVED)
-        time = _series_time(columns)
+        time = series_time(columns)
         key = _new_key(columns, time) if shape is None else _key_with_id(columns, shape)
         if key:
             partition_by = time.name if time and time.name in key else None
@@ -52,13 +52,6 @@ class Layout:
                 "link to the broker can repeat a message"
             )
         return f"exactly once for each ({key}): a different reading under that key is a reject"
-
-
-def _series_time(columns: Sequence[Column]) -> Column | None:
-    """The time to order and partition by. It joins the key, so it must never be NULL."""
-    times = [each for each in columns if each.kind == "timestamp"]
-    certain = (each for each in times if each.required or each.origin == RECEIVED)
-    return key_time(columns) or next(certain, None)
 
 
 def _new_key(columns: Sequence[Column], time: Column | None) -> tuple[str, ...]:

@@ -5,17 +5,18 @@ from typing import Self
 
 from headrace.errors import SetAside
 from headrace.rows import Cells, Column
-from headrace.sql.batches import Batch, Form, join, text_form
+from headrace.sql.batches import Batch, Form, join
 from headrace.sql.database import Database
 from headrace.sql.rejects import Reject, Rejects
 from headrace.sql.schema import TableName
 from headrace.sql.session import Session
-from headrace.sql.storing import dialect_of
 from headrace.sql.table import Table, inspect
 from headrace_writer.decode.mapping import Decoded, Mapping, Refusal
+from headrace_writer.decode.times import Month
 from headrace_writer.messages import Message, place
 from headrace_writer.settings import TableSettings
 from headrace_writer.sink.layout import Layout
+from headrace_writer.sink.partitions import months_of
 
 AT_ONCE = 5000  # one array can give ten times as many, and each takes kilobytes to send
 
@@ -38,8 +39,8 @@ async def find_layout(session: Session, settings: TableSettings) -> Layout:
 
 
 class Sink:
-    def __init__(self, layout: Layout, form: Form) -> None:
-        self.layout = layout
+    def __init__(self, layout: Layout, form: Form, partitions: frozenset[Month]) -> None:
+        self.layout, self.partitions = layout, partitions
         self._form = form
         # A user's own table is waited for: we could not create it as it was.
         self._table = Table(layout.spec, recreate=layout.has_id)
@@ -47,7 +48,8 @@ class Sink:
 
     @classmethod
     async def find(cls, session: Session, settings: TableSettings) -> Self:
-        return cls(await find_layout(session, settings), text_form(for_crate=session.is_crate))
+        layout = await find_layout(session, settings)
+        return cls(layout, session.dialect.text_form, await months_of(session, settings.table))
 
     @classmethod
     async def open(cls, database: Database, settings: TableSettings) -> Self:
@@ -55,7 +57,7 @@ class Sink:
 
         async def attempt(session: Session) -> Self:
             sink = await cls.find(session, settings)
-            sink._form = dialect_of(session).fastest_form(await sink._table.open(session))
+            sink._form = session.dialect.fastest_form(await sink._table.open(session))
             await sink._rejects.table.open(session)
             return sink
 

@@ -4,17 +4,21 @@ import fcntl
 import json
 import os
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from headrace.errors import Stop, TryAgain
+from headrace.errors import Stop
+from headrace_writer.messages import DiskTrouble
 from headrace_writer.spool.entries import ROW_OVERHEAD, Entry
 from headrace_writer.spool.rejected import Note
 
 FORMAT_VERSION = 1
 SHRINK_ABOVE = 64 * 2**20
 PROBE_BYTES = 256 * 1024
+LOCK_PATIENCE = 1.0  # for a `check` or another writer that is only looking
 
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _SETUP = """
@@ -36,10 +40,13 @@ _CREATE = f"""
     COMMIT;
     PRAGMA wal_checkpoint(TRUNCATE);
 """
+# A spool works without these, so they need no new format.
+_ADD = "CREATE TABLE IF NOT EXISTS receipts (id INTEGER PRIMARY KEY, receipt BLOB);"
 
 
-class DiskTrouble(TryAgain):
-    """The disk is full or failing. Nothing of the call was written."""
+class Contents(NamedTuple):
+    messages: int
+    subscriptions: list[str]
 
 
 class SpoolFile:
@@ -56,8 +63,7 @@ class SpoolFile:
     def survey(self) -> tuple[int, int, int]:
         """The number of messages, their size, and the last entry's id."""
         with self._transaction() as db:
-            for (noted,) in db.execute("SELECT value FROM notes WHERE name = 'subscriptions'"):
-                self.subscriptions = json.loads(noted)
+            self.subscriptions = _subscriptions(db)
             query = "SELECT total(messages), total(length(data) + ?), max(id) FROM entries"
             messages, size, last = db.execute(query, [ROW_OVERHEAD]).fetchone()
         return int(messages), int(size), last or 0
@@ -67,10 +73,19 @@ class SpoolFile:
             row = db.execute("SELECT received FROM entries ORDER BY id LIMIT 1").fetchone()
         return row[0] if row else None
 
-    def append(self, entries: Sequence[Entry]) -> None:
+    def append(self, entries: Sequence[Entry], receipt: tuple[int, bytes]) -> None:
         # A commit that reported an error may be there all the same, under an id that we use again.
         with self._transaction() as db:
             db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", entries)
+            db.execute("REPLACE INTO receipts VALUES (?, ?)", receipt)
+
+    def receipts(self) -> list[tuple[int, bytes]]:
+        with self._transaction() as db:
+            return db.execute("SELECT * FROM receipts ORDER BY id").fetchall()
+
+    def forget_receipts(self) -> None:
+        with self._transaction() as db:
+            db.execute("DELETE FROM receipts")
 
     def read(self, after: int, largest: int) -> list[Entry]:
         entries: list[Entry] = []
@@ -92,9 +107,14 @@ class SpoolFile:
             return db.execute("SELECT * FROM rejected").fetchall()
 
     def remove(
-        self, spans: Sequence[tuple[int, int]], rejected: Sequence[Note], horizon: int
+        self,
+        spans: Sequence[tuple[int, int]],
+        rejected: Sequence[Note],
+        horizon: int,
+        first_receipt: int,
     ) -> None:
         with self._transaction() as db:
+            db.execute("DELETE FROM receipts WHERE id < ?", [first_receipt])
             db.executemany("REPLACE INTO rejected VALUES (?, ?, ?)", rejected)
             db.execute("DELETE FROM rejected WHERE received <= ?", [horizon])
             db.executemany("DELETE FROM entries WHERE id BETWEEN ? AND ?", spans)
@@ -139,7 +159,7 @@ class SpoolFile:
         try:
             db.execute("PRAGMA locking_mode = EXCLUSIVE")  # needs no shared memory file
             is_new = _is_new(db, self.path)
-            db.executescript(_SETUP + (_CREATE if is_new else ""))
+            db.executescript(_SETUP + (_CREATE if is_new else "") + _ADD)
             if is_new and self.subscriptions:
                 with db:
                     noted = json.dumps(self.subscriptions)
@@ -155,17 +175,37 @@ class SpoolFile:
             self._connection = None
 
 
-def describe_spool(path: Path) -> str:
-    """Look at a spool without changing or locking it."""
+def check_writable(path: Path) -> None:
     existing = next(each for each in (path, *path.absolute().parents) if each.exists())
     if not os.access(existing, os.W_OK) or (existing != path and not existing.is_dir()):
         raise Stop(f"cannot write to {existing}: allow it, or change WRITER_STATE_DIR")
-    if existing != path:
-        return f"{path} will be created"
-    untouched = f"{path.absolute().as_uri()}?immutable=1"
-    with _translated(path), closing(sqlite3.connect(untouched, uri=True)) as db:
-        _is_new(db, path)
-    return f"{path} can be used"
+
+
+def peek(path: Path) -> Contents | None:
+    """Look at a spool without changing it. None if there is none, or a writer is using it."""
+    if not path.exists():
+        return None
+    with _translated(path), ExitStack() as stack:
+        try:
+            lock = stack.enter_context(Path(f"{path}.lock").open("rb"))
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except FileNotFoundError:
+            pass
+        except BlockingIOError:
+            return None
+        # After a crash the latest commits are in the log, which `immutable` would not read.
+        mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+        uri = f"{path.absolute().as_uri()}?{mode}"
+        db = stack.enter_context(closing(sqlite3.connect(uri, uri=True)))
+        if _is_new(db, path):
+            return Contents(0, [])
+        [messages] = db.execute("SELECT total(messages) FROM entries").fetchone()
+        return Contents(int(messages), _subscriptions(db))
+
+
+def _subscriptions(db: sqlite3.Connection) -> list[str]:
+    noted = db.execute("SELECT value FROM notes WHERE name = 'subscriptions'").fetchone()
+    return list(json.loads(noted[0])) if noted else []
 
 
 def _is_new(db: sqlite3.Connection, path: Path) -> bool:
@@ -185,7 +225,7 @@ def _own(path: Path) -> int:
     try:
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         lock = os.open(f"{path}.lock", os.O_CREAT | os.O_RDWR, 0o600)
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        _lock_patiently(lock)
     except BlockingIOError:
         raise Stop(
             f"another writer with the same client id is using the spool {path}: "
@@ -196,6 +236,16 @@ def _own(path: Path) -> int:
             f"cannot keep a spool in {path.parent} ({error.strerror}): change WRITER_STATE_DIR"
         ) from None
     return lock
+
+
+def _lock_patiently(lock: int) -> None:
+    give_up = time.monotonic() + LOCK_PATIENCE
+    while time.monotonic() < give_up:
+        with suppress(BlockingIOError):
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.02)
+    os.close(lock)
+    raise BlockingIOError
 
 
 @contextmanager

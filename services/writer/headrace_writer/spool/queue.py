@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from headrace.errors import Stop
@@ -14,10 +15,10 @@ from headrace.runtime.logs import log
 from headrace.runtime.metrics import QUEUE_FILL
 from headrace.runtime.retries import wait_for_event
 from headrace_writer import metrics
-from headrace_writer.messages import Message, Publish, now, seconds_since
+from headrace_writer.messages import DiskTrouble, Message, Publish, now, seconds_since
 from headrace_writer.settings import WriterSettings
 from headrace_writer.spool.entries import Entry, cut, pack, unpack
-from headrace_writer.spool.file import DiskTrouble, SpoolFile
+from headrace_writer.spool.file import SpoolFile
 from headrace_writer.spool.rejected import Note, Rejected
 
 Result = TypeVar("Result")
@@ -27,6 +28,7 @@ Result = TypeVar("Result")
 SLICE_MESSAGES = 250
 SLICE_BYTES = 512 * 1024
 READ_AHEAD = 2 * 2**20
+RECEIPTS_FOR = 32_768  # messages, which is more than a broker may leave unacknowledged
 ROOM_AGAIN = 0.9  # of the limit; the gap keeps a full spool from reconnecting for each batch
 
 
@@ -42,14 +44,14 @@ class Slice:
 
 
 class Spool:
-    def __init__(self, settings: WriterSettings) -> None:
+    def __init__(self, settings: WriterSettings, path: Path) -> None:
         self.limit = settings.spool_limit
         self.messages = 0
         self.size = 0
         self.rejected = Rejected()
         self._most = min(SLICE_MESSAGES, settings.batch_size)
         self._largest = min(SLICE_BYTES, settings.batch_bytes)
-        self._file = SpoolFile(settings.spool_path)
+        self._file = SpoolFile(path)
         self._thread = ThreadPoolExecutor(1, "spool")
         self._writing = asyncio.Lock()
         self._reading = asyncio.Lock()
@@ -58,12 +60,14 @@ class Spool:
         self._oldest: int | None = None
         self._read_ahead: deque[Entry] = deque()
         self._untrimmed: list[tuple[int, int]] = []
+        self._receipts: deque[tuple[int, bytes]] = deque()  # by the count of messages so far
 
     async def __aenter__(self) -> Self:
         try:
             self.messages, self.size, self._last_id = await self._call(self._file.survey)
             self._oldest = await self._call(self._file.oldest)
             self.rejected = Rejected(await self._call(self._file.rejected))
+            self._receipts.extend(await self._call(self._file.receipts))
         except DiskTrouble as trouble:
             raise Stop(f"{trouble}. Make room, or change WRITER_STATE_DIR") from None
         self._last_read = 0 if self.messages else self._last_id
@@ -99,17 +103,31 @@ class Spool:
         if filters != self.subscriptions:
             await self._call(self._file.note_subscriptions, filters)
 
-    async def append(self, messages: Sequence[Publish]) -> None:
-        """When this returns, the messages survive a crash or a power cut."""
-        if not messages:
-            return
+    @property
+    def receipts(self) -> list[bytes]:
+        return [receipt for _, receipt in self._receipts]
+
+    async def forget_receipts(self) -> None:
+        if self._receipts:
+            await self._call(self._file.forget_receipts)
+            self._receipts.clear()
+
+    async def append(self, messages: Sequence[Publish], receipt: bytes) -> None:
+        """When this returns, the messages survive a crash or a power cut.
+
+        The receipt is stored with them, and stays for a while after they are trimmed.
+        """
         async with self._writing:
             entries: list[Entry] = []
             received = max(now(), self._next_time)
             for number, part in enumerate(cut(messages, self._most, self._largest), 1):
                 entries.append(pack(self._last_id + number, received, part))
                 received += len(part)
-            await self._call(self._file.append, entries)
+            count = len(messages) + (self._receipts[-1][0] if self._receipts else 0)
+            await self._call(self._file.append, entries, (count, receipt))
+            self._receipts.append((count, receipt))
+            while self._receipts[0][0] <= count - RECEIPTS_FOR:
+                self._receipts.popleft()
             self._last_id, self._next_time = entries[-1].id, received
             self._oldest = self._oldest or entries[0].received
             self.messages += len(messages)
@@ -146,8 +164,9 @@ class Spool:
             self.messages -= sum(each.messages for each in slices)
             self.size -= sum(each.size for each in slices)
             notes, self.rejected.unsaved = self.rejected.unsaved, {}
+            first_receipt = self._receipts[0][0] if self._receipts else 0
             try:
-                await self._call(self._remove_untrimmed, list(notes.values()))
+                await self._call(self._remove_untrimmed, list(notes.values()), first_receipt)
             except DiskTrouble:
                 self.rejected.unsaved = notes | self.rejected.unsaved
 
@@ -165,10 +184,10 @@ class Spool:
             return False
         return True
 
-    def _remove_untrimmed(self, rejected: Sequence[Note]) -> None:
+    def _remove_untrimmed(self, rejected: Sequence[Note], first_receipt: int) -> None:
         if not self.messages:
             self._oldest = None
-        self._file.remove(self._untrimmed, rejected, self.rejected.horizon)
+        self._file.remove(self._untrimmed, rejected, self.rejected.horizon, first_receipt)
         self._untrimmed.clear()
         if self.messages:
             self._oldest = self._file.oldest()

@@ -1,0 +1,88 @@
+"""Knows a message that the spool has had already, when that is certain. No I/O.
+
+After a crash the broker sends again whatever we spooled and did not get to acknowledge. Content
+cannot tell that from news, since ON, ON are two events. Nor can the DUP flag and the packet id,
+since MQTT lets a broker reuse an id at once. So a redelivery counts only if the session's ids have
+risen without reuse, and it repeats the latest spooled messages, in order and up to the very last.
+"""
+
+import struct
+from collections import deque
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from zlib import crc32
+
+from headrace_writer.broker.numbering import HALF, Habit, Numbering
+from headrace_writer.messages import Publish
+
+_HABIT = struct.Struct("<Hq?")
+_MARK = struct.Struct("<HI")  # a packet id, and a checksum of topic and payload
+
+
+def receipt_for(messages: Sequence[Publish], habit: Habit) -> bytes:
+    """What is kept of these messages after they have left the spool."""
+    packet_ids = map(abs, map(attrgetter("packet_id"), messages))
+    return b"".join([_HABIT.pack(*habit), *map(_MARK.pack, packet_ids, _checksums(messages))])
+
+
+def habit_in(receipts: Sequence[bytes]) -> Habit:
+    return Habit(*_HABIT.unpack_from(receipts[-1])) if receipts else Habit()
+
+
+def _checksums(messages: Sequence[Publish]) -> Iterable[int]:
+    topics = map(str.encode, map(attrgetter("topic"), messages))
+    return map(crc32, map(attrgetter("payload"), messages), map(crc32, topics))
+
+
+class Redeliveries:
+    """For one connection. Redeliveries come first on it, so it soon has nothing left to do."""
+
+    def __init__(self, receipts: Iterable[bytes], numbering: Numbering) -> None:
+        marks = (mark for each in receipts for mark in _MARK.iter_unpack(each[_HABIT.size :]))
+        self._latest = list(deque((mark for mark in marks if mark[0]), HALF))
+        self._places = {packet_id: at for at, (packet_id, _) in enumerate(self._latest)}
+        self._numbering = numbering
+        self._expected: int | None = None  # the place of the message that continues the run
+        self._run: set[int] = set()  # of `id`s, since equal messages are different ones here
+        self._is_open = bool(self._latest)
+
+    @property
+    def is_undecided(self) -> bool:
+        """A run has begun. The caller holds its messages back until more have come."""
+        return self._is_open and bool(self._run)
+
+    def observe(self, messages: Sequence[Publish]) -> None:
+        if not self._is_open:
+            return
+        for message, checksum in zip(messages, _checksums(messages), strict=True):
+            if message.packet_id > 0:
+                self.give_up()
+            elif (place := self._places.get(-message.packet_id)) is not None:
+                self._follow(message, place, is_equal=self._latest[place][1] == checksum)
+            if not self._is_open:
+                return
+
+    def give_up(self) -> None:
+        """The run does not reach the last spooled message, so all of it loads."""
+        self._is_open = False
+        self._run.clear()
+
+    def without_repeats(self, messages: list[Publish]) -> list[Publish]:
+        """Call it once no run is undecided, with all that was held back."""
+        run, self._run = self._run, set()
+        return [each for each in messages if id(each) not in run] if run else messages
+
+    def _follow(self, message: Publish, place: int, *, is_equal: bool) -> None:
+        if not is_equal:
+            self._numbering.note_reuse()
+        # A broker that numbers each connection afresh, or takes the lowest free id, starts at 1.
+        may_be_afresh = not self._run and message.packet_id == -1
+        is_certain = self._numbering.has_only_risen and (
+            self._numbering.is_mosquitto or not may_be_afresh
+        )
+        if is_certain and self._expected in (None, place):
+            self._run.add(id(message))
+            self._expected = place + 1
+            self._is_open = self._expected < len(self._latest)
+        else:
+            self.give_up()

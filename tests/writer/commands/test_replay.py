@@ -1,0 +1,40 @@
+"""A reject is the only copy of its message."""
+
+from tests.support import eventually
+
+TEXTS = {"temperature": "text", "humidity": "text"}
+
+
+def with_typo(column, path):
+    return TEXTS | {column: {"type": "text", "from": path}}
+
+
+async def test_a_reject_stays_unless_its_row_would_have_its_values(db, writer_for, name):
+    rejects = f"{db.table}_rejects"
+    required = {
+        "temperature": "text",
+        "humidity": "text",
+        "n": {"type": "int", "from": "temperature"},
+    }
+    writer = await writer_for(db, columns=required).up()
+    await writer.send({"temperature": "warm", "humidity": "48"}, topic="ours")
+    await writer.send({"temperature": "cold", "humidity": "12"}, topic="theirs")
+    await eventually(lambda: db.count(rejects), 2)
+    await writer.terminate()
+    before = await db.rows(rejects, order_by="id")
+    for columns in (
+        with_typo("temperature", "temprature"),
+        with_typo("humidity", "data.humidity"),
+        {"temperature": {"type": "text", "from": "x"}},
+        TEXTS | {"n": {"type": "int", "from": "x"}},
+    ):
+        result = await writer.run("replay", columns=columns)
+        assert result.stdout.startswith("2 received, 0 written, 2 rejected (bad_value 2)")
+        assert "these rejects stay as they are" in result.stderr
+    assert (await db.count(), await db.rows(rejects, order_by="id")) == (0, before)
+
+    await writer.run("replay", columns=TEXTS, mqtt_topics=f"{name}/ours", mqtt_url=None)
+    assert [row["temperature"] for row in await db.rows()] == ["warm"]
+    assert [row["topic"] for row in await db.rows(rejects)] == [f"{name}/theirs"]
+    await writer.run("replay", columns=TEXTS, mqtt_topics=None)
+    assert (await db.count(), await db.count(rejects)) == (2, 0)
