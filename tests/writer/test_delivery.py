@@ -245,11 +245,11 @@ async def test_qos_2_arrives_also_in_a_session_left_by_another_client(
     address = "127.0.0.1", mosquitto.port
     async with aiomqtt.Client(*address, identifier=name, clean_session=False) as predecessor:
         await predecessor.subscribe(f"{name}/#", qos=2)
-    writer = writer_for(pg, columns=NUMBERED, mqtt_client_id=name)
+    writer = writer_for(pg, columns=NUMBERED, mqtt_client_id=name, mqtt_version="3.1.1")
     async with aiomqtt.Client(*address) as device:
         for n in range(30):  # more than the window, which only the whole handshake frees
             await device.publish(f"{name}/a", f'{{"n": {n}}}', qos=2)
-        await writer.up()
+        await writer.start()
         await device.publish(f"{name}/a", '{"n": 30}', qos=2)
     await eventually(lambda: numbers(pg), list(range(31)))
 

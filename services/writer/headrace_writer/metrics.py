@@ -28,7 +28,7 @@ SESSIONS_LOST = Counter(
 )
 DROPPED = Counter(
     "headrace_mqtt_dropped_total",
-    "Messages that the broker dropped for this writer, as its packet ids show",
+    "Messages that the broker dropped for this writer, as far as its packet ids show",
 )
 BROKER_DROPPED = Gauge(
     "headrace_mqtt_broker_dropped_messages",

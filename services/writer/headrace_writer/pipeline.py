@@ -21,6 +21,7 @@ from headrace.sql.storing import REFUSAL_REASONS
 from headrace_writer.broker.listener import TICK
 from headrace_writer.broker.subscriber import Subscriber
 from headrace_writer.claim import Claim, find_claim
+from headrace_writer.concerns import Incident
 from headrace_writer.decode.mapping import Mapping, Refusal
 from headrace_writer.messages import seconds_since
 from headrace_writer.metrics import COMMIT_DELAY, PAYLOAD_REASONS, SKIP_REASONS
@@ -40,6 +41,7 @@ async def write(settings: WriterSettings, run: Run, max_time: float | None) -> N
     metrics.CONCURRENCY_LIMIT.set(settings.db_concurrency)
     collect_by_the_clock()
     async with Database(settings.db, run, settings.db_concurrency) as database:
+        database.on_lost_commits = Incident(run, "lost_commits").report
         claim = await find_claim(settings, run, database)
         async with Spool(settings, claim.path) as spool, asyncio.TaskGroup() as watching:
             claim.begin()
@@ -50,7 +52,7 @@ async def write(settings: WriterSettings, run: Run, max_time: float | None) -> N
             await _side_by_side(
                 run, pipeline.broker_to_spool(subscriber), pipeline.spool_to_table(claim)
             )
-            if subscriber.ran_dry and not spool.messages:
+            if run.once and not (run.stopping.is_set() or spool.messages):
                 claim.note_drained()
             watch.cancel()
 

@@ -124,6 +124,16 @@ async def test_production_and_staging_each_get_all_of_their_own(
     assert await two.metric("headrace_mqtt_reconnects_total") == 0
 
 
+async def test_a_writer_whose_database_is_away_spools_beside_a_running_twin(pg, proxy, writer_for):
+    running, link = await writer_for(pg).up(), proxy(pg.url)
+    link.refuse()
+    twin = writer_for(pg, db_url=link.url_for(pg.url), state_dir=spools(running)[0].parent)
+    await twin.start()
+    await eventually(lambda: twin.metric("headrace_backend_up", backend="mqtt"))
+    await twin.send({"n": 1})
+    await eventually(lambda: twin.metric("headrace_spool_messages"), 1)
+
+
 async def test_a_spool_taken_while_the_database_was_away_is_given_back(
     pg, serve, proxy, with_backlog
 ):

@@ -29,9 +29,9 @@ class Intake:
         return self.inbox.is_full or bool(self.disk_trouble)
 
     async def start_connection(self, *, session_present: bool) -> None:
+        self.numbering.start_connection(session_present=session_present)
         if not session_present:
             await self.inbox.forget_receipts()
-        self.numbering.start_connection(session_present=session_present)
         self.redeliveries = Redeliveries(self.inbox.receipts, self.numbering)
 
     def observe(self, messages: list[Publish], counter: int | None) -> list[Publish]:

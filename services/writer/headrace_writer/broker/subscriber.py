@@ -43,7 +43,7 @@ class Subscriber:
         self._is_subscribed = False  # on this connection, or on the one that it took over from
         self._is_settled = False  # likewise, with nothing left to ask of the broker
         self._short_lives = 0
-        self.ran_dry = False
+        self._ran_dry = False
 
     async def listen(self) -> None:
         """Fill the inbox until the drain starts or `--once` is done.
@@ -66,7 +66,7 @@ class Subscriber:
 
     def _is_over(self) -> bool:
         is_late = time.monotonic() >= self._closing_time
-        return self._run.stopping.is_set() or self.ran_dry or is_late
+        return self._run.stopping.is_set() or self._ran_dry or is_late
 
     async def _connect_and_receive(self, attempts: Attempts) -> None:
         self._is_subscribed = self._is_settled = False
@@ -99,7 +99,7 @@ class Subscriber:
             subscribing = tasks.create_task(self._settle(connection, filters, listener, attempts))
             ending = await listener.listen(self._is_over)
             subscribing.cancel()
-        self.ran_dry = ending == "ran_dry"
+        self._ran_dry = ending == "ran_dry"
         try:
             if ending != "renew":
                 await connection.leave()

@@ -186,12 +186,7 @@ def peek(path: Path) -> Contents | None:
     if not path.exists():
         return None
     with _translated(path), ExitStack() as stack:
-        try:
-            lock = stack.enter_context(Path(f"{path}.lock").open("rb"))
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except FileNotFoundError:
-            pass
-        except BlockingIOError:
+        if not stack.enter_context(_looking(path)):
             return None
         # After a crash the latest commits are in the log, which `immutable` would not read.
         mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
@@ -201,6 +196,26 @@ def peek(path: Path) -> Contents | None:
             return Contents(0, [])
         [messages] = db.execute("SELECT total(messages) FROM entries").fetchone()
         return Contents(int(messages), _subscriptions(db))
+
+
+def is_in_use(path: Path) -> bool:
+    with _translated(path), _looking(path) as is_free:
+        return not is_free
+
+
+@contextmanager
+def _looking(path: Path) -> Iterator[bool]:
+    """Keep writers out meanwhile, and say whether there was none."""
+    with ExitStack() as stack:
+        is_free = True
+        try:
+            lock = stack.enter_context(Path(f"{path}.lock").open("rb"))
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except FileNotFoundError:
+            pass
+        except BlockingIOError:
+            is_free = False
+        yield is_free
 
 
 def _subscriptions(db: sqlite3.Connection) -> list[str]:

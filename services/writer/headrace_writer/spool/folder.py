@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote
 
 from headrace.errors import HeadraceError
 from headrace_writer import topics
-from headrace_writer.spool.file import Contents, peek
+from headrace_writer.spool.file import Contents, is_in_use, peek
 from headrace_writer.spool.owner import ID_PREFIX, Owner, owner_path, read_owner
 
 
@@ -70,7 +70,7 @@ def choose(spools: Sequence[Found], wanted: Owner, spellings: Sequence[str]) -> 
             if owner.spelling == wanted.spelling or owner.has_table_of(wanted)
         ),
         *(each for name in spellings for each in spools if not each.owner and each.table == name),
-        *(each for each, owner in owned if owner.may_be(wanted)),
+        *(each for each, owner in owned if owner.may_be(wanted) and not is_in_use(each.path)),
     )
     return next(iter(choices), None)
 

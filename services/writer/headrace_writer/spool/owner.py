@@ -65,7 +65,7 @@ class Owner:
     topics: list[str]
     is_named: bool  # by MQTT_CLIENT_ID, so that no writer without that setting takes it
     location: Location | None = None  # once the database has been reached
-    is_drained: bool = False  # its last use was a `run --once` that left nothing
+    is_drained: bool = False  # its last use was a `run --once` that emptied it
     lost_at: float = 0  # when its session was found without a spool
 
     @classmethod
