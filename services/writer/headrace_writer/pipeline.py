@@ -76,9 +76,13 @@ class Pipeline:
 
     async def spool_to_table(self, claim: Claim) -> None:
         table = self._settings.table
-        if not claim.bind(await self._database.call(lambda session: session.locate(table))):
+
+        async def open_table(session: Session) -> Sink | None:
+            is_ours = claim.bind(await session.locate(table))
+            return await Sink.open(session, self._settings) if is_ours else None
+
+        if not (sink := await self._database.call(open_table)):
             return  # the spool goes on filling, and a person decides where it belongs
-        sink = await Sink.open(self._database, self._settings)
         log.info("opened the table", table=table, guarantee=sink.layout.guarantee)
         mapping = Mapping(
             self._settings, keep_retained=sink.layout.knows_repeats, partitions=sink.partitions

@@ -59,6 +59,7 @@ def publishes(packet_ids, payload=b"ON"):
         ([5], publishes([-5]), [-5]),  # no rise was seen
         ([5, 5, 6, 7], publishes([-6, -7]), [-6, -7]),  # an id was reused
         ([1, 2, 3], publishes([-1, -2, -3]), [-1, -2, -3]),  # as if numbered afresh
+        ([2, 3], publishes([-1, -2, -3]), [-1, -2, -3]),
     ],
 )
 def test_only_a_certain_redelivery_is_dropped(spooled, sent, loaded):

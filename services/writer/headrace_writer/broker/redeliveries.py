@@ -55,7 +55,9 @@ class Redeliveries:
         if not self._is_open:
             return
         for message, checksum in zip(messages, _checksums(messages), strict=True):
-            if message.packet_id > 0:
+            # A broker that numbers each connection afresh, or takes the lowest free id, uses 1.
+            may_be_afresh = message.packet_id == -1 and not self._run
+            if message.packet_id > 0 or (may_be_afresh and not self._numbering.is_mosquitto):
                 self.give_up()
             elif (place := self._places.get(-message.packet_id)) is not None:
                 self._follow(message, place, is_equal=self._latest[place][1] == checksum)
@@ -75,12 +77,7 @@ class Redeliveries:
     def _follow(self, message: Publish, place: int, *, is_equal: bool) -> None:
         if not is_equal:
             self._numbering.note_reuse()
-        # A broker that numbers each connection afresh, or takes the lowest free id, starts at 1.
-        may_be_afresh = not self._run and message.packet_id == -1
-        is_certain = self._numbering.has_only_risen and (
-            self._numbering.is_mosquitto or not may_be_afresh
-        )
-        if is_certain and self._expected in (None, place):
+        if self._numbering.has_only_risen and self._expected in (None, place):
             self._run.add(id(message))
             self._expected = place + 1
             self._is_open = self._expected < len(self._latest)

@@ -6,7 +6,6 @@ from typing import Self
 from headrace.errors import SetAside
 from headrace.rows import Cells, Column
 from headrace.sql.batches import Batch, Form, join
-from headrace.sql.database import Database
 from headrace.sql.rejects import Reject, Rejects
 from headrace.sql.schema import TableName
 from headrace.sql.session import Session
@@ -52,16 +51,12 @@ class Sink:
         return cls(layout, session.dialect.text_form, await months_of(session, settings.table))
 
     @classmethod
-    async def open(cls, database: Database, settings: TableSettings) -> Self:
+    async def open(cls, session: Session, settings: TableSettings) -> Self:
         """Create what is missing, and make sure that both tables fit."""
-
-        async def attempt(session: Session) -> Self:
-            sink = await cls.find(session, settings)
-            sink._form = session.dialect.fastest_form(await sink._table.open(session))
-            await sink._rejects.table.open(session)
-            return sink
-
-        return await database.call(attempt)
+        sink = await cls.find(session, settings)
+        sink._form = session.dialect.fastest_form(await sink._table.open(session))
+        await sink._rejects.table.open(session)
+        return sink
 
     def encode(self, rows: Decoded) -> Batch:
         cells: Cells = [*rows.cells, rows.ids] if self.layout.has_id else rows.cells
