@@ -34,8 +34,8 @@ For one test:
 A test that needs one of the further servers has the mark `servers`. Only `pytest -m servers` and
 `make test-servers` run it, and it skips if the server can't be downloaded. These set the mark:
 
-    artemis, hivemq, rabbitmq       as `mosquitto`. For one of your own, serve(HiveMQ(stock=True))
-    broker          each of the four brokers in turn
+    artemis, hivemq, rabbitmq       as `mosquitto`. With serve(HiveMQ(stock=True)), set it yourself
+    broker          each of the four brokers in turn. A test may restart(), and must leave it up
     mina, rclone    as `sshd`, but no jump hosts. Clients know .root as .remote_root
     sftp_server     each of the three SFTP servers in turn; .shows_links
     elasticsearch   version 9, with TLS and a login: .url .request() .user .password, and
