@@ -5,7 +5,7 @@ from base64 import b64encode
 import pytest
 
 from headrace_sandbox.servers import CouchDB
-from tests.enricher.site import Site, branch, office, once
+from tests.enricher.site import Site, branch, findings, office, once
 
 HQ, ONE = "111-111-111", "111-111-111-0001"
 
@@ -27,7 +27,7 @@ async def test_https_with_a_private_ca_on_both_servers(
         "es_tls_cert": certificates.client_cert,
         "es_tls_key": certificates.client_key,
     }
-    enricher = daemon("enricher", **site.settings | secure)
+    enricher = daemon("enricher", env={"SSL_CERT_FILE": ""}, **site.settings | secure)
 
     untrusted = await enricher.run("check")
     assert untrusted.code == 1
@@ -42,6 +42,18 @@ async def test_https_with_a_private_ca_on_both_servers(
     assert site.company(ONE) == "Renamed"
 
 
+@pytest.mark.only_on("elasticsearch")
+async def test_a_wrong_search_password_fails_check_with_the_remedy(site, enricher, elasticsearch):
+    result = await enricher(es_url=elasticsearch.url_as("admin", "not-the-password")).run("check")
+
+    [finding] = findings(result)
+    assert finding.endswith(
+        "check ENRICHER_ES_USER and ENRICHER_ES_PASSWORD, or ENRICHER_ES_API_KEY"
+    )
+    assert "not-the-password" not in result.output
+
+
+@pytest.mark.only_on("opensearch")
 @pytest.mark.parametrize(
     ("login", "header"),
     [
@@ -77,10 +89,10 @@ async def test_a_wrong_couchdb_password_ends_a_command_with_the_remedy(site, enr
 async def test_a_dead_node_is_passed_over(site, enricher, proxy):
     site.save(office(HQ, "Acme"))
     site.index(branch(ONE))
-    dead = proxy(site.es_url)
+    dead, alive = proxy(site.es_url), proxy(site.es_url)
     dead.refuse()
 
-    await once(enricher(es_url=f"{dead.url_for(site.es_url)},{site.es_url}"))
+    await once(enricher(es_url=f"{dead.url_for(site.es_url)},{alive.url_for(site.es_url)}"))
 
     assert site.company(ONE) == "Acme"
 

@@ -71,13 +71,13 @@ def test_a_partial_update_turns_the_old_document_into_the_new(old, new):
         ({"key_field": "k", "fill": "{}", "mode": "sync"}, "636-544-512-0002", "636-544-512-0002"),
     ],
 )
-def test_a_key_leads_to_its_parent(given, key, parent):
-    assert Keys(settings(**given)).parent_ids([key]) == [parent]
+async def test_a_key_leads_to_its_parent(given, key, parent):
+    assert await Keys(settings(**given)).parent_ids([key]) == [parent]
 
 
 @pytest.mark.parametrize("key", ["636-544-51\ud800-0002", {"a": "b"}, ["a"], [], True, False, 1.5])
-def test_a_key_of_the_wrong_type_is_no_missing_key(key):
-    [fault] = Keys(settings()).parent_ids([key])
+async def test_a_key_of_the_wrong_type_is_no_missing_key(key):
+    [fault] = await Keys(settings()).parent_ids([key])
     assert fault.reason == "bad_key"
 
 

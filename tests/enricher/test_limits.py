@@ -57,6 +57,30 @@ async def test_the_children_of_a_parent_that_fits_no_reply_are_rejected_cheaply(
     assert site.documents().keys() == {"222-222-222-0001"}
 
 
+@pytest.mark.parametrize("mode", ["sweep", "sync"])
+async def test_a_key_that_the_pattern_never_finishes_is_rejected(site, enricher, mode):
+    runaway = "a" * 50
+    site.save(office("hq", "Acme"), office(runaway), office("hq/1"))
+    if mode == "sweep":
+        site.index(branch(runaway), branch("hq/1"))
+
+    result = await once(enricher(mode=mode, key_pattern=r"^((?:\w+-?)+)/\d+$"))
+
+    assert rejects(result) == {runaway: "bad_key"}
+    assert site.company("hq/1") == "Acme"
+
+
+async def test_a_page_of_such_keys_leaves_the_daemon_able_to_stop(site, enricher):
+    site.index(*(branch(f"{'a' * 50}{number}") for number in range(4000)))
+    daemon = await enricher(key_pattern=r"^((?:\w+-?)+)/\d+$", shutdown_timeout="100ms").start()
+    await daemon.wait_ready()
+
+    result = await daemon.terminate()
+
+    assert result.code == 0
+    assert len(rejects(result)) < 4000
+
+
 async def test_a_sweep_passes_a_document_whose_fields_fit_no_reply(site, enricher):
     site.es("PUT", "", UNINDEXED)
     site.save(office(HQ, "Acme"))

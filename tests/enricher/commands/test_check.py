@@ -36,7 +36,7 @@ async def test_an_index_with_tight_limits_on_searches_works(site, enricher, mode
         (["read", "write", "view_index_metadata", "maintenance"], ["all"], "indices:admin/create"),
         (["all"], ["read", "write", "view_index_metadata", "maintenance"], "indices:admin/create"),
         (["read", "manage"], ["all"], "indices:data/write/update"),
-        (["read", "index", "manage"], ["all"], "indices:data/write/"),
+        (["read", "index", "manage"], ["all"], "may not delete"),
         (["all"], ["read", "manage"], "indices:data/write/update"),
     ],
     ids=["enough", "create", "create_checkpoints", "write", "delete", "write_checkpoints"],
@@ -103,3 +103,17 @@ async def test_one_key_among_many_documents_is_found(site, syncer):
     result = await syncer(key_field="sku", fill={}).run("check")
 
     assert findings(result, "ok")[-1] == "keys: '3990x' is indexed as '7'"
+
+
+async def test_an_index_that_would_refuse_every_document_fails_check(site, syncer):
+    site.load_couch(FAMILIES)
+    properties = {field: {"type": "keyword"} for field in ("duns", "company")}
+    site.es("PUT", "", {"mappings": {"dynamic": "strict", "properties": properties}})
+    site.es("PUT", "/_settings", {"index.default_pipeline": "absent"})
+
+    assert findings(await syncer().run("check")) == [
+        "permissions: the search cluster answered 400 (illegal_argument_exception: pipeline with id"
+        f" [absent] does not exist): create it, or take it out of the settings of {site.name}",
+        f"mapping: the strict mapping of {site.name} lacks address, trade, so documents would be"
+        " rejected: map those fields, or leave them out of ENRICHER_FIELDS",
+    ]

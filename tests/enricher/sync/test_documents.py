@@ -1,9 +1,9 @@
 """Plain `sync` of whole documents, with the mess that real databases hold."""
 
 import json
-import urllib.request
+import ssl
 
-import pytest
+import aiohttp
 
 from tests.enricher.site import once
 
@@ -46,10 +46,10 @@ async def test_long_integers_keep_every_digit(site, copier, enricher):
     await once(copier)
     await once(enricher(key_field="boss", fill={"name": {"marker": "?", "from": "title"}}))
 
-    if "@" in site.es_url:
-        pytest.skip("reading exact digits back needs a search server without a login")
-    with urllib.request.urlopen(f"{site.es_url}/{site.name}/_source/a") as reply:
-        source = json.load(reply)
+    async with aiohttp.ClientSession() as session:  # `site` would round them
+        url = f"{site.es_url}/{site.name}/_source/a"
+        async with session.get(url, ssl=ssl.create_default_context()) as reply:
+            source = json.loads(await reply.read())
     assert (source["numbers"], source["name"]) == (numbers, "Boss")
 
 

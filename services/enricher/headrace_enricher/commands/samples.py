@@ -1,4 +1,4 @@
-"""What `check` learns from the data: whether the rules find work, and the mapping keeps numbers.
+"""What `check` learns from the data: whether the rules find work, and the mapping fits.
 
 Each search ends at its answer, at the end of the data, or after `SEARCH_TIME`.
 """
@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
 
 from headrace.cli.checks import Report
-from headrace.documents.paths import Document
+from headrace.documents.paths import Document, without
 from headrace.errors import SetAside, quote
 from headrace_enricher.couch import ranges
 from headrace_enricher.couch.client import Couch
@@ -18,7 +18,7 @@ from headrace_enricher.rules.parents import Parents
 from headrace_enricher.search import Hit, Paging, Search, Shape, scan
 from headrace_enricher.search.shape import EVERYTHING
 from headrace_enricher.servers import Servers
-from headrace_enricher.settings import EnricherSettings
+from headrace_enricher.settings import STAMP, EnricherSettings
 from headrace_enricher.sweep.one_pass import parent_ids
 from headrace_enricher.sync.mapping import leaves
 from headrace_enricher.sync.projection import Indexable, Projection
@@ -37,13 +37,14 @@ async def keys_in_database(
     projection, read, fault = Projection(settings), 0, ""
     async with aclosing(_database_pages(couch)) as pages:
         async for documents in pages:
-            readings = projection.read(documents).values()
+            readings = (await projection.read(documents)).values()
             if found := [each for each in readings if isinstance(each, Indexable)]:
                 first = found[0]
                 report.ok("keys", f"{quote(first.couch_id)} is indexed as {quote(first.index_id)}")
                 for shape in shapes:
                     sources = [projection.source(each, None) for each in found]
                     _report_numbers(shape, sources, report, set())
+                    _report_refused_fields(shape, sources, report)
                 return
             read += len(documents)
             fault = fault or _first_fault(readings)
@@ -63,7 +64,7 @@ async def keys_in_index(
     pages = _index_pages(search, settings.es_index, shapes, [keys.field.partition(".")[0]])
     async with aclosing(pages):
         async for hits in pages:
-            found = parent_ids(keys, hits)
+            found = await parent_ids(keys, hits)
             ids = [each for each in found if isinstance(each, str)]
             read, fault = read + len(hits), fault or _first_fault(found)
             keyed = keyed or next(iter(ids), "")
@@ -138,6 +139,16 @@ def _report_numbers(
                 f"{shape.name} maps {path} as {kind}, which cannot hold {quote(value)}, so ranges"
                 f" and sums are wrong: fill a new index that maps it as {better}",
             )
+
+
+def _report_refused_fields(shape: Shape, sources: Iterable[Document], report: Report) -> None:
+    paths = {path for source in sources for path, _ in leaves(without(source, STAMP))}
+    if refused := sorted(filter(shape.refuses_field, paths)):
+        report.fail(
+            "mapping",
+            f"the strict mapping of {shape.name} lacks {', '.join(refused[:10])}, so documents"
+            " would be rejected: map those fields, or leave them out of ENRICHER_FIELDS",
+        )
 
 
 def _is_rounded(whole: int, kind: str) -> bool:

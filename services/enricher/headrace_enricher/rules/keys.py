@@ -1,11 +1,17 @@
 """Whose child a document is, and so which replica's."""
 
+import asyncio
 import re
 from collections.abc import Sequence
 
 from headrace.documents.paths import Document, lookup, obstacle
 from headrace.errors import SetAside, quote
+from headrace.runtime.deadline import match_each
+from headrace_enricher.batches import batches
 from headrace_enricher.settings import EnricherSettings
+
+KEYS_AT_ONCE = 200
+PAUSE_AFTER_A_RUNAWAY = 0.05
 
 # A parent's CouchDB id, None for a document without a key, or why its key is no use.
 ParentId = str | SetAside | None
@@ -38,13 +44,10 @@ class Keys:
         self._template = settings.key_template
         self._share = settings.share
 
-    def parent_ids(self, values: Sequence[object]) -> list[ParentId]:
+    async def parent_ids(self, values: Sequence[object]) -> list[ParentId]:
         """Where these values of KEY_FIELD lead. One deadline for many costs less than one each."""
         texts = [as_key(value) or "" for value in values]
-        keys, runaways = texts, list[int]()
-        if self._pattern:
-            matches = list(map(self._pattern.search, texts))
-            keys = [(match and match[1]) or "" for match in matches]
+        keys, runaways = await _groups(self._pattern, texts) if self._pattern else (texts, [])
         if self._strip:
             keys = [key.translate(self._strip) for key in keys]
         found: list[ParentId] = [
@@ -65,3 +68,16 @@ class Keys:
         if isinstance(value, SetAside):
             return value
         return SetAside("bad_key", f"{self.field} is {quote(value)}, not a text or a whole number")
+
+
+async def _groups(pattern: re.Pattern[str], texts: list[str]) -> tuple[list[str], list[int]]:
+    """What the pattern's group takes of each text, and the positions that ran out of time."""
+    groups: list[str] = []
+    runaways: list[int] = []
+    for some in batches(texts, KEYS_AT_ONCE):
+        matches, late = match_each(pattern.search, some)
+        runaways += [len(groups) + position for position in late]
+        groups += [(match and match[1]) or "" for match in matches]
+        if late:  # matching blocks the event loop, so signals and probes get their turn here
+            await asyncio.sleep(PAUSE_AFTER_A_RUNAWAY)
+    return groups, runaways

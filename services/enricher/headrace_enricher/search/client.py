@@ -18,6 +18,7 @@ from headrace_enricher.wire import StartOver, refusal
 OPTIONAL_DEADLINE = 3.0
 PROBE_ID = "headrace-probe"
 
+_NEVER = f"if_seq_no=0&if_primary_term={2**62}"  # a condition that no document meets
 _ZONES = re.compile(r"multiple of total awareness attributes \[(\d+)\]")
 _REMEDIES = {
     401: "check ENRICHER_ES_USER and ENRICHER_ES_PASSWORD, or ENRICHER_ES_API_KEY",
@@ -135,8 +136,24 @@ class Search:
         probe = f"{path_of(index)}/_doc/{PROBE_ID}"
         await self.try_update(index, exists=exists)
         await self.send("GET", probe, accept=[404])
-        await self.send("DELETE", f"{probe}?if_seq_no=0&if_primary_term={2**62}", accept=[404, 409])
+        await self.send("DELETE", f"{probe}?{_NEVER}", accept=[404, 409])
         await self.send("POST", f"{path_of(index)}/_refresh", accept=[404])
+        if not exists:
+            # Elasticsearch judges a delete at the shard, of which there is none yet. So it is
+            # asked. A cluster that doesn't know the question answers with an error.
+            question = {"index": [{"names": [index], "privileges": ["delete"]}]}
+            reply = await self._transport.send("POST", "/_security/user/_has_privileges", question)
+            if reply.body.get("has_all_requested") is False:
+                message = f"the user may not delete documents in {index}: grant it `write`"
+                raise refusal(403, message, once=self._once)
+
+    async def try_pipeline(self, index: str) -> None:
+        """One try at a write that passes the index's ingest pipelines, and is never stored."""
+        target = f"{path_of(index)}/_doc/{PROBE_ID}?{_NEVER}"
+        reply = await self.send("PUT", target, {}, accept=[400, 404, 409, 500])
+        if reply.status == 400 and "pipeline with id" in reply.problem:
+            remedy = f"create it, or take it out of the settings of {index}"
+            raise refusal(reply.status, f"{reply.problem}: {remedy}", once=self._once)
 
     async def try_create(self, name: str, definition: Document) -> None:
         """One try that creates nothing. The cluster looks at the number of copies to wait for

@@ -7,6 +7,7 @@ from headrace.documents.paths import Document
 from headrace.errors import Stop
 
 EVERYTHING: Document = {"match_all": {}}
+CONTAINERS = ("object", "nested")
 # A search may leave these out of `_source`, as Elasticsearch does from 9.2.
 HIDDEN_TYPES = ("dense_vector", "sparse_vector", "rank_vectors", "knn_vector", "semantic_text")
 NO_SEQUENCE_NUMBERS = (
@@ -19,6 +20,14 @@ LONGEST_TERM = 32766  # bytes
 
 def either(queries: Sequence[Document]) -> Document:
     return queries[0] if len(queries) == 1 else {"bool": {"should": list(queries)}}
+
+
+def takes_fields(around: Sequence[Document]) -> bool:
+    return all(n.get("enabled", True) and n.get("type", "object") in CONTAINERS for n in around)
+
+
+def dynamic_mode(around: Sequence[Document]) -> str:
+    return next((str(n["dynamic"]).lower() for n in reversed(around) if "dynamic" in n), "true")
 
 
 def _flatten(node: Document, prefix: str = "") -> Iterator[tuple[str, Document]]:
@@ -42,12 +51,16 @@ class Shape:
         self._hidden = [path for path, each in self.fields.items() if each["type"] in HIDDEN_TYPES]
 
     @property
+    def has_pipeline(self) -> bool:
+        pipelines = {self.settings.get(f"index.{kind}_pipeline") for kind in ("default", "final")}
+        return not pipelines <= {None, "_none"}
+
+    @property
     def may_rewrite(self) -> bool:
         """Whether indexing the `_source` that we read does just what an update would."""
-        pipelines = {self.settings.get(f"index.{kind}_pipeline") for kind in ("default", "final")}
         mode = self.mapping.get("_source", {}).get("mode", "stored")
         return (
-            pipelines <= {None, "_none"}
+            not self.has_pipeline
             and not self._hidden
             and self.settings.get("index.mapping.source.mode", mode).lower() == "stored"
             and self.settings.get("index.mode", "standard") == "standard"
@@ -61,6 +74,18 @@ class Shape:
     @property
     def largest_page(self) -> int:
         return int(self.settings.get("index.max_result_window", 10_000))
+
+    def refuses_field(self, path: str) -> bool:
+        """Whether a strict mapping turns down each document that has this field."""
+        around = self.around(path)
+        if path in self.fields or not takes_fields(around):
+            return False
+        return dynamic_mode(around) == "strict"
+
+    def around(self, path: str) -> list[Document]:
+        """The mapping and the fields that enclose a path, outermost first."""
+        fields = [each for outer, each in self.fields.items() if path.startswith(f"{outer}.")]
+        return [self.mapping, *fields]
 
     def is_routed(self, alias: str) -> bool:
         required = self.mapping.get("_routing", {}).get("required")

@@ -4,9 +4,15 @@ from collections.abc import Sequence
 
 from headrace.documents.paths import Document
 from headrace_enricher.rules.fills import FillRule
-from headrace_enricher.search.shape import EVERYTHING, Shape, either, fits
+from headrace_enricher.search.shape import (
+    EVERYTHING,
+    Shape,
+    dynamic_mode,
+    either,
+    fits,
+    takes_fields,
+)
 
-CONTAINERS = ("object", "nested")
 TEXTS = ("text", "match_only_text")
 PLAIN_TYPES = (
     *TEXTS,
@@ -53,16 +59,13 @@ def marked(shape: Shape, rule: FillRule) -> Document:
 
 
 def _is_searchable(shape: Shape, rule: FillRule) -> bool:
-    around = [each for path, each in shape.fields.items() if rule.field.startswith(f"{path}.")]
-    around.insert(0, shape.mapping)
-    if any(not n.get("enabled", True) or n.get("type", "object") not in CONTAINERS for n in around):
+    if not takes_fields(around := shape.around(rule.field)):
         return False
     if (field := shape.fields.get(rule.field)) is None:
         # Then no document has the field, unless the mapping lets fields go unindexed.
         if shape.settings.get(_UNMAPPED_PAST_THE_LIMIT) == "true":
             return False
-        dynamic = [str(node["dynamic"]).lower() for node in around if "dynamic" in node]
-        return not dynamic or dynamic[-1] in ("true", "strict")
+        return dynamic_mode(around) in ("true", "strict")
     is_text = field["type"] in (*TEXTS, "keyword", "constant_keyword", "wildcard")
     texts = [marker for marker in rule.markers if isinstance(marker, str)]
     return (

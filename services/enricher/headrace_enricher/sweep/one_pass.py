@@ -94,19 +94,19 @@ class Pass:
         marked: list[_Marked] = []
 
         async def sift(some: Sequence[Hit]) -> None:
-            marked.extend(self._marked(some))
+            marked.extend(await self._marked(some))
 
         await in_halves(hits, sift, lambda hit: hit.id)
         tally.marked += len(marked)
         metrics.RECEIVED.inc(len(marked))
         return marked
 
-    def _marked(self, hits: Sequence[Hit]) -> list[_Marked]:
+    async def _marked(self, hits: Sequence[Hit]) -> list[_Marked]:
         """The query finds look-alikes and other replicas' documents too."""
         hits = [hit for hit in hits if self._fills.holds_marker(hit.source)]
         return [
             _Marked(hit, parent_id)
-            for hit, parent_id in zip(hits, parent_ids(self._keys, hits), strict=True)
+            for hit, parent_id in zip(hits, await parent_ids(self._keys, hits), strict=True)
             if self._keys.is_ours(parent_id if isinstance(parent_id, str) else hit.id)
         ]
 
@@ -122,7 +122,7 @@ class Pass:
             await in_halves(found, fill, lambda each: each.hit.id)
 
         async def fill_latest(hits: Sequence[Hit]) -> None:
-            latest = self._marked(await self._search.get_again(hits, self._fields))
+            latest = await self._marked(await self._search.get_again(hits, self._fields))
             await fill(latest)
             tally.cleared += len(hits) - len(latest)
             _skip(tally, "unchanged", len(hits) - len(latest))
@@ -182,9 +182,11 @@ class Pass:
         self._run.progress(self._tally.read, self._matches)
 
 
-def parent_ids(keys: Keys, hits: Sequence[Hit]) -> list[ParentId]:
+async def parent_ids(keys: Keys, hits: Sequence[Hit]) -> list[ParentId]:
     field = keys.field
-    return keys.parent_ids([h.id if field == "_id" else key_at(h.source, field) for h in hits])
+    return await keys.parent_ids(
+        [h.id if field == "_id" else key_at(h.source, field) for h in hits]
+    )
 
 
 def _skip(tally: Tally, reason: str, count: int = 1) -> None:

@@ -44,10 +44,10 @@ class Claims:
         self._shape, self._projection = shape, projection
         self._is_ours = projection.keys.is_ours
 
-    def indexables(self, documents: Collection[Document]) -> list[Indexable]:
+    async def indexables(self, documents: Collection[Document]) -> list[Indexable]:
         """Those that this replica indexes. Each of the others is counted by one replica."""
         indexables, keyless = [], 0
-        for couch_id, reading in self._projection.read(documents).items():
+        for couch_id, reading in (await self._projection.read(documents)).items():
             if isinstance(reading, Indexable):
                 if self._is_ours(reading.parent_id):
                     indexables.append(reading)
@@ -66,7 +66,7 @@ class Claims:
         async def read(some: Sequence[str]) -> None:
             documents = await self._couch.documents(some)
             revisions.update({key: each["_rev"] for key, each in documents.items()})
-            claims.extend(map(Claim.of, self.indexables(documents.values())))
+            claims.extend(map(Claim.of, await self.indexables(documents.values())))
 
         await in_halves(couch_ids, read)
         return claims, revisions
@@ -99,7 +99,7 @@ class Claims:
 
         async def look(some: Sequence[Claim]) -> None:
             documents = await self._couch.documents(claim.couch_id for claim in some)
-            readings = self._projection.read(documents.values())
+            readings = await self._projection.read(documents.values())
             for claim in some:
                 reading = readings.get(claim.couch_id)
                 is_founded = isinstance(reading, Indexable) and reading.index_id == claim.index_id

@@ -1,5 +1,6 @@
 """The mapping that `sync` gives a new index, and what it adds to any other."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ from headrace_enricher.settings import STAMP, EnricherSettings
 from headrace_enricher.sync.projection import SEARCHED_STAMP_FIELDS, Projection
 
 EXACT_IN_A_DOUBLE = 2**53
+MOST_LONG_FIELDS = 100
 
 _WORDS = {"type": "text", "fields": {"keyword": {"type": "keyword", "ignore_above": 256}}}
 # Left alone, the cluster takes a field for `long` if its first value is 10, and then cuts 10.99
@@ -20,15 +22,15 @@ _NUMBERS = [
 ]
 
 
-def new_index(settings: EnricherSettings, sample: Iterable[Document]) -> Document:
-    """Fields that neither the settings nor a sample of the sources explain are mapped on sight."""
+def new_index(settings: EnricherSettings, long_fields: Iterable[str] = ()) -> Document:
+    """Fields whose type the settings don't tell are mapped on first sight."""
     templates = [field for field, source in settings.mapped_fields.items() if "{" in source]
     names = [
         field
         for field, fill in settings.fill.items()
         if any(isinstance(marker, str) for marker in fill.markers)
     ]
-    properties: Document = {path: {"type": "long"} for path in _long_integers(sample)}
+    properties: Document = {path: {"type": "long"} for path in long_fields}
     properties |= dict.fromkeys([*templates, *names], _WORDS)
     if settings.key_field in settings.mapped_fields:
         properties[settings.key_field] = {"type": "keyword"}
@@ -71,17 +73,29 @@ def leaves(document: Document) -> Iterator[tuple[str, Any]]:
             yield path, value
 
 
-def _long_integers(sample: Iterable[Document]) -> list[str]:
-    """Fields of whole numbers that a double would round, such as ids and times in nanoseconds."""
-    long, other = set(), set()
-    for document in sample:
+class LongIntegers:
+    """Finds fields of whole numbers that a double would round, such as times in nanoseconds."""
+
+    def __init__(self) -> None:
+        self._long: set[str] = set()
+        self._other: set[str] = set()
+
+    def add(self, document: Document) -> None:
         for path, value in leaves(document):
             if type(value) is not int or abs(value) >= 2**63:
-                other.add(path)
+                self._other.add(path)
             elif abs(value) > EXACT_IN_A_DOUBLE:
-                long.add(path)
-    is_holder = {path for path in long for each in long | other if each.startswith(f"{path}.")}
-    return sorted(path for path in long - other - is_holder if all(map(str.strip, path.split("."))))
+                self._long.add(path)
+
+    def fields(self) -> list[str]:
+        """Only those for which a mapping is sure to be valid, or the index could not be created."""
+        seen = self._long | self._other
+        return [
+            path
+            for path in sorted(self._long - self._other)
+            if re.fullmatch(r"[^\W_]\w*(\.\w+){0,9}", path)
+            and not any(each.startswith(f"{path}.") or path.startswith(f"{each}.") for each in seen)
+        ][:MOST_LONG_FIELDS]
 
 
 def _stamp(names: Iterable[str]) -> Document:

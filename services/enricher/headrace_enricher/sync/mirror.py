@@ -58,13 +58,13 @@ class Mirror:
             self._expects_empty = not hits and not taken
             await self.reconcile(taken + [d.claim for d in differences if d.kind != "missing"])
 
-        await in_halves(self.claims.indexables(documents), load, lambda each: each.couch_id)
+        await in_halves(await self.claims.indexables(documents), load, lambda each: each.couch_id)
 
     async def survey(
         self, documents: Sequence[Document], parents: Parents
     ) -> tuple[list[Claim], list[Claim]]:
         """A page's claims, and those that the index does not seem to hold as it should."""
-        everything = self.claims.indexables(documents)
+        everything = await self.claims.indexables(documents)
         doubtful: list[Claim] = []
 
         async def look(some: Sequence[Indexable]) -> None:
@@ -114,7 +114,7 @@ class Mirror:
         for index_id, stamp in stamps.items():
             candidates[index_id].update(stamp.couch_ids)
         documents, tombstones = await self._couch.find(set().union(*candidates.values()))
-        readings = self._projection.read(documents.values())
+        readings = await self._projection.read(documents.values())
         owners: dict[str, list[Indexable]] = {}
         for couch_id in sorted(readings):  # the lowest id wins, whatever came first
             reading = readings[couch_id]

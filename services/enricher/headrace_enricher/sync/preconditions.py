@@ -38,7 +38,7 @@ class Start(NamedTuple):
 async def require_access(settings: EnricherSettings, search: Search, shape: Shape | None) -> None:
     """Try each kind of request that `sync` makes, on the index and on that of the checkpoints."""
     for name, definition, exists in (
-        (shape.name if shape else settings.es_index, mapping.new_index(settings, []), bool(shape)),
+        (shape.name if shape else settings.es_index, mapping.new_index(settings), bool(shape)),
         (
             settings.checkpoint_index,
             INDEX_DEFINITION,
@@ -50,6 +50,8 @@ async def require_access(settings: EnricherSettings, search: Search, shape: Shap
         await search.backend.call(partial(search.try_writes, name, exists=exists))
     if shape:
         target.require_room_for_stamp(shape)
+        if shape.has_pipeline:
+            await search.backend.call(partial(search.try_pipeline, shape.name))
         if mapping.missing_stamp(shape):
             await search.extend_mapping(shape.name, {"properties": {}})
         async for _ in scan(search, shape.name, [shape], {"match_none": {}}, PAGINGS):

@@ -93,12 +93,12 @@ class Projection:
         id_field = settings.id_field or ("_id" if is_reference else None)
         self._id = _reader(id_field) if id_field else None
 
-    def read(self, documents: Collection[Document]) -> dict[str, Reading]:
+    async def read(self, documents: Collection[Document]) -> dict[str, Reading]:
         """What each document is to the index, by its CouchDB id."""
         values = list(map(self._key, documents))
         readings: dict[str, Reading] = {}
         for document, key, parent_id in zip(
-            documents, values, self.keys.parent_ids(values), strict=True
+            documents, values, await self.keys.parent_ids(values), strict=True
         ):
             couch_id = document["_id"]
             if not isinstance(parent_id, str):

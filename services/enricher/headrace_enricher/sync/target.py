@@ -61,13 +61,14 @@ def require_room_for_stamp(shape: Shape, *, is_mapped: bool = False) -> None:
 async def create(settings: EnricherSettings, servers: Servers) -> Shape:
     couch, search, _ = servers
     projection = Projection(settings)
-    sample = [
-        projection.source(reading, None)
-        async for documents in ranges.sample(couch, SAMPLED_RANGES, ranges.FIRST_ROWS)
-        for reading in projection.read(documents).values()
-        if isinstance(reading, Indexable)
-    ]
-    await search.create_index(settings.es_index, mapping.new_index(settings, sample))
+    long_integers = mapping.LongIntegers()
+    async for documents in ranges.sample(couch, SAMPLED_RANGES, ranges.FIRST_ROWS):
+        for reading in (await projection.read(documents)).values():
+            if isinstance(reading, Indexable):
+                long_integers.add(projection.source(reading, None))
+    await search.create_index(
+        settings.es_index, mapping.new_index(settings, long_integers.fields())
+    )
     log.info("created the index", index=settings.es_index)
     if shape := await find(settings, search):
         return shape
