@@ -1,5 +1,6 @@
 """The `COLUMNS` setting: what a column is called, its type, and where its value comes from."""
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +17,8 @@ Kind = Literal[Scalar, "json", "text[]", "int[]", "float[]"]
 NUMBER_ARRAYS = ("int[]", "float[]")
 LONGEST_NAME = 63  # bytes; PostgreSQL cuts a longer name short without an error
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")  # CrateDB's start with _
-_OPTIONS: dict[str, type] = dict.fromkeys(("type", "from", "format"), str)
+_OPTIONS: dict[str, type] = dict.fromkeys(("type", "format"), str)
+_OPTIONS |= dict.fromkeys(("from", "value"), object)
 _OPTIONS |= dict.fromkeys(("key", "required", "index", "strict"), bool)
 
 
@@ -24,18 +26,26 @@ _OPTIONS |= dict.fromkeys(("key", "required", "index", "strict"), bool)
 class Column:
     name: str
     kind: Kind
-    source: str | None = None
+    source: str | tuple[str, ...] | None = None
     format: str = "iso"
     key: bool = False
     required: bool = False
     # CrateDB cannot index text over 32 KB, so text has no index unless it is a key or asks for one.
     index: bool = False
     strict: bool = True  # or else a value that does not fit is NULL, and counted
+    constant: str | None = None  # its `value`, as JSON
 
     @property
     def origin(self) -> str:
-        """The `from` of the definition, which defaults to the name."""
-        return self.name if self.source is None else self.source
+        """The `from` of the definition as one text. It defaults to the name."""
+        return " or ".join(self.origins) or self.name
+
+    @property
+    def origins(self) -> tuple[str, ...]:
+        """Each path or template that the definition names. A constant has none."""
+        if self.source is None:
+            return () if self.constant else (self.name,)
+        return (self.source,) if isinstance(self.source, str) else self.source
 
     @cached_property
     def path(self) -> list[str]:
@@ -98,7 +108,30 @@ def _column(name: str, definition: Any) -> Column:
         raise ValueError('"strict": false gives NULL, which a key or a required column refuses')
     if options.get("key") and (kind == "json" or kind.endswith("[]")):
         raise ValueError(f"a column of type {kind} cannot be a key")
-    return Column(name, kind, options.pop("from", None), **options)
+    if "value" in options:
+        options["constant"] = _constant(kind, options.pop("value"), "from" in options)
+    source = _source(options.pop("from")) if "from" in options else None
+    return Column(name, kind, source, **options)
+
+
+def _source(given: Any) -> str | tuple[str, ...]:
+    texts = given if isinstance(given, list) else [given]
+    if not texts or not all(isinstance(each, str) for each in texts):
+        raise ValueError('"from" must be a path, a template, or a list of those')
+    return tuple(texts) if len(texts) > 1 else str(texts[0])
+
+
+def _constant(kind: str, value: Any, has_source: bool) -> str:
+    if has_source:
+        raise ValueError('has both "from" and "value": keep one')
+    if kind in ("text", "decimal") and isinstance(value, float) and not _is_short(kind, value):
+        raise ValueError('put "value" in quotes, so that each of its digits is kept')
+    return json.dumps(value)
+
+
+def _is_short(kind: str, number: float) -> bool:
+    """Whether no digit that counts was lost when the setting was read. In text, 1.10 is not 1.1."""
+    return kind == "decimal" and len(repr(number)) <= 15
 
 
 def parse_columns(definitions: Any) -> tuple[Column, ...]:

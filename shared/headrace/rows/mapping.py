@@ -1,0 +1,236 @@
+"""Records to rows, for the writer and the harvester: select, read each column, convert.
+
+A mapping is compiled once, and works on a batch of records a column at a time. No record makes
+it raise: each ends as a row, a refusal or a skip, under its position in the batch.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from itertools import compress
+from operator import not_
+from typing import Any, NamedTuple, TypeVar
+
+from headrace.documents.conditions import Condition
+from headrace.documents.paths import ABSENT, Blocked
+from headrace.documents.records import Records, at_positions
+from headrace.documents.syntax import PAYLOAD, RECEIVED, Vocabulary
+from headrace.errors import SetAside, quote
+from headrace.rows.cells import Choose, Rows, convert, pick
+from headrace.rows.columns import Column
+from headrace.rows.digits import needs_digits
+from headrace.rows.jsontext import parse_json
+from headrace.rows.notation import USUAL, Notation
+from headrace.rows.sources import Source, Values
+from headrace.rows.timestamps import Clock, Repeats, Twice
+
+Item = TypeVar("Item")
+
+NOT_SELECTED, MATCHED_SKIP = FILTER_REASONS = ("not_selected", "matched_skip")
+_NUMBER = Column("number", "float")
+
+
+class Filter(NamedTuple):
+    reason: str  # under which it counts its skips
+    condition: Condition
+    keeps: bool  # the records that meet the condition, or else those that do not
+
+
+@dataclass
+class Selection:
+    """The records that are wanted, and what became of the others, by position in the batch."""
+
+    records: Records
+    skipped: dict[int, str] = field(default_factory=dict)
+    faults: dict[int, SetAside] = field(default_factory=dict)
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(self.skipped.values())
+
+
+@dataclass
+class Reading:
+    """The raw values of some records, by column."""
+
+    records: Records
+    raw: list[Sequence[Any]]
+    are_texts: bool
+    spelt_floats: bool
+
+
+class Mapping:
+    """The constructor raises `ValueError`, which names each column that cannot be filled."""
+
+    def __init__(
+        self,
+        columns: Sequence[Column],
+        vocabulary: Vocabulary,
+        filters: Sequence[Filter] = (),
+        notation: Notation = USUAL,
+    ) -> None:
+        self.filters, self.notation = filters, notation
+        self.columns = [replace(c, format="us") if c.origin == RECEIVED else c for c in columns]
+        self.sources: list[Source] = []
+        problems = []
+        for column in columns:
+            try:
+                self.sources.append(source := Source(column, vocabulary))
+                if column.constant and (fault := self._misfit(column, source.constant)):
+                    problems.append(fault.detail)
+            except ValueError as error:
+                problems.append(f"column {quote(column.name)}: {error}")
+        if problems:
+            raise ValueError("; ".join(problems))
+        self.fields = [path for each in self.sources for path in each.paths if not path.reserved]
+        self.keeps_rest = any(each.is_rest for each in self.sources)
+        self._loses_nothing = self.keeps_rest or any(
+            PAYLOAD in each.reserved and each.kind in ("json", "text") for each in self.sources
+        )
+        self._gives_texts = all(each.gives_texts for each in self.sources)
+        # The columns that have a record's content, of which it must fill at least one.
+        self._content = [
+            at
+            for at, source in enumerate(self.sources)
+            if not columns[at].key and any(p.reserved in (None, PAYLOAD) for p in source.paths)
+        ]
+
+    def _misfit(self, column: Column, constant: object) -> SetAside | None:
+        return convert([column], [[constant]], Clock(), notation=self.notation).refused.get(0)
+
+    def select(self, records: Records) -> Selection:
+        """A record in doubt is refused, unless another filter is sure to skip it."""
+        chosen = Selection(records)
+        for reason, condition, keeps in self.filters:
+            met, doubts = condition.verdicts(records, self._read_numbers)
+            unwanted = list(map(not_, met)) if keeps else list(met)
+            for at, why in doubts.items():
+                unwanted[at] = False
+                chosen.faults.setdefault(records.positions[at], why)
+            if True in unwanted:
+                chosen.skipped |= dict.fromkeys(compress(records.positions, unwanted), reason)
+                records = records.only(list(compress(range(len(records)), map(not_, unwanted))))
+        if faults := {at: why for at, why in chosen.faults.items() if at not in chosen.skipped}:
+            sound = [at for at, place in enumerate(records.positions) if place not in faults]
+            records = records.only(sound)
+        return Selection(records, chosen.skipped, faults)
+
+    def _read_numbers(self, texts: Sequence[Any]) -> tuple[list[Any], dict[int, SetAside]]:
+        """A condition reads a number in text as a column would."""
+        rows = convert([_NUMBER], [texts], Clock(), notation=self.notation)
+        numbers: list[Any] = [None] * len(texts)
+        for at, cell in zip(rows.kept, rows.cells[0], strict=True):
+            if isinstance(cell, str):  # a float would round a long id
+                numbers[at] = int(texts[at]) if str(texts[at]).isdecimal() else float(cell)
+        start = f"column {_NUMBER.name}: "
+        refused = rows.refused.items()
+        return numbers, {at: SetAside(e.reason, e.detail.removeprefix(start)) for at, e in refused}
+
+    def read(self, records: Records) -> Reading:
+        found = [Values(()) if each.is_rest else each.values(records) for each in self.sources]
+        raw = [self._raw(*each, records) for each in zip(self.sources, found, strict=True)]
+        if self.keeps_rest:
+            read = [each for values in found for each in values.read]
+            whole = dict.fromkeys(path for path, some in read if some is None)
+            partly = [each for each in read if each[0] not in whole]
+            rest = records.rest([*whole.items(), *partly])
+            raw = [rest if s.is_rest else each for s, each in zip(self.sources, raw, strict=True)]
+        are_texts = records.are_texts and self._gives_texts and not any(e.faults for e in found)
+        return Reading(records, raw, are_texts, any(each.spelt_floats for each in found))
+
+    def _raw(self, source: Source, found: Values, records: Records) -> Sequence[Any]:
+        values = found.values
+        if source.kind == "json" and source.choices and not records.has_types:
+            values = list(map(_as_json, values))
+        if found.faults:
+            values = list(values)
+            for at, fault in found.faults.items():
+                if not isinstance(fault, Blocked):
+                    values[at] = fault
+                elif fault.is_container or not self._keeps(fault):
+                    values[at] = fault.fault
+        return values
+
+    def _keeps(self, blocked: Blocked) -> bool:
+        """A plain value has no fields, so NULL is true. But the value itself must not be lost."""
+        place = blocked.path.steps[: blocked.depth]
+        return self._loses_nothing or any(path.steps == place for path in self.fields)
+
+    def needs_digits(self, reading: Reading, texts: Sequence[bytes]) -> bool:
+        """Whether the JSON in `texts` must be read again, with its numbers as they were sent."""
+        read = [at for at, source in enumerate(self.sources) if source.choices]
+        columns, raw = at_positions(self.columns, read), at_positions(reading.raw, read)
+        return reading.spelt_floats or needs_digits(columns, raw, texts)
+
+    def convert(
+        self,
+        reading: Reading,
+        clock: Clock,
+        choose: Choose | None = None,
+        notation: Notation | None = None,
+    ) -> Rows:
+        """`clock` and `choose` know a record by its position in the batch, as the result does."""
+        places = reading.records.positions
+        is_whole = places == range(len(places))
+        if (written_at := clock.written_at) and not is_whole:
+            clock = replace(clock, written_at=lambda at: written_at(places[at]))
+
+        def by_place(at: int, column: str, time: Twice) -> datetime | None:
+            return choose(places[at], column, time) if choose else None
+
+        rows = convert(
+            self.columns,
+            reading.raw,
+            clock,
+            notation=notation or self.notation,
+            are_texts=reading.are_texts,
+            choose=by_place,
+        )
+        if empty := self._empty(reading) - rows.refused.keys():
+            kept = [row for row, at in enumerate(rows.kept) if at not in empty]
+            rows.cells, rows.kept = pick(rows.cells, kept), at_positions(rows.kept, kept)
+            rows.refused |= dict.fromkeys(empty, self._nothing_to_store())
+        if not is_whole:
+            rows.kept = at_positions(places, rows.kept)
+            rows.refused = _moved(rows.refused.items(), places)
+            for name, (moments, repeated) in rows.repeats.items():
+                rows.repeats[name] = Repeats(
+                    _moved(moments.items(), places), _moved(repeated.items(), places)
+                )
+        return rows
+
+    def _empty(self, reading: Reading) -> set[int]:
+        """The records that would give a row of NULLs, which hides that the mapping does not fit."""
+        if self._loses_nothing or not self._content:
+            return set()
+        # A value shows that a field is there, unless it may have come from the topic or the like.
+        columns = [reading.raw[at] for at in self._content if not self.sources[at].reserved]
+        if any(map(all, columns)):
+            return set()
+        empty: Sequence[int] = range(len(reading.records))
+        for values in columns:
+            empty = [at for at in empty if values[at] is None]
+        for path in (path for at in self._content for path in self.sources[at].paths):
+            if empty and path.reserved in (None, PAYLOAD):  # a field that holds null is there
+                found = reading.records.only(empty).find(path, ABSENT).values
+                empty = [at for at, value in zip(empty, found, strict=True) if value is ABSENT]
+        return set(empty)
+
+    def _nothing_to_store(self) -> SetAside:
+        paths = [p for at in self._content for p in self.sources[at].paths if not p.reserved]
+        names = ", ".join(map(str, paths[:5])) + ", …" * (len(paths) > 5)
+        advice = "mend COLUMNS, keep other fields with @rest, or leave such records out with SELECT"
+        return SetAside("missing_value", f"has none of the mapped fields ({names}): {advice}")
+
+
+def _moved(items: Iterable[tuple[int, Item]], places: Sequence[int]) -> dict[int, Item]:
+    return {places[at]: item for at, item in items}
+
+
+def _as_json(value: Any) -> Any:
+    """In a column of type json, text that is JSON is stored as such, and other text as a string."""
+    with suppress(SetAside):
+        return parse_json(value.encode(), exact=True) if isinstance(value, str) else value
+    return value
