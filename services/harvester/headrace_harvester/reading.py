@@ -1,134 +1,145 @@
-"""Reads one file past its content's offset, and hands the records to the loader."""
+"""Reads a file past its content's position, and hands the records to the loader."""
 
 from contextlib import aclosing
 from datetime import UTC, datetime
 
-from headrace_harvester.following import Following
-from headrace_harvester.hosts.globs import family
 from headrace_harvester.hosts.turns import Allowance
 from headrace_harvester.identity.catalog import Catalog
-from headrace_harvester.identity.content import (
-    Content,
-    Excerpt,
-    Sampler,
-    Sighting,
-    Survey,
-    agree,
-    doublings,
-)
+from headrace_harvester.identity.content import Content
+from headrace_harvester.identity.digests import Digester
+from headrace_harvester.identity.evidence import Measured
+from headrace_harvester.identity.history import History
+from headrace_harvester.identity.marks import Sampler, agree, doublings
+from headrace_harvester.identity.names import family
+from headrace_harvester.parse.formats import Format
 from headrace_harvester.parse.formats.csv import HEADER_ADVICE, Csv
 from headrace_harvester.parse.parsing import Origin
 from headrace_harvester.records.compression import Undecodable
 from headrace_harvester.records.pieces import WINDOW, Cut, Cutter
-from headrace_harvester.records.splitting import marked_encoding
-from headrace_harvester.sftp.files import RemoteFile
+from headrace_harvester.records.splitting import Splitter, marked_encoding
+from headrace_harvester.settings import HarvesterSettings, Host
 from headrace_harvester.sftp.sftp import Changed
 from headrace_harvester.sink.loader import Loader
+from headrace_harvester.source import SourceFile
+
+NO_HEADER = f"has no whole header line: {HEADER_ADVICE}"
 
 
-class Reading:
+class Reader:
+    """It serves one poll of one host."""
+
     def __init__(
         self,
-        following: Following,
-        catalog: Catalog,
+        settings: HarvesterSettings,
+        host: Host,
+        history: History,
         loader: Loader,
         allowance: Allowance,
-        path: str,
-        file: RemoteFile,
     ) -> None:
-        self._following, self._sink = following, following.sink
-        self._catalog, self._loader, self._allowance = catalog, loader, allowance
-        self._path, self._file = path, file
-        self._splitter = following.settings.splitter(file.head, self._sink.tables.format)
+        self._settings, self._host = settings, host
+        self._catalog, self._excerpts = history.catalog, history.excerpts
+        self._loader, self._sink = loader, loader.sink
+        self._allowance = allowance
 
-    async def hand_over(
-        self, content: Content, survey: Survey, seen: Sighting, *, with_tail: bool
+    async def read(
+        self, file: SourceFile, content: Content, found: Measured, *, with_tail: bool
     ) -> bool:
-        """Say whether that was all of the records."""
-        origin, cutter = self._origin(content), Cutter(self._splitter, content.position)
-        expected = {**survey.marks, **content.marks}
-        sampler = Sampler({*expected, *doublings(survey.length)}, cutter.start)
+        """Say whether that was all of the records. It waits while the loader is full.
+
+        It raises what the file raises. What was handed over until then is good.
+        """
+        origin, log = self._origin(file, content), family(file.path)
+        cutter = Cutter(origin.splitter, content.position)
+        expected = {**found.marks, **content.marks}
+        sampler = Sampler({*expected, *doublings(found.length)}, cutter.start)
+        digester = content.digest and Digester(content.digest, cutter.start)
 
         async def add(cut: Cut) -> None:
-            await self._require_header(cut)
-            advanced = self._latest(content).advanced(
-                self._path, cut.position, cut.window, sampler.marks
-            )
-            await self._add(origin, cut, advanced, seen)
+            await self._open_tables_for(origin, cut)
+            latest, end, digest = self._catalog.contents[content.slot], cut.position.loaded, None
+            if digester and end > latest.known:
+                digest = digester.at(end, cut.window)
+                digester.forget_before(end)
+            advanced = latest.advanced(file.path, cut.position, cut.window, sampler.marks, digest)
+            await self._loader.add(origin, cut.piece, advanced)
+            self._allowance.spend(log, len(cut.piece.data))
+            await self._loader.flush_if_full()
 
         cuts: list[Cut] = []
-        async with aclosing(self._file.chunks(cutter.start)) as chunks:
+        async with aclosing(file.chunks(cutter.start)) as chunks:
             async for chunk in chunks:
                 sampler.feed(chunk)
                 if not agree(sampler.marks, expected):
                     raise Changed
+                if digester:
+                    digester.feed(chunk)
                 for portion in cutter.portions(chunk):
                     cutter, cuts = await self._cut(cutter, portion)
                     for cut in cuts:
                         await add(cut)
-                if cuts and sampler.position < survey.length and self._must_pause():
+                if cuts and sampler.position < found.length and self._must_pause(file, log):
                     return False
+        if file.lacks_its_end:
+            raise Changed
         for cut in cutter.finish(with_tail):
             # A shorter record never replaces a longer one.
             is_longest = content.position.loaded < cut.position.loaded >= content.known
             if is_longest or not cut.piece.is_provisional:
                 await add(cut)
-        return with_tail or self._latest(content).position.loaded >= survey.length
+        if digester and not file.is_compressed:
+            self._excerpts.add(content.id, digester.excerpt())
+        return with_tail or self._catalog.contents[content.slot].position.loaded >= found.length
 
-    def _origin(self, content: Content) -> Origin:
-        host, file = self._following.host, self._file
-        was_level = content.modified and content.length - content.position.loaded <= WINDOW
+    def _origin(self, file: SourceFile, content: Content) -> Origin:
+        """`content` is as it was before this poll saw the file."""
+        host = self._host
+        was_level = content.known and content.modified and content.unread <= WINDOW
         return Origin(
             host.name,
-            self._path,
+            file.path,
             content.id,
-            host.zone or self._following.settings.timezone,
+            host.zone or self._settings.timezone,
             datetime.fromtimestamp(file.modified or file.opened_at, UTC),
-            self._splitter,
+            self._settings.splitter(file.head, self._sink.tables.format),
             has_own_zone=host.zone is not None,
             has_own_encoding=marked_encoding(file.head) is not None,
             not_before=datetime.fromtimestamp(content.modified, UTC) if was_level else None,
         )
 
-    def _latest(self, content: Content) -> Content:
-        return self._catalog.contents.get(content.slot, content)
-
     async def _cut(self, cutter: Cutter, portion: bytes) -> tuple[Cutter, list[Cut]]:
-        if self._splitter.is_cheap:
+        if cutter.splitter.is_cheap:
             return cutter.feed(portion)
         return await self._sink.workers.call(cutter.feed, portion)
 
-    async def _add(self, origin: Origin, cut: Cut, advanced: Content, seen: Sighting) -> None:
-        await self._loader.add(origin, cut.piece, advanced)
-        self._catalog.sight(advanced, self._path, seen)
-        self._allowance.spend(self._path, len(cut.piece.data))
-        if cut.position.loaded == advanced.known:
-            excerpt = Excerpt(self._file.head, advanced.known, cut.window)
-            self._following.recognizer.remember(advanced, excerpt)
-        await self._loader.flush_if_full()
-
-    def _must_pause(self) -> bool:
-        """A gzip file is read to its end, since it can be resumed only from its start."""
-        if self._file.is_gzip:
+    def _must_pause(self, file: SourceFile, log: str) -> bool:
+        """A compressed file is read to its end, since it can be resumed only from its start."""
+        if file.is_compressed:
             return False
-        return self._allowance.is_over() or not self._allowance.permits(self._path)
+        return self._allowance.is_over() or not self._allowance.permits(log)
 
-    async def _require_header(self, cut: Cut) -> None:
-        """A CSV file without a header is left alone, since no replay could mend its rejects.
-
-        But if its log had a header before, the settings are right and a truncation took it. Then
-        rejects keep the records, which rotation would delete in the end.
-        """
+    async def _open_tables_for(self, origin: Origin, cut: Cut) -> None:
+        """Without COLUMNS, the first CSV header decides the table's columns."""
         form, header = self._sink.tables.format, cut.position.header
-        if not isinstance(form, Csv) or (header and not form.needs_columns):
-            return
-        texts = [text for text in self._splitter.split(cut.piece.data).texts if text.strip()]
-        first = form.first_header(texts)
-        if header:
-            await self._sink.open_tables(first or header)
-        elif form.needs_columns or not (texts in ([], [first]) or self._had_header()):
-            raise Undecodable(f"has no whole header line: {HEADER_ADVICE}")
+        require_header(form, origin.splitter, cut, origin.path, self._catalog)
+        if isinstance(form, Csv) and form.needs_columns:
+            await self._sink.open_tables(form.first_header(_texts(origin.splitter, cut)) or header)
 
-    def _had_header(self) -> bool:
-        headed = (each.path for each in self._catalog.contents.values() if each.position.header)
-        return family(self._path) in map(family, headed)
+
+def require_header(form: Format, splitter: Splitter, cut: Cut, path: str, catalog: Catalog) -> None:
+    """A CSV file without a header is refused, since no replay could mend its rejects.
+
+    But if its log had a header before, the settings are right and a truncation took it. Then
+    rejects keep the records, which rotation would delete in the end.
+    """
+    if not isinstance(form, Csv) or cut.position.header:
+        return
+    texts = _texts(splitter, cut)
+    headed = (family(each.path) for each in catalog.contents.values() if each.position.header)
+    if form.needs_columns or not (
+        texts in ([], [form.first_header(texts)]) or family(path) in headed
+    ):
+        raise Undecodable(NO_HEADER)
+
+
+def _texts(splitter: Splitter, cut: Cut) -> list[str]:
+    return [text for text in splitter.split(cut.piece.data).texts if text.strip()]

@@ -9,17 +9,16 @@ from headrace.runtime.flow import ByteBudget
 from headrace.runtime.lifecycle import Run
 from headrace.sql.database import Database
 from headrace.sql.storing import REFUSAL_REASONS
-from headrace_harvester.following import Following
-from headrace_harvester.hosts.follower import Follower
-from headrace_harvester.hosts.status import Status
+from headrace_harvester.follower import Follower
+from headrace_harvester.hosts.status import Concerns, Status
 from headrace_harvester.hosts.turns import Turns
 from headrace_harvester.parse.parsing import REASONS, SKIP_REASONS
 from headrace_harvester.parse.workers import Workers
 from headrace_harvester.settings import HarvesterSettings
 from headrace_harvester.sftp.files import ReadAhead
 from headrace_harvester.sftp.login import check_keys
-from headrace_harvester.sink.loader import BATCH_WEIGHT, Sink
-from headrace_harvester.sink.tables import Tables
+from headrace_harvester.sink.loader import BATCH_WEIGHT
+from headrace_harvester.sink.tables import Sink, Tables
 
 CONNECTIONS = 4
 CHUNKS_AHEAD = 8
@@ -37,14 +36,15 @@ async def harvest(settings: HarvesterSettings, run: Run, workers: Workers) -> No
             loaded = sum(status.loaded for status in statuses)
             run.progress(loaded, loaded + sum(status.behind for status in statuses))
 
-    statuses = [Status(host.name, show_progress) for host in settings.our_hosts]
+    concerns = Concerns(run)
+    statuses = [Status(host.name, concerns, show_progress) for host in settings.our_hosts]
     turns, read_ahead = Turns(settings.max_hosts), ReadAhead(CHUNKS_AHEAD)
     async with Database(settings.db, run, CONNECTIONS) as database:
         tables = Tables(settings.table, settings.record_format)
         budget = ByteBudget("batches", (settings.worker_count + 3) * BATCH_WEIGHT)
         sink = Sink(database, tables, workers, budget)
         followers = [
-            Follower(Following(settings, host, sink, status, turns, read_ahead, run.once), run)
+            Follower(settings, host, run, sink, status, turns, read_ahead)
             for host, status in zip(settings.our_hosts, statuses, strict=True)
         ]
         await run.unless_stopped(database.backend.call(sink.open_tables, deadline=None))

@@ -1,94 +1,148 @@
-"""`check`: the database, its three tables, and what waits on each host."""
+"""`check`: the database, its three tables, and what waits on each host.
+
+It goes through the same steps as `run`, up to the first write.
+"""
 
 import asyncio
+import re
 import time
+from contextlib import aclosing
 
 from headrace.cli.checks import Report
 from headrace.runtime.lifecycle import Run
 from headrace.sql.checks import CONNECTION_REMEDY, check_connection, check_table
 from headrace.sql.database import Database
-from headrace.sql.table import inspect
-from headrace_harvester.hosts import backlog
-from headrace_harvester.hosts.globs import family, matches_any
+from headrace_harvester.hosts.globs import matches_any
+from headrace_harvester.identity import backlog
 from headrace_harvester.identity.catalog import Catalog
+from headrace_harvester.identity.departures import Departures
+from headrace_harvester.identity.digests import Excerpts
+from headrace_harvester.identity.history import History
+from headrace_harvester.identity.names import log_name
+from headrace_harvester.reading import NO_HEADER, require_header
+from headrace_harvester.records.compression import Undecodable
+from headrace_harvester.records.pieces import Cutter, Position
 from headrace_harvester.settings import HarvesterSettings, Host
-from headrace_harvester.sftp.listing import Listing, list_files
+from headrace_harvester.sftp.files import ReadAhead
+from headrace_harvester.sftp.listing import Listed, Listing, list_files
 from headrace_harvester.sftp.login import check_keys
-from headrace_harvester.sftp.sftp import Missing, Sftp, Unreadable, session
+from headrace_harvester.sftp.sftp import Changed, Missing, Sftp, Unreadable, session
+from headrace_harvester.sink.audit import audit
+from headrace_harvester.sink.stored import LedgerRow, Owner
 from headrace_harvester.sink.tables import Tables
+from headrace_harvester.source import Sources
 
-TRIED_FILES = 200
+TRIED_FILES = 200  # of the newest, and as many again that are named like archives
 SHOWN = 5
+
+_ARCHIVE = re.compile(r"\.(?:tar|tgz|zst|bz2|xz|lz4|zip|7z)\b")
 
 
 async def check_all(settings: HarvesterSettings, run: Run, report: Report) -> None:
     check_keys(settings.our_hosts)
-    catalogs: dict[str, Catalog] = {}
     async with Database(settings.db, run) as database:
+        check = _Check(settings, report, database)
         if await check_connection(report, database):
-            catalogs = await _check_tables(settings, report, database)
-    slots = asyncio.Semaphore(settings.max_hosts)
-
-    async def check_host(host: Host) -> None:
-        step = report.step(f"sftp:{host.name}", "check SOURCES", deadline=None)
-        async with slots, step, session(host, settings.ssh_timeout) as sftp:
-            await _check_files(settings, report, host, sftp, catalogs.get(host.name, Catalog()))
-
-    await asyncio.gather(*map(check_host, settings.our_hosts))
+            await check.tables()
+        await asyncio.gather(*map(check.host, settings.our_hosts))
 
 
-async def _check_tables(
-    settings: HarvesterSettings, report: Report, database: Database
-) -> dict[str, Catalog]:
-    tables, catalogs = Tables(settings.table, settings.record_format), {}
-    async with report.step("ledger", CONNECTION_REMEDY), database.session() as connection:
-        await tables.survey(connection)
-        for host in settings.our_hosts if await inspect(connection, tables.ledger.name) else ():
-            entries = await tables.ledger.of_host(connection, host.name)
-            catalogs[host.name] = Catalog(entry.content for entry in entries)
-    changes = ("SELECT", "INSERT", "DELETE")
-    await check_table(report, database, tables.spec(tables.format), changes)
-    for table in (tables.rejects.table, tables.ledger.table):
-        await check_table(report, database, table.spec, (*changes, "UPDATE"))
-    return catalogs
+class _Check:
+    def __init__(self, settings: HarvesterSettings, report: Report, database: Database) -> None:
+        self._settings, self._report, self._database = settings, report, database
+        self._tables = Tables(settings.table, settings.record_format)
+        self._named = [host.name for host in settings.hosts]
+        self._rows: dict[str, list[LedgerRow]] = {}  # by host, if there is a ledger to read
+        self._slots = asyncio.Semaphore(settings.max_hosts)
 
+    async def tables(self) -> None:
+        report, tables, ledger = self._report, self._tables, self._tables.ledger
+        async with report.step("ledger", CONNECTION_REMEDY), self._database.session() as sql:
+            await tables.survey(sql)
+            if await ledger.exists(sql):
+                for host in self._settings.our_hosts:
+                    self._rows[host.name] = await ledger.of_host(sql, host.name)
+                if others := [each for each in await ledger.hosts(sql) if each not in self._named]:
+                    names = ", ".join(others[:SHOWN])
+                    report.warn("ledger", f"has files of hosts that are not in SOURCES: {names}")
+        changes = ("SELECT", "INSERT", "DELETE")
+        await check_table(report, self._database, tables.spec(tables.format), changes)
+        for table in (tables.rejects.table, ledger.table):
+            await check_table(report, self._database, table.spec, (*changes, "UPDATE"))
 
-async def _check_files(
-    settings: HarvesterSettings, report: Report, host: Host, sftp: Sftp, catalog: Catalog
-) -> None:
-    subject = f"sftp:{host.name}"
-    listing = await list_files(sftp, host.globs, settings.exclude)
-    files = backlog.unread(listing.files.values(), catalog)
-    files = backlog.without_stale(files, catalog, settings.ignore_older, time.time())
-    sizes = list(filter(None, backlog.bytes_behind(files, catalog)))
-    report.ok(
-        subject,
-        f"{len(listing.files):,} files match; {len(sizes):,} wait, with {sum(sizes):,} bytes",
-    )
-    for file in files[-TRIED_FILES:]:
-        try:
-            await (await sftp.open(file.raw_path)).close()
-        except Unreadable as error:
-            if not isinstance(error, Missing):
-                listing.problems[file.path] = str(error)
-    for path, problem in list(listing.problems.items())[:SHOWN]:
-        report.fail(
-            subject, f"cannot read {path} ({problem}): check the path and the user's rights"
-        )
-    for glob in host.globs:
-        if not any(matches_any([glob], path) for path in listing.files):
-            report.warn(subject, f"no file matches /{'/'.join(glob)}")
-    if missed := _relatives_left_out(host, listing):
-        report.warn(
+    async def host(self, host: Host) -> None:
+        settings, subject = self._settings, f"sftp:{host.name}"
+        catalog = Catalog(row.content for row in self._rows.get(host.name, ()))
+        step = self._report.step(subject, "check SOURCES", deadline=None)
+        async with self._slots, step, session(host, settings.ssh_timeout) as sftp:
+            also, _ = Departures().folders_to_search(catalog, Listing(host.globs))
+            listing = await list_files(sftp, host.globs, settings.exclude, also)
+            await self._files(subject, sftp, History(catalog, listing, Excerpts()))
+            self._globs(subject, listing)
+            if host.name in self._rows:
+                await self._ledger(Owner(host.name, sftp.host_key, self._tables.location), listing)
+
+    async def _ledger(self, owner: Owner, listing: Listing) -> None:
+        async with self._report.step("ledger", CONNECTION_REMEDY), self._database.session() as sql:
+            rows = self._rows[owner.host]
+            if finding := await audit(sql, self._tables, owner, rows, listing, self._named):
+                self._report.fail("ledger", finding.message)
+
+    async def _files(self, subject: str, sftp: Sftp, history: History) -> None:
+        listing, age = history.listing, self._settings.ignore_older
+        files = backlog.without_stale(backlog.unread(history), history.catalog, age, time.time())
+        sizes = list(filter(None, backlog.bytes_behind(files, history)))
+        self._report.ok(
             subject,
-            f"outside the glob, but of the same log: {', '.join(missed[:SHOWN])}. Records can "
-            f"be missed at a rotation: use a glob such as {family(missed[0])}*",
+            f"{len(listing.files):,} files match; {len(sizes):,} wait, with {sum(sizes):,} bytes",
         )
+        files = [file for file in files if history.may_hold_unread(file.path)]
+        doubtful = [f for f in files if _ARCHIVE.search(f.path) or _refusal(f, history.catalog)]
+        sources, advice = (
+            Sources(sftp, listing, ReadAhead(0)),
+            "check the path and the user's rights",
+        )
+        problems = [f"cannot read {p} ({why}): {advice}" for p, why in listing.problems.items()]
+        for file in dict.fromkeys([*doubtful[-TRIED_FILES:], *files[-TRIED_FILES:]]):
+            try:
+                await self._try(sources, file, history.catalog)
+            except (Missing, Changed):
+                pass  # it is being rotated
+            except Unreadable as error:
+                problems.append(f"cannot read {file.path} ({error}): {advice}")
+            except Undecodable as error:
+                problems.append(f"{file.path} {error}")
+        for problem in problems[:SHOWN]:
+            self._report.fail(subject, problem)
+        if problems[SHOWN:]:
+            self._report.fail(subject, f"and {len(problems) - SHOWN:,} more files")
+
+    async def _try(self, sources: Sources, listed: Listed, catalog: Catalog) -> None:
+        """Raise what `run` would meet at the file's start, or has met further on."""
+        async with aclosing(await sources.open(listed)) as file:
+            form = self._tables.format
+            if form.has_header:
+                splitter = self._settings.splitter(file.head, form)
+                for cut in Cutter(splitter, Position()).feed(file.head)[1][:1]:
+                    require_header(form, splitter, cut, listed.path, catalog)
+        if (refusal := _refusal(listed, catalog)) not in ("", NO_HEADER):
+            raise Undecodable(refusal)
+
+    def _globs(self, subject: str, listing: Listing) -> None:
+        for glob in listing.globs:
+            if not any(matches_any([glob], path) for path in listing.files):
+                self._report.warn(subject, f"no file matches /{'/'.join(glob)}")
+        logs = {log_name(path) for path in listing.files}
+        logs |= {"/" + "/".join(glob).rstrip("*.-_") for glob in listing.globs}
+        if live := sorted(logs & listing.beside.keys()):
+            self._report.warn(
+                subject,
+                f"outside the glob, but of the same log: {', '.join(live[:SHOWN])}. Its records "
+                "load only after a rotation: have the glob match it",
+            )
 
 
-def _relatives_left_out(host: Host, listing: Listing) -> list[str]:
-    families = {family(path) for path in listing.files}
-    families |= {"/" + "/".join(glob).rstrip("*.-_") for glob in host.globs}
-    return sorted(
-        path for path in listing.beside - listing.files.keys() if family(path) in families
-    )
+def _refusal(file: Listed, catalog: Catalog) -> str:
+    """Why `run` refused the file, if it has not changed since."""
+    seen = catalog.seen(file.path) if catalog.at(file.path) else None
+    return seen.refusal if seen and (seen.size, seen.modified) == (file.size, file.modified) else ""

@@ -3,35 +3,37 @@
 from headrace.cli.output import Style, print_records
 from headrace.sql.database import Database
 from headrace.sql.session import Session
-from headrace.sql.table import inspect
-from headrace_harvester.sink.ledger import Entry, Ledger
+from headrace_harvester.identity.content import Content
+from headrace_harvester.sink.ledger import Ledger
+from headrace_harvester.sink.stored import LedgerRow
 
 NAMES = (
-    "host",
-    "path",
-    "bytes_loaded",
-    "bytes_behind",
-    "rows",
-    "rejects",
-    "state",
-    "file",
-    "copies",
+    *("host", "path", "bytes_loaded", "bytes_behind", "rows", "rejects"),
+    *("state", "file", "copies", "problem"),
 )
 
 
 async def show_files(database: Database, ledger: Ledger, style: Style | None) -> None:
-    async def read(session: Session) -> list[Entry]:
-        hosts = await ledger.hosts(session) if await inspect(session, ledger.name) else []
-        return [entry for host in hosts for entry in await ledger.of_host(session, host)]
+    async def read(session: Session) -> list[LedgerRow]:
+        hosts = await ledger.hosts(session) if await ledger.exists(session) else []
+        return [row for host in hosts for row in await ledger.of_host(session, host)]
 
-    print_records(NAMES, map(_record, await database.call(read)), style)
+    rows = await database.call(read)
+    shown = (row for row in rows if row.content.is_tracked or _refusal(row.content))
+    print_records(NAMES, map(_record, shown), style)
 
 
-def _record(entry: Entry) -> tuple[object, ...]:
-    content, loaded = entry.content, entry.content.position.loaded
-    state = "provisional" if entry.provisional else "present"
-    copies = sorted(content.sightings.keys() - {content.path})
+def _refusal(content: Content) -> str | None:
+    refusals = (seen.refusal for seen in content.names.values() if seen.refusal)
+    return None if content.is_left_out else next(refusals, None)
+
+
+def _record(row: LedgerRow) -> tuple[object, ...]:
+    content, refusal = row.content, _refusal(row.content)
+    behind = content.unread if content.known else content.names[content.path].size
+    state = "refused" if refusal else "provisional" if row.provisional else "present"
+    copies = sorted(content.names.keys() - {content.path})
     return (
-        *(entry.host, content.path, loaded, content.length - loaded, entry.rows, entry.rejects),
-        *("gone" if content.absent_since else state, content.id, copies or None),
+        *(row.host, content.path, content.position.loaded, behind, row.rows, row.rejects),
+        *("gone" if content.absent_since else state, content.id, copies or None, refusal),
     )

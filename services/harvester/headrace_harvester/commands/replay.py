@@ -13,14 +13,14 @@ from headrace_harvester.parse.again import Again, parse_again
 from headrace_harvester.parse.hours import Trail, is_held
 from headrace_harvester.parse.order import Order
 from headrace_harvester.settings import ReplaySettings
-from headrace_harvester.sink.ledger import Entry
 from headrace_harvester.sink.settling import file_of, recounted, store_again
+from headrace_harvester.sink.stored import LedgerRow
 from headrace_harvester.sink.tables import Tables
 
 
 async def replay_rejects(settings: ReplaySettings, run: Run) -> None:
     tables = Tables(settings.table, settings.record_format)
-    surveyed: list[Entry] | None = None
+    surveyed: list[LedgerRow] | None = None
 
     async def load(session: Session, rejects: Sequence[Reject]) -> dict[int, SetAside]:
         nonlocal surveyed
@@ -42,13 +42,16 @@ async def replay_rejects(settings: ReplaySettings, run: Run) -> None:
 
 
 def _parse(
-    settings: ReplaySettings, tables: Tables, rejects: Sequence[Reject], entries: Sequence[Entry]
+    settings: ReplaySettings,
+    tables: Tables,
+    rejects: Sequence[Reject],
+    entries: Sequence[LedgerRow],
 ) -> Again:
     splitter, order = settings.splitter(b"", tables.format), Order(map(file_of, entries))
     return parse_again(splitter, settings.timezone, rejects, order, tables.is_crate)
 
 
-async def _survey(settings: ReplaySettings, tables: Tables, session: Session) -> list[Entry]:
+async def _survey(settings: ReplaySettings, tables: Tables, session: Session) -> list[LedgerRow]:
     """The files with rejects in an hour that repeats, whose step back may be on any page."""
     trails: dict[str, Trail] = {}
     after = ""
@@ -61,5 +64,5 @@ async def _survey(settings: ReplaySettings, tables: Tables, session: Session) ->
     return _with_trails(entries, trails)
 
 
-def _with_trails(entries: Sequence[Entry], trails: Mapping[str, Trail]) -> list[Entry]:
+def _with_trails(entries: Sequence[LedgerRow], trails: Mapping[str, Trail]) -> list[LedgerRow]:
     return [replace(e, trail=e.trail.joined(trails.get(e.content.id, Trail()))) for e in entries]

@@ -9,8 +9,6 @@ ANY_DEPTH = "**"
 
 Glob = tuple[str, ...]
 
-_ROTATION = re.compile(r"[._-][0-9][0-9T_-]*(?=\.|$)|\.(?:gz|old)$")
-
 
 def parse_glob(text: str) -> Glob:
     """A glob that ends in a slash or in `**` means the files in there."""
@@ -43,15 +41,3 @@ def parse_exclusion(text: str) -> Glob:
 
 def matches_any(globs: Sequence[Glob], path: str) -> bool:
     return any(matches(glob, path.split("/")[1:]) for glob in globs)
-
-
-def family(path: str) -> str:
-    """The name that a log shares with its rotated copies: `app.log` for `app.log-20240301.gz`."""
-    folder, _, name = path.rpartition("/")
-    return f"{folder}/{_ROTATION.sub('', name)}"
-
-
-def age_order(path: str, modified: int) -> tuple[int, int, str]:
-    """Oldest first. Within one second, a higher generation is older, and the live file newest."""
-    generation = re.search(r"\.([0-9]{1,3})(?:\.gz)?$", path)
-    return modified, -int(generation[1]) - 1 if generation else -(family(path) != path), path

@@ -1,22 +1,40 @@
-"""What the metrics, the log and the progress bar say of one host."""
+"""What the metrics, the log, `/readyz` and the progress bar say of one host."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
 
+from headrace.redaction import printable
+from headrace.runtime.lifecycle import Concern, Run
 from headrace.runtime.logs import log
 from headrace.runtime.retries import Attempts
 from headrace_harvester import metrics
-from headrace_harvester.hosts.globs import family
-from headrace_harvester.identity.content import Content
+
+HOLDING: tuple[Concern, ...] = ("orphaned_state", "foreign_state", "lost_state")
+
+
+class Concerns:
+    """A run has one message for each concern, and any of its hosts may have that concern."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._messages: dict[Concern, dict[str, str]] = {}
+
+    def set(self, concern: Concern, host: str, message: str | None) -> None:
+        messages = self._messages.setdefault(concern, {})
+        messages.pop(host, None)
+        if message:
+            messages[host] = printable(message)
+        self._run.set_concern(concern, "; ".join(sorted(messages.values())[:3]) or None)
 
 
 class Status:
-    def __init__(self, host: str, on_change: Callable[[], None]) -> None:
+    def __init__(self, host: str, concerns: Concerns, on_change: Callable[[], None]) -> None:
         self.host = host
         self.loaded = 0
         self.behind = 0
         self.problems: Mapping[str, str] = {}
         self.attempts: Sequence[Attempts] = ()  # at the host and at the database
+        self._concerns = concerns
         self._on_change = on_change
         for metric in metrics.BY_HOST:
             metric.labels(host)
@@ -31,11 +49,25 @@ class Status:
         self.set_behind(self.behind - size)
         self._succeeded()
 
-    def polled(self, tracked: int, problems: Mapping[str, str]) -> None:
+    def hold(self, reason: tuple[Concern, str] | None) -> None:
+        """The host is not read until a person has acted. None takes that back."""
+        for concern in HOLDING:
+            message = reason[1] if reason and reason[0] == concern else None
+            self._concerns.set(concern, self.host, message)
+        for attempts in self.attempts if reason else ():
+            attempts.succeeded()
+
+    def polled(
+        self, tracked: int, unreadable: Mapping[str, str], refused: Mapping[str, str]
+    ) -> None:
+        problems = {**unreadable, **refused}
         for path, problem in problems.items():
             if self.problems.get(path) != problem:
                 log.warning("cannot read", host=self.host, path=path, error=problem)
         self.problems = problems
+        first = next((f"{self.host}{path} {why}" for path, why in refused.items()), None)
+        more = f" ({len(refused) - 1:,} more files are refused)" if len(refused) > 1 else ""
+        self._concerns.set("unread_files", self.host, first and first + more)
         metrics.FILES_TRACKED.labels(self.host).set(tracked)
         metrics.FILES_UNREADABLE.labels(self.host).set(len(problems))
         self._succeeded()
@@ -48,12 +80,19 @@ class Status:
     def rotated(self) -> None:
         metrics.ROTATIONS.labels(self.host).inc()
 
-    def found_copy(self, path: str, of: Content) -> None:
+    def found_copy(self, path: str, of: str) -> None:
         metrics.COPIES.labels(self.host).inc()
-        say = log.debug if family(path) == family(of.path) else log.info  # a rotation is no news
-        say("not loading a copy", host=self.host, path=path, copy_of=of.path)
+        log.info("not loading a copy", host=self.host, path=path, copy_of=of)
 
-    def lost(self, content: Content) -> None:
-        if (unread := content.length - content.position.loaded) > 0:
+    def found_unproven_copy(self, path: str, of: str) -> None:
+        message = "loading a file as new, though it starts like a longer one"
+        log.warning(message, host=self.host, path=path, longer=of)
+
+    def left_out(self, path: str, its_log: str) -> None:
+        message = "not loading a file outside the glob: it is no rotation since the tracking began"
+        log.info(message, host=self.host, path=path, log=its_log)
+
+    def lost(self, path: str, unread: int) -> None:
+        if unread:
             metrics.BYTES_VANISHED.labels(self.host).inc(unread)
-            log.warning("a file vanished unread", host=self.host, path=content.path, bytes=unread)
+            log.warning("a file vanished unread", host=self.host, path=path, bytes=unread)

@@ -1,73 +1,25 @@
-"""Which file is this? SFTP has no inodes, so a file is known by hashes of its content.
+"""What the ledger remembers of a file: its hashes, its names, and how far it is loaded."""
 
-A mark is the hash of the bytes just before some position. A known content has a mark at each
-doubling distance from its start, and one at the last byte that was read. Nothing here does I/O.
-"""
-
-import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
-from headrace_harvester.records.pieces import WINDOW, Position, window_at
+from headrace_harvester.identity.digests import Digest
+from headrace_harvester.identity.marks import Marks, doublings, mark
+from headrace_harvester.records.pieces import WINDOW, Position
 
-FIRST_MARK = 32
 KEPT_ENDS = 8
 KEPT_ARCHIVES = 8
 
-Marks = Mapping[int, int]
 
-
-def mark(end: int, window: bytes) -> int:
-    return int.from_bytes(hashlib.sha256(window).digest()[:8]) ^ end
-
-
-def doublings(size: int) -> list[int]:
-    return [FIRST_MARK << step for step in range((size // FIRST_MARK).bit_length())]
-
-
-def head_marks(head: bytes) -> dict[int, int]:
-    return {end: mark(end, head[:end]) for end in doublings(min(len(head), WINDOW))}
-
-
-def agree(ours: Marks, theirs: Marks) -> bool:
-    return all(theirs.get(end, value) == value for end, value in ours.items())
-
-
-class Sampler:
-    """Takes the marks at the wanted positions from bytes that stream past."""
-
-    def __init__(self, ends: Iterable[int], position: int = 0) -> None:
-        self.marks: dict[int, int] = {}
-        self.position = position
-        self.window = b""
-        first = position + WINDOW if position else 1
-        self._ends = sorted({end for end in ends if end >= first}, reverse=True)
-
-    def feed(self, chunk: bytes) -> None:
-        while self._ends and self._ends[-1] <= self.position + len(chunk):
-            end = self._ends.pop()
-            self.marks[end] = mark(end, window_at(self.window, chunk, end - self.position))
-        self.window = window_at(self.window, chunk, len(chunk))
-        self.position += len(chunk)
-
-
-@dataclass(frozen=True)
-class Survey:
-    """What was measured of a file's content, after any decompression."""
-
-    length: int
-    marks: Marks
-    window: bytes  # its last bytes
-
-
-class Sighting(NamedTuple):
-    """A path that held a content. While its size and time stay and it is done, it is not read."""
+class Seen(NamedTuple):
+    """A file as it was last opened. Once done, it is not read while its size and time stay."""
 
     size: int
     modified: int
-    length: int
-    done: bool
+    length: int  # after any decompression
+    done: bool = False
+    refusal: str = ""  # why it cannot be loaded
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,85 +28,86 @@ class Content:
 
     slot: int  # counts up on each host, so two harvesters that found a content at once collide
     id: str
-    path: str
+    path: str  # the name to show; after it has gone, the last that it had
+    log: str = ""  # the name that it was written under
+    target: str = ""  # the file behind that name, if it was a symbolic link
+    since: int = 0  # its modification time when it was first listed
     length: int = 0  # the most that any of its files was seen to hold
     modified: int = 0
     marks: Marks = field(default_factory=dict)
-    ends: Sequence[int] = ()  # where shorter copies end; their marks are kept
+    ends: Sequence[int] = ()  # where shorter copies end; their hashes are kept
+    digests: Mapping[int, str] = field(default_factory=dict)  # at those ends, and at `known`
+    # None where the bytes were not all hashed, as in format 1. The marks then stand as proof.
+    chain: str | None = Digest().chain
     position: Position = field(default_factory=Position)
-    sightings: Mapping[str, Sighting] = field(default_factory=dict)
+    names: Mapping[str, Seen] = field(default_factory=dict)
     # The fingerprints of finished gzip files that are all loaded, each with its content's length.
     archives: Mapping[str, int] = field(default_factory=dict)
     absent_since: float | None = None
+    # A copy outside the glob that is older than the tracking. It is known so that it stays out.
+    is_left_out: bool = False
 
     @property
     def known(self) -> int:
-        """How many of its bytes the marks vouch for."""
+        """How many of its bytes the hashes vouch for."""
         return max(self.marks, default=0)
 
-    def advanced(self, path: str, position: Position, window: bytes, passed: Marks) -> Self:
+    @property
+    def is_tracked(self) -> bool:
+        """As opposed to a file that is only noted: one that is empty, refused or left out."""
+        return bool(self.marks) and not self.is_left_out
+
+    @property
+    def unread(self) -> int:
+        return 0 if self.is_left_out else max(self.length - self.position.loaded, 0)
+
+    @property
+    def may_be_banner(self) -> bool:
+        """Whether it is so short that the next generation of its log could start with all of it."""
+        return self.known <= WINDOW
+
+    @property
+    def digest(self) -> Digest | None:
+        return None if self.chain is None else Digest(self.known, self.chain)
+
+    def advanced(
+        self, path: str, position: Position, window: bytes, passed: Marks, digest: Digest | None
+    ) -> Self:
         """After reading from `path` up to `position`, whose last bytes are `window`."""
         end, known = position.loaded, self.known
         position = position._replace(loaded=max(end, self.position.loaded))
         if end <= known:
             return replace(self, position=position)
-        others = (seen.length for name, seen in self.sightings.items() if name != path)
+        others = (seen.length for name, seen in self.names.items() if name != path)
         ends = (*self.ends, known) if known and known in others else self.ends
         marks = {**passed, **self.marks, end: mark(end, window)}
-        return replace(self, path=path, position=position)._keeping(marks, ends, end)
+        digests = {**self.digests, end: digest.value} if digest else self.digests
+        moved = replace(self, path=path, position=position, chain=digest.chain if digest else None)
+        return moved._keeping(marks, digests, ends, end)
 
-    def with_copy(self, survey: Survey) -> Self:
+    def with_copy(self, end: int, its_mark: int, its_digest: str) -> Self:
         """Remember where a shorter copy ends, to know it again when the longer file is gone."""
-        if survey.length in self.marks:
+        if end in self.ends:
             return self
-        marks = {**self.marks, survey.length: survey.marks[survey.length]}
-        return self._keeping(marks, (*self.ends, survey.length), self.known)
+        marks, digests = {**self.marks, end: its_mark}, {**self.digests, end: its_digest}
+        return self._keeping(marks, digests, (*self.ends, end), self.known)
 
     def with_archive(self, fingerprint: str, length: int) -> Self:
-        """Only the last few are kept, since a gzip file that grows has a new one at each poll."""
         archives = [*self.archives.items(), (fingerprint, length)]
         return replace(self, archives=dict(archives[-KEPT_ARCHIVES:]))
 
-    def _keeping(self, marks: Marks, ends: Sequence[int], known: int) -> Self:
+    def without(self, path: str) -> Self:
+        names = {name: seen for name, seen in self.names.items() if name != path}
+        shown = self.path if self.path in names else next(reversed(names), self.path)
+        return replace(self, names=names, path=shown)
+
+    def _keeping(
+        self, marks: Marks, digests: Mapping[int, str], ends: Sequence[int], known: int
+    ) -> Self:
         ends = tuple(ends[-KEPT_ENDS:])
-        kept = {*doublings(known), *ends, known}
-        return replace(self, marks={end: marks[end] for end in kept if end in marks}, ends=ends)
-
-
-class Verdict(NamedTuple):
-    """The file is a copy of the first rival whose bytes equal its own, else `same`, else new."""
-
-    same: Content | None
-    rivals: Sequence[Content] = ()
-
-
-def judge(path: str, survey: Survey, candidates: Iterable[Content]) -> Verdict:
-    agreeing = [each for each in candidates if agree(each.marks, survey.marks)]
-    # Agreement proves something only at the end of the shorter of the two.
-    proven = [each for each in agreeing if min(each.known, survey.length) in each.marks]
-    proven = [each for each in proven if min(each.known, survey.length) in survey.marks]
-    same = max(
-        proven,
-        key=lambda each: (min(each.known, survey.length), path in each.sightings, -each.slot),
-        default=None,
-    )
-    if same and (same.known >= survey.length or path in same.sightings):
-        return Verdict(same)
-    return Verdict(same, [each for each in agreeing if each.known > survey.length])
-
-
-class Excerpt(NamedTuple):
-    """The first and last bytes that were read of a content. They outlast a truncation."""
-
-    head: bytes
-    end: int
-    window: bytes
-
-    def begins_with(self, survey: Survey) -> bool | None:
-        """Whether the surveyed file is a start of this content, or None if that cannot be told."""
-        if survey.length <= len(self.head):
-            return self.head.startswith(survey.window)
-        overlap = len(self.window) - (self.end - survey.length)
-        if WINDOW // 4 <= overlap <= len(self.window):
-            return survey.window.endswith(self.window[:overlap])
-        return None
+        return replace(
+            self,
+            marks={end: marks[end] for end in {*doublings(known), *ends, known} if end in marks},
+            digests={end: digests[end] for end in (*ends, known) if end in digests},
+            ends=ends,
+        )

@@ -29,15 +29,15 @@ class Refused(HostAway):
     """The host's key or our credentials were refused, which waiting will not mend."""
 
 
-class _Witness(asyncssh.SSHClient):
+class _KeyRecorder(asyncssh.SSHClient):
     """asyncssh asks it only about a key that known_hosts does not have."""
 
-    stranger: asyncssh.SSHKey | None = None
+    unknown_key: asyncssh.SSHKey | None = None
 
     def validate_host_public_key(
         self, host: str, addr: str, port: int, key: asyncssh.SSHKey
     ) -> bool:
-        self.stranger = key
+        self.unknown_key = key
         return False
 
 
@@ -84,7 +84,7 @@ async def _tunnel(host: Host, timeout: float, cleanup: ExitStack) -> dict[str, A
 async def _log_in(
     server: Server, ssh: Ssh, tunnel: dict[str, Any], timeout: float, cleanup: ExitStack
 ) -> Connection:
-    witness = _Witness()
+    recorder = _KeyRecorder()
     try:
         async with asyncio.timeout(timeout):
             connection = await asyncssh.connect(
@@ -93,7 +93,7 @@ async def _log_in(
                 **tunnel,
                 username=server.user or (),
                 known_hosts=_known_hosts(ssh),
-                client_factory=lambda: witness,
+                client_factory=lambda: recorder,
                 encryption_algs=CIPHERS,
                 compression_algs=["none", "zlib@openssh.com"],
                 keepalive_interval=KEEPALIVE,
@@ -101,7 +101,7 @@ async def _log_in(
                 window=WINDOW,
             )
     except asyncssh.HostKeyNotVerifiable as error:
-        raise Refused(_distrust(server, witness.stranger, error.reason)) from None
+        raise Refused(_distrust(server, recorder.unknown_key, error.reason)) from None
     except asyncssh.PermissionDenied as error:
         raise Refused(
             f"{server} refused the login ({error.reason}): "

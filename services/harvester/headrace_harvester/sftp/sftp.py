@@ -36,6 +36,7 @@ class Stat(NamedTuple):
     size: int
     modified: int
     mode: int
+    links: int = 1  # how many names it has
 
 
 def _stat(attributes: asyncssh.SFTPAttrs) -> Stat:
@@ -51,6 +52,13 @@ def _listed(attributes: asyncssh.SFTPAttrs) -> Stat:
     if attributes.size is None and not stat.S_ISDIR(attributes.permissions or 0):
         return Stat(0, 0, stat.S_IFLNK)
     return _stat(attributes)
+
+
+def _with_links(found: Stat, long_name: bytes | str) -> Stat:
+    """Version 3 of the protocol has the count only in the line that `ls -l` would print."""
+    count = long_name[10:].split(None, 1)[:1]
+    is_many = count and count[0] != b"1" and count[0].isdigit()
+    return found._replace(links=int(count[0])) if is_many else found
 
 
 class Sftp:
@@ -73,7 +81,7 @@ class Sftp:
             async for entry in self._client.scandir(folder):
                 self._last_answer = loop.time()
                 if isinstance(name := entry.filename, bytes):
-                    found.append((name, _listed(entry.attrs)))
+                    found.append((name, _with_links(_listed(entry.attrs), entry.longname or b"")))
             return found
 
         entries = await self.request(read())
@@ -84,6 +92,26 @@ class Sftp:
 
     async def stat(self, path: bytes) -> Stat:
         return _stat(await self.request(self._client.stat(path)))
+
+    async def resolve(self, path: bytes) -> bytes:
+        """The path without links. Some servers resolve none, and give it back as it is."""
+        try:
+            real = await self.request(self._client.realpath(path))
+        except Unreadable:
+            return path
+        return real if isinstance(real, bytes) else path
+
+    async def read_link(self, path: bytes) -> bytes | None:
+        try:
+            target = await self.request(self._client.readlink(path))
+        except Unreadable:
+            return None
+        return target if isinstance(target, bytes) else None
+
+    @property
+    def host_key(self) -> str:
+        key = self._connection.get_server_host_key()
+        return key.get_fingerprint() if key else ""
 
     async def open(self, path: bytes) -> "Handle":
         # With blocks of its own, asyncssh fills a read past the end with NULs.

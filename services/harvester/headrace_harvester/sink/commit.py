@@ -18,8 +18,9 @@ from headrace_harvester.identity.content import Content
 from headrace_harvester.parse.parsing import Origin, Outcome, Parsed
 from headrace_harvester.records.pieces import Piece
 from headrace_harvester.sink import provisional
-from headrace_harvester.sink.ledger import REJECT, ROW, UNKNOWN, Entry, Overtaken
+from headrace_harvester.sink.ledger import REJECT, ROW, UNKNOWN, Overtaken
 from headrace_harvester.sink.provisional import Key
+from headrace_harvester.sink.stored import LedgerRow, Owner
 from headrace_harvester.sink.tables import Tables
 
 HEADER_BYTES = 2**21  # in one statement
@@ -29,7 +30,7 @@ Part = tuple[Origin, Piece, Outcome]
 
 @dataclass
 class Receipt:
-    entries: list[Entry] = field(default_factory=list)
+    ledger_rows: list[LedgerRow] = field(default_factory=list)
     inserted: int = 0
     rejects: list[Reject] = field(default_factory=list)
 
@@ -57,9 +58,11 @@ class Commit:
         await self._store_final({})
 
     async def run(
-        self, host: str, contents: Sequence[Content], stored: Mapping[int, Entry]
+        self, owner: Owner, contents: Sequence[Content], stored: Mapping[int, LedgerRow]
     ) -> Receipt:
-        entries = {each.id: stored.get(each.slot) or _unloaded(host, each) for each in contents}
+        if stored and any(each.slot not in stored for each in contents):
+            await self._tables.ledger.require(self._session, stored[max(stored)])
+        entries = {each.id: _before(owner, each, stored.get(each.slot)) for each in contents}
         stale = self._replaced(entries)
         versions = await provisional.versions(self._tables, self._session, stale)
         entries |= await self._claim(entries, contents)
@@ -68,10 +71,10 @@ class Commit:
         self._receipt.rejects = [each for part in self._parts for each in _rejects(*part)]
         await self._store_rejects(self._receipt.rejects)
         advanced = self._advanced(entries, contents, stale, places)
-        self._receipt.entries = await self._tables.ledger.write(self._session, advanced)
+        self._receipt.ledger_rows = await self._tables.ledger.write(self._session, advanced)
         return self._receipt
 
-    def _replaced(self, entries: Mapping[str, Entry]) -> dict[Key, str]:
+    def _replaced(self, entries: Mapping[str, LedgerRow]) -> dict[Key, str]:
         """The provisional records that these pieces bring again."""
         ends = {o.file: p.start + (p.oversize or len(p.data)) for o, p, _ in self._parts}
         return {
@@ -82,8 +85,8 @@ class Commit:
         }
 
     async def _claim(
-        self, entries: Mapping[str, Entry], contents: Sequence[Content]
-    ) -> dict[str, Entry]:
+        self, entries: Mapping[str, LedgerRow], contents: Sequence[Content]
+    ) -> dict[str, LedgerRow]:
         coming: dict[str, dict[int, str]] = {origin.file: {} for origin, _, _ in self._parts}
         for origin, piece, outcome in self._tails:
             for record in (*outcome.kept, *outcome.faults):
@@ -91,11 +94,12 @@ class Commit:
         claims = [
             replace(
                 entry := entries[each.id],
-                content=replace(entry.content, marks=each.marks, ends=each.ends),
-                provisional={**coming[each.id], **entry.provisional},
+                content=_claimed(each, entry.content),
+                provisional={**coming.get(each.id, {}), **entry.provisional},
             )
             for each in contents
             if each.id in coming
+            or (coming and not entries[each.id].revision)  # slots stay in order
         ]
         return {e.content.id: e for e in await self._tables.ledger.write(self._session, claims)}
 
@@ -105,7 +109,7 @@ class Commit:
         try:
             stored = await self._insert(self._parsed.provisional, stale, locate=True)
         except TryAgain as error:
-            # Alone in their batch, these rows have no witness that the table works. We may.
+            # Alone in their batch, these rows cannot show that the table works. Ours may have.
             if isinstance(error, Overtaken) or not self._receipt.inserted or self._session.is_crate:
                 raise
             fault = SetAside("refused", str(error))
@@ -156,11 +160,11 @@ class Commit:
 
     def _advanced(
         self,
-        entries: Mapping[str, Entry],
+        entries: Mapping[str, LedgerRow],
         contents: Sequence[Content],
         stale: Mapping[Key, str],
         places: Mapping[Key, str],
-    ) -> list[Entry]:
+    ) -> list[LedgerRow]:
         rows, rejects = Counter[str](), Counter[str]()
         tails = {file: dict(entry.provisional) for file, entry in entries.items()}
         trails = {file: entry.trail for file, entry in entries.items()}
@@ -188,8 +192,22 @@ class Commit:
         ]
 
 
-def _unloaded(host: str, content: Content) -> Entry:
-    return Entry(host, Content(content.slot, content.id, content.path, content.length))
+def _before(owner: Owner, content: Content, stored: LedgerRow | None) -> LedgerRow:
+    if stored is None:
+        return LedgerRow(owner, Content(content.slot, content.id, content.path))
+    return stored if stored.owner == owner else replace(stored, owner=owner)
+
+
+def _claimed(content: Content, stored: Content) -> Content:
+    """With the hashes and the names that it will have, but with no more of it loaded."""
+    names = {path: seen._replace(done=False) for path, seen in content.names.items()}
+    return replace(
+        content,
+        names=names,
+        modified=stored.modified,
+        position=stored.position,
+        archives=stored.archives,
+    )
 
 
 def _rows(parts: Sequence[Part]) -> Iterator[tuple[Part, int]]:

@@ -1,34 +1,20 @@
 """The table `<table>_files`. Each write is a compare-and-set, so no two harvesters both win."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import asyncpg
-import orjson
 
 from headrace.errors import Stop, TryAgain
-from headrace.rows import Column
 from headrace.sql.schema import TableName, TableSpec
 from headrace.sql.session import Session
-from headrace.sql.table import Table
-from headrace_harvester.identity.content import Content, Sighting
-from headrace_harvester.parse.hours import Trail
-from headrace_harvester.records.pieces import Position
+from headrace.sql.table import Table, inspect
+from headrace_harvester.sink.stored import COLUMNS, VERSION, LedgerRow, decode, encode
 
-VERSION = 1
-# What lies at a provisional offset: one of these, or else the row's place on PostgreSQL.
+# What lies at a provisional offset: one of these, or else the row's ctid on PostgreSQL.
 ROW, REJECT, UNKNOWN = "row", "reject", "unknown"
 
-_NUMBERS = ("bytes_seen", "bytes_loaded", "row_count", "reject_count", "revision", "version")
-COLUMNS = (
-    Column("host", "text"),
-    Column("slot", "int"),
-    Column("file", "text", index=True),
-    Column("path", "text"),
-    *(Column(name, "int") for name in _NUMBERS),
-    Column("state", "text"),
-)
 _NAMES = [f'"{column.name}"' for column in COLUMNS]
 _PAGE = 2000
 
@@ -37,70 +23,87 @@ class Overtaken(TryAgain):
     """The ledger is not as we last saw it: another process wrote, or a lost commit went through."""
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
-    host: str
-    content: Content
-    rows: int = 0
-    rejects: int = 0
-    provisional: Mapping[int, str] = field(default_factory=dict)
-    revision: int = 0  # 0 until it is in the table
-    crate_version: tuple[int, int] = (0, 0)
-    trail: Trail = field(default_factory=Trail)
-
-
 class Ledger:
     def __init__(self, table: TableName) -> None:
         self.name = table.suffixed("_files")
         self.table = Table(TableSpec(self.name, COLUMNS, key=("host", "slot")))
 
+    async def exists(self, session: Session) -> bool:
+        """Raises `Stop` for a ledger that a later release wrote, whatever its other columns."""
+        shape = await inspect(session, self.name)
+        if shape and "version" in shape.columns:
+            await session.refresh(self.name)
+            [(version,)] = await session.fetch(f"SELECT max(version) FROM {self._sql(session)}")
+            self._require_readable(version or VERSION)
+        return shape is not None
+
     async def is_empty(self, session: Session) -> bool:
         await session.refresh(self.name)
         return not await session.fetch(f"SELECT 1 FROM {self._sql(session)} LIMIT 1")
+
+    async def has_loaded(self, session: Session) -> bool:
+        query = f"SELECT 1 FROM {self._sql(session)} WHERE bytes_loaded > 0 LIMIT 1"
+        return bool(await session.fetch(query))
+
+    async def summary(self, session: Session, host: str) -> tuple[int, int]:
+        """The number of a host's rows and the sum of their revisions, which each write changes."""
+        await session.refresh(self.name)
+        query = f"SELECT count(*), sum(revision) FROM {self._sql(session)} WHERE host = $1"
+        [(count, revisions)] = await session.fetch(query, host)
+        return count, int(revisions or 0)
+
+    async def require(self, session: Session, row: LedgerRow) -> None:
+        """Raise `Overtaken` if it is gone. A new row alone would not show an emptied ledger."""
+        query = f"SELECT 1 FROM {self._sql(session)} WHERE host = $1 AND slot = $2"
+        if not await session.fetch(query, row.host, row.content.slot):
+            raise Overtaken("rows of the ledger are gone")
+
+    async def newest(self, session: Session, host: str) -> list[LedgerRow]:
+        return await self._select(session, f"host = $1 ORDER BY slot DESC LIMIT {_PAGE}", host)
 
     async def hosts(self, session: Session) -> list[str]:
         await session.refresh(self.name)
         query = f"SELECT DISTINCT host FROM {self._sql(session)} ORDER BY 1"
         return [host for (host,) in await session.fetch(query)]
 
-    async def of_host(self, session: Session, host: str) -> list[Entry]:
+    async def of_host(self, session: Session, host: str) -> list[LedgerRow]:
         # The last slot comes first: all before it are older, so none of them can be missed.
         await session.refresh(self.name)
         query = f"SELECT max(slot) FROM {self._sql(session)} WHERE host = $1"
         [(last,)] = await session.fetch(query, host)
         await session.refresh(self.name)
-        entries: list[Entry] = []
+        rows: list[LedgerRow] = []
         where = f"host = $1 AND slot > $2 AND slot <= $3 ORDER BY slot LIMIT {_PAGE}"
-        while last and (after := entries[-1].content.slot if entries else 0) < last:
+        while last and (after := rows[-1].content.slot if rows else 0) < last:
             if not (page := await self._select(session, where, host, after, last)):
                 break
-            entries += page
-        return entries
+            rows += page
+        return rows
 
-    async def of_files(self, session: Session, files: Sequence[str]) -> list[Entry]:
+    async def of_files(self, session: Session, files: Sequence[str]) -> list[LedgerRow]:
         await session.refresh(self.name)
         return await self._select(session, "file = ANY(string_to_array($1, ','))", ",".join(files))
 
-    async def write(self, session: Session, entries: Sequence[Entry]) -> list[Entry]:
-        """Give the entries as they are now stored, or raise `Overtaken`."""
+    async def write(self, session: Session, rows: Sequence[LedgerRow]) -> list[LedgerRow]:
+        """Give the rows as they are now stored, or raise `Overtaken`."""
         # New slots go last and in order, so whoever wins one has seen all that came before.
-        ordered = sorted(entries, key=lambda each: (each.revision == 0, each.content.slot))
+        ordered = sorted(rows, key=lambda each: (each.revision == 0, each.content.slot))
         written = [replace(each, revision=each.revision + 1) for each in ordered]
         if session.is_crate:
             return [await self._write_to_crate(session, each) for each in written]
         for is_new in (False, True):
-            if some := [_row(each) for each in written if (each.revision == 1) == is_new]:
+            if some := [encode(each) for each in written if (each.revision == 1) == is_new]:
                 statement = self._bulk_statement(session, is_new)
                 if await session.execute(statement, *zip(*some, strict=True)) < len(some):
                     raise Overtaken("another process wrote to the ledger")
         return written
 
-    async def remove(self, session: Session, entries: Sequence[Entry]) -> None:
+    async def remove(self, session: Session, rows: Sequence[LedgerRow]) -> None:
         statement = (
             f"DELETE FROM {self._sql(session)} WHERE host = $1 AND slot = $2 AND revision = $3"
         )
         await session.refresh(self.name)
-        for each in entries:
+        for each in rows:
             await session.execute(statement, each.host, each.content.slot, each.revision)
 
     def _bulk_statement(self, session: Session, is_new: bool) -> str:
@@ -117,80 +120,43 @@ class Ledger:
               AND old.revision = new.revision - 1
         """
 
-    async def _write_to_crate(self, session: Session, entry: Entry) -> Entry:
-        table, row = self._sql(session), _row(entry)
-        if entry.revision == 1:
-            values = ", ".join(f"${number}" for number in range(1, len(row) + 1))
+    async def _write_to_crate(self, session: Session, row: LedgerRow) -> LedgerRow:
+        table, cells = self._sql(session), encode(row)
+        if row.revision == 1:
+            values = ", ".join(f"${number}" for number in range(1, len(cells) + 1))
             statement = f"INSERT INTO {table} ({', '.join(_NAMES)}) VALUES ({values})"
         else:
             changes = ", ".join(f"{name} = ${at}" for at, name in enumerate(_NAMES[2:], 3))
             statement = f"""
                 UPDATE {table} SET {changes} WHERE host = $1 AND slot = $2
-                AND _seq_no = ${len(row) + 1} AND _primary_term = ${len(row) + 2}
+                AND _seq_no = ${len(cells) + 1} AND _primary_term = ${len(cells) + 2}
             """
-            row += entry.crate_version
+            cells += row.crate_version
         try:
-            found = await session.fetch(f"{statement} RETURNING _seq_no, _primary_term", *row)
+            found = await session.fetch(f"{statement} RETURNING _seq_no, _primary_term", *cells)
         except asyncpg.PostgresError as error:
             if not isinstance(error, asyncpg.UniqueViolationError) and "conflict" not in str(error):
                 raise
             found = []
         if not found:
             raise Overtaken("another process wrote to the ledger, or it takes no writes")
-        return replace(entry, crate_version=(found[0][0], found[0][1]))
+        return replace(row, crate_version=(found[0][0], found[0][1]))
 
-    async def _select(self, session: Session, where: str, *parameters: object) -> list[Entry]:
-        version = "_seq_no, _primary_term" if session.is_crate else "0, 0"
+    async def _select(self, session: Session, where: str, *parameters: object) -> list[LedgerRow]:
+        version = session.dialect.row_version
         query = f"SELECT {', '.join(_NAMES)}, {version} FROM {self._sql(session)} WHERE {where}"
-        return [self._entry(row) for row in await session.fetch(query, *parameters)]
+        return [self._decode(values) for values in await session.fetch(query, *parameters)]
 
-    def _entry(self, row: Any) -> Entry:
-        if row["version"] != VERSION:
+    def _decode(self, values: Any) -> LedgerRow:
+        self._require_readable(values["version"])
+        return decode(values, (values[-2], values[-1]))
+
+    def _require_readable(self, version: int) -> None:
+        if version > VERSION:
             raise Stop(
-                f"{self.name} has the format {row['version']}, and this release reads {VERSION}"
+                f"{self.name} has the format {version}, and this release reads up to {VERSION}: "
+                "run the release that wrote it"
             )
-        state = orjson.loads(row["state"])
-        content = Content(
-            *(row["slot"], row["file"], row["path"], row["bytes_seen"], state["modified"]),
-            marks=dict(state["marks"]),
-            ends=tuple(state["ends"]),
-            position=Position(*state["position"]),
-            sightings={path: Sighting(*seen) for path, seen in state["sightings"].items()},
-            archives=state["archives"],
-            absent_since=state["absent_since"],
-        )
-        counts = row["row_count"], row["reject_count"]
-        provisional = dict(state["provisional"])
-        return Entry(
-            row["host"],
-            content,
-            *counts,
-            provisional,
-            row["revision"],
-            (row[-2], row[-1]),
-            Trail.of(state.get("trail")),
-        )
 
     def _sql(self, session: Session) -> str:
         return session.qualified(self.name).sql
-
-
-def _row(entry: Entry) -> tuple[object, ...]:
-    content = entry.content
-    state = {
-        "modified": content.modified,
-        "marks": list(content.marks.items()),
-        "ends": content.ends,
-        "position": content.position,
-        "sightings": content.sightings,
-        "archives": content.archives,
-        "absent_since": content.absent_since,
-        "provisional": list(entry.provisional.items()),
-        "trail": entry.trail,
-    }
-    return (
-        *(entry.host, content.slot, content.id, content.path),
-        *(max(content.length, content.position.loaded), content.position.loaded),
-        *(entry.rows, entry.rejects, entry.revision, VERSION),
-        orjson.dumps(state, default=list).decode(),
-    )

@@ -3,24 +3,20 @@
 import asyncio
 import time
 from collections import Counter
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from headrace.errors import quote
 from headrace.runtime import metrics
-from headrace.runtime.flow import ByteBudget
 from headrace.runtime.logs import log
-from headrace.sql.database import Database
 from headrace_harvester.hosts.status import Status
-from headrace_harvester.identity.catalog import Catalog
 from headrace_harvester.identity.content import Content
 from headrace_harvester.parse.hours import is_held
 from headrace_harvester.parse.parsing import Origin, Parsed, parse_pieces
-from headrace_harvester.parse.workers import Workers
 from headrace_harvester.records.pieces import Piece, weight
 from headrace_harvester.sink.commit import Commit, Receipt
-from headrace_harvester.sink.ledger import Entry
-from headrace_harvester.sink.tables import Tables
+from headrace_harvester.sink.mirror import Mirror
+from headrace_harvester.sink.stored import LedgerRow
+from headrace_harvester.sink.tables import Sink
 
 Pieces = list[tuple[Origin, Piece]]
 
@@ -28,21 +24,6 @@ BATCH_WEIGHT = 2 * 2**20
 BATCH_FILES = 500
 # A file is called hopeless once it has this many rejects, and ten for each row.
 MANY_REJECTS = 10
-
-
-@dataclass(frozen=True)
-class Sink:
-    """What the loaders of all hosts share."""
-
-    database: Database
-    tables: Tables
-    workers: Workers
-    budget: ByteBudget
-    _opening: asyncio.Lock = field(default_factory=asyncio.Lock)
-
-    async def open_tables(self, header: str = "") -> None:
-        async with self._opening, self.database.session() as session:
-            await self.tables.open(session, header)
 
 
 class _Turn(NamedTuple):
@@ -53,20 +34,18 @@ class _Turn(NamedTuple):
 
 
 class Loader:
-    """It serves one poll of one host. `stored` follows the ledger, commit by commit."""
+    """It serves one poll of one host. A commit that fails ends the task group."""
 
     def __init__(
         self,
         sink: Sink,
         status: Status,
-        catalog: Catalog,
-        stored: dict[int, Entry],
+        mirror: Mirror,
         tasks: asyncio.TaskGroup,
     ) -> None:
-        self._sink = sink
-        self._status = status
-        self._catalog = catalog
-        self._stored = stored
+        self.sink = sink
+        self.status = status
+        self._catalog, self._stored, self._owner = mirror.catalog, mirror.rows, mirror.owner
         self._tasks = tasks
         self._pieces: Pieces = []
         self._weight = 0
@@ -91,59 +70,59 @@ class Loader:
 
     async def flush(self) -> None:
         size = self._weight
-        await self._sink.budget.take(size)
+        await self.sink.budget.take(size)
         pieces, self._pieces, self._weight, self._with_tail = self._pieces, [], 0, set()
         ahead, self._last = self._last, _Turn(asyncio.Event(), asyncio.Event())
         load = self._load(pieces, self._catalog.take_changes(), ahead, self._last)
-        self._tasks.create_task(load).add_done_callback(lambda _: self._sink.budget.give_back(size))
+        self._tasks.create_task(load).add_done_callback(lambda _: self.sink.budget.give_back(size))
 
     async def _load(
         self, pieces: Pieces, contents: list[Content], ahead: _Turn | None, turn: _Turn
     ) -> None:
-        tables = self._sink.tables
+        tables = self.sink.tables
         parsed = await self._parse(pieces)
         is_early = self._may_send_early(contents)
         if ahead:  # connections are taken in order, or the last could hold one that the first needs
             await (ahead.connected if is_early else ahead.committed).wait()
         if contents:
             with metrics.REQUEST_DURATION.labels("database").time():
-                async with self._sink.database.session() as session:
+                async with self.sink.database.session() as session:
                     await tables.hold(session)
                     turn.connected.set()
                     commit = Commit(tables, session, pieces, parsed)
                     if ahead and is_early:
                         await commit.store_early()
                         await ahead.committed.wait()
-                    receipt = await commit.run(self._status.host, contents, self._stored)
+                    receipt = await commit.run(self._owner, contents, self._stored)
             self._note(parsed, receipt)
         turn.connected.set()
         turn.committed.set()
 
     async def _parse(self, pieces: Pieces) -> Parsed:
-        tables = self._sink.tables
+        tables = self.sink.tables
         if not pieces:
             return parse_pieces(tables.format, [], tables.is_crate)
-        return await self._sink.workers.call(parse_pieces, tables.format, pieces, tables.is_crate)
+        return await self.sink.workers.call(parse_pieces, tables.format, pieces, tables.is_crate)
 
     def _may_send_early(self, contents: list[Content]) -> bool:
         """A poll's first commit goes alone, so that each poll gets on however slow the link is."""
         entries = (self._stored.get(each.slot) for each in contents)
         may_replace = self._has_had_tail or any(each and each.provisional for each in entries)
         return (
-            bool(contents) and self._sink.tables.is_heap and self._has_committed and not may_replace
+            bool(contents) and self.sink.tables.is_heap and self._has_committed and not may_replace
         )
 
     def _note(self, parsed: Parsed, receipt: Receipt) -> None:
         self._has_committed = True
         self._count(parsed, receipt)
         loaded = 0
-        for entry in receipt.entries:
-            old = self._stored.get(entry.content.slot)
-            loaded += entry.content.position.loaded - (old.content.position.loaded if old else 0)
-            self._stored[entry.content.slot] = entry
-            if _is_hopeless(entry) and not (old and _is_hopeless(old)):
-                _report_hopeless(entry, receipt)
-        self._status.committed(loaded)
+        for row in receipt.ledger_rows:
+            old = self._stored.get(row.content.slot)
+            loaded += row.content.position.loaded - (old.content.position.loaded if old else 0)
+            self._stored[row.content.slot] = row
+            if _is_hopeless(row) and not (old and _is_hopeless(old)):
+                _report_hopeless(row, receipt)
+        self.status.committed(loaded)
 
     def _count(self, parsed: Parsed, receipt: Receipt) -> None:
         skipped = sum((outcome.skipped for outcome in parsed.outcomes), Counter[str]())
@@ -159,17 +138,17 @@ class Loader:
             metrics.REJECTED.labels(reason).inc(count)
 
 
-def _is_hopeless(entry: Entry) -> bool:
-    return entry.rejects - entry.trail.held >= MANY_REJECTS * max(entry.rows, 1)
+def _is_hopeless(row: LedgerRow) -> bool:
+    return row.rejects - row.trail.held >= MANY_REJECTS * max(row.rows, 1)
 
 
-def _report_hopeless(entry: Entry, receipt: Receipt) -> None:
-    ours = (each for each in receipt.rejects if each.context["source_file"] == entry.content.id)
+def _report_hopeless(row: LedgerRow, receipt: Receipt) -> None:
+    ours = (each for each in receipt.rejects if each.context["source_file"] == row.content.id)
     if example := next(ours, None):
         log.warning(
             "nearly everything in this file is rejected: find the cause with `parse`",
-            host=entry.host,
-            path=entry.content.path,
+            host=row.host,
+            path=row.content.path,
             why=example.detail,
             example=quote(example.payload.decode(errors="replace")),
         )

@@ -16,15 +16,15 @@ from headrace_harvester.parse.again import Again, parse_again
 from headrace_harvester.parse.hours import Trail, is_held
 from headrace_harvester.parse.order import File, Order
 from headrace_harvester.settings import ParseSettings
-from headrace_harvester.sink.ledger import ROW, Entry
-from headrace_harvester.sink.loader import Sink
+from headrace_harvester.sink.ledger import ROW
 from headrace_harvester.sink.provisional import reject_id
-from headrace_harvester.sink.tables import Tables
+from headrace_harvester.sink.stored import LedgerRow
+from headrace_harvester.sink.tables import Sink, Tables
 
 
 async def settle(
-    settings: ParseSettings, sink: Sink, stored: Mapping[int, Entry]
-) -> dict[int, Entry]:
+    settings: ParseSettings, sink: Sink, stored: Mapping[int, LedgerRow]
+) -> dict[int, LedgerRow]:
     """Load the held records of a host whose time is now proved, and give the entries that changed.
 
     Call it while none of the host's commits is under way. It raises what a commit raises, and
@@ -46,7 +46,9 @@ async def settle(
     return {each.content.slot: each for each in entries}
 
 
-async def _load_held(settings: ParseSettings, sink: Sink, entry: Entry, order: Order) -> Entry:
+async def _load_held(
+    settings: ParseSettings, sink: Sink, entry: LedgerRow, order: Order
+) -> LedgerRow:
     tables, file = sink.tables, entry.content.id
     splitter, after = settings.splitter(b"", tables.format), file
     last = reject_id((file, entry.content.position.loaded - 1))
@@ -74,7 +76,7 @@ async def _load_held(settings: ParseSettings, sink: Sink, entry: Entry, order: O
     return entry
 
 
-def file_of(entry: Entry) -> File:
+def file_of(entry: LedgerRow) -> File:
     content = entry.content
     return File(content.id, entry.host, content.path, content.modified, entry.trail)
 
@@ -85,7 +87,7 @@ async def store_again(tables: Tables, session: Session, again: Again) -> dict[in
     return again.faults | {again.kept[at]: fault for at, fault in stored.refused.items()}
 
 
-def recounted(entries: Iterable[Entry], mended: Sequence[Reject]) -> list[Entry]:
+def recounted(entries: Iterable[LedgerRow], mended: Sequence[Reject]) -> list[LedgerRow]:
     """With these rejects as rows. That includes a provisional one, which may yet be replaced."""
     offsets: dict[str, set[int]] = {}
     for reject in mended:

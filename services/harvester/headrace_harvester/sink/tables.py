@@ -1,12 +1,18 @@
 """The three tables, and the rules for creating them."""
 
+import asyncio
+from dataclasses import dataclass, field
+
 from headrace.errors import Stop
 from headrace.rows import Column, Kind
+from headrace.runtime.flow import ByteBudget
+from headrace.sql.database import Database
 from headrace.sql.rejects import Rejects
 from headrace.sql.schema import Shape, TableName, TableSpec
 from headrace.sql.session import Session
 from headrace.sql.table import Table, inspect
 from headrace_harvester.parse.formats import EXTRA, SOURCE_COLUMNS, Csv, Format
+from headrace_harvester.parse.workers import Workers
 from headrace_harvester.sink.ledger import Ledger
 
 ROW_KEY = ("source_file", "source_offset")
@@ -41,6 +47,9 @@ class Tables:
         # Whether a row can be looked up by file and offset alone, as CrateDB's versions need.
         self.has_plain_key = False
         self.is_heap = False
+        self.exists = self.is_view = False
+        self.doubles_rows = True  # it has no key to refuse a record that is loaded again
+        self.location = ""
         self.rows = Table(self.spec(form), recreate=False)
 
     @property
@@ -58,24 +67,29 @@ class Tables:
     async def survey(self, session: Session) -> Shape | None:
         """Stop if the tables contradict each other. This writes nothing."""
         self.is_crate = session.is_crate
-        has_ledger = await inspect(session, self.ledger.name) is not None
-        has_history = has_ledger and not await self.ledger.is_empty(session)
+        found = await session.locate(self.name)
+        self.location = f"{found.database}/{found.table}".lstrip("/")
+        has_ledger = await self.ledger.exists(session)
+        has_loaded = has_ledger and await self.ledger.has_loaded(session)
         shape = await inspect(session, self.name)
+        self.exists = shape is not None and {*ROW_KEY, "source_host"} <= shape.columns.keys()
         if shape is None:
-            if has_history:
+            if has_loaded:
                 raise Stop(
                     f"the table {self.name} is missing, but {self.ledger.name} says files were "
                     f"loaded: restore the table, or drop {self.ledger.name} to load them again"
                 )
             return None
-        if not has_ledger and await self._has_orphans(session, shape):
+        if not has_loaded and (lack := await self._lack_of_ledger(session)):
             raise Stop(
-                f"{self.name} has harvested rows, but {self.ledger.name} is missing, so they would "
+                f"{self.name} has harvested rows, but {self.ledger.name} is {lack}, so they would "
                 "be loaded twice: restore it, or empty the table"
             )
         if session.is_crate and not any(set(ROW_KEY) <= set(key) for key in shape.keys):
             raise Stop(f"on CrateDB, {self.name} needs the primary key ({', '.join(ROW_KEY)})")
         self.is_heap = shape.is_heap
+        self.is_view = not (self.is_crate or shape.takes_copy)
+        self.doubles_rows = not any(set(ROW_KEY) <= set(key) for key in shape.keys)
         generated = any(column.generated for column in shape.columns.values())
         self.has_plain_key = not generated and any(set(ROW_KEY) == set(key) for key in shape.keys)
         if isinstance(self.format, Csv) and self.awaits_header:
@@ -102,12 +116,31 @@ class Tables:
         if self.is_heap:
             await session.execute(f"LOCK TABLE ONLY {self.name.sql} IN ROW EXCLUSIVE MODE")
 
-    async def _has_orphans(self, session: Session, shape: Shape) -> bool:
-        query = f"SELECT 1 FROM {shape.name.sql} WHERE source_file IS NOT NULL LIMIT 1"
+    async def _lack_of_ledger(self, session: Session) -> str | None:
+        """The rows are looked at first, since a second harvester may just have begun."""
+        table = session.qualified(self.name).sql
         await session.refresh(self.name)
-        if "source_file" not in shape.columns or not await session.fetch(query):
-            return False
-        return await inspect(session, self.ledger.name) is None  # a replica may just have begun
+        query = f"SELECT 1 FROM {table} WHERE source_file IS NOT NULL LIMIT 1"
+        if not self.exists or not await session.fetch(query):
+            return None
+        if not await self.ledger.exists(session):
+            return "missing"
+        return "empty" if await self.ledger.is_empty(session) else None
+
+
+@dataclass(frozen=True)
+class Sink:
+    """What the loaders of all hosts share."""
+
+    database: Database
+    tables: Tables
+    workers: Workers
+    budget: ByteBudget
+    _opening: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def open_tables(self, header: str = "") -> None:
+        async with self._opening, self.database.session() as session:
+            await self.tables.open(session, header)
 
 
 def _columns_of(shape: Shape) -> list[Column]:

@@ -1,0 +1,81 @@
+"""What `identify` is given, what it may ask for, and how it compares bytes."""
+
+from collections.abc import Collection, Generator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+from headrace_harvester.identity.content import Content
+from headrace_harvester.identity.history import History
+from headrace_harvester.identity.marks import Marks, agree
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A file that waits to be identified."""
+
+    path: str
+    size: int
+    modified: int
+    head: Marks
+    is_compressed: bool = False
+    fingerprint: str = ""  # of a compressed file
+    is_quiet: bool = False  # it has rested for QUIET_PERIOD
+    put_off: int = 0  # the polls in a row that have left it for the next
+
+
+class Measure(NamedTuple):
+    """A request for hashes of a file's content, at those of these ends that it reaches."""
+
+    path: str
+    marks: Collection[int]
+    digests: Collection[int] = ()  # each costs a read of all bytes before it
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The answer. It also has a mark at its own end. A file that cannot be read has no bytes."""
+
+    length: int = 0
+    marks: Marks = field(default_factory=dict)
+    digests: Mapping[int, str] = field(default_factory=dict)
+
+
+# A function that needs evidence yields a request, and is sent the answer. So it reads as a
+# sequence of steps, and still does no I/O.
+Asking = Generator[Measure, Measured, Result]
+
+
+def may_hold(found: Measured, content: Content, end: int) -> bool:
+    """Whether the marks say that a file has the content's bytes up to this end."""
+    return end in found.marks and end in content.marks and agree(content.marks, found.marks)
+
+
+def digest_of(path: str, found: Measured, end: int) -> Asking[str | None]:
+    if end not in found.digests:
+        found = yield Measure(path, (), [end])
+    return found.digests.get(end)
+
+
+def has_equal_bytes(path: str, found: Measured, content: Content, history: History) -> Asking[bool]:
+    """Whether all the bytes that the file and the content share are proven equal."""
+    end = min(found.length, content.known)
+    if end in content.marks and not may_hold(found, content, end):
+        return False
+    if content.chain is None and end in content.marks:
+        return True
+    wanted = content.digests.get(end) or history.excerpts.digest(content.id, end)
+    wanted = wanted or (yield from _digest_from_a_longer_file(path, content, end))
+    return wanted is not None and wanted == (yield from digest_of(path, found, end))
+
+
+def _digest_from_a_longer_file(path: str, content: Content, end: int) -> Asking[str | None]:
+    proof = min(each for each in (*content.ends, content.known) if each >= end)
+    for name, seen in content.names.items():
+        if name != path and seen.length >= proof:
+            longer = yield Measure(name, [proof], [end, proof])
+            digest = longer.digests.get(proof)
+            if may_hold(longer, content, proof) and content.digests.get(proof, digest) == digest:
+                return longer.digests[end]
+    return None

@@ -1,0 +1,48 @@
+"""Sampled hashes. They cost a small read each, and find the contents that a file may hold.
+
+A mark is the hash of the window of bytes just before some position. A known content has one at
+each doubling distance from its start, and one at the last byte that was read.
+"""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+
+from headrace_harvester.records.pieces import WINDOW, window_at
+
+FIRST_MARK = 32
+
+Marks = Mapping[int, int]  # by the position at which the window ends
+
+
+def mark(end: int, window: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(window).digest()[:8]) ^ end
+
+
+def doublings(size: int) -> list[int]:
+    return [FIRST_MARK << step for step in range((size // FIRST_MARK).bit_length())]
+
+
+def head_marks(head: bytes) -> dict[int, int]:
+    return {end: mark(end, head[:end]) for end in doublings(min(len(head), WINDOW))}
+
+
+def agree(ours: Marks, theirs: Marks) -> bool:
+    return all(theirs.get(end, value) == value for end, value in ours.items())
+
+
+class Sampler:
+    """Takes the marks at the wanted positions from bytes that stream past."""
+
+    def __init__(self, ends: Iterable[int], position: int = 0) -> None:
+        self.marks: dict[int, int] = {}
+        self.position = position
+        self.window = b""
+        first = position + WINDOW if position else 1
+        self._ends = sorted({end for end in ends if end >= first}, reverse=True)
+
+    def feed(self, chunk: bytes) -> None:
+        while self._ends and self._ends[-1] <= self.position + len(chunk):
+            end = self._ends.pop()
+            self.marks[end] = mark(end, window_at(self.window, chunk, end - self.position))
+        self.window = window_at(self.window, chunk, len(chunk))
+        self.position += len(chunk)

@@ -1,0 +1,82 @@
+"""What rotation does to a file's name: it adds a number, a date or a compression suffix."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_COMPRESSION = re.compile(r"\.(?:gz|zst|bz2|xz|lz4|zip)$")
+_STAMP = r"(?:[0-9][0-9T:._-]*Z?|old)"
+_STAMP_AT_END = re.compile(rf"(?<=.)[._-](?={_STAMP}$)")
+_STAMP_AFTER_EXTENSION = re.compile(rf"(?<=.)(\.[A-Za-z]+)[._-]{_STAMP}$|\.[0-9]{{1,3}}$")
+_ANY_STAMP = re.compile(r"[._-][0-9][0-9T_-]*(?=\.|$)|\.old$")
+_DATE_AT_START = re.compile(r"[0-9][0-9T_-]{5,}[._-](.+)")
+_EXTENSION = re.compile(r"(.+)(\.[A-Za-z]\w*)")
+_COUNTER = re.compile(r"(.+)(?:\.([0-9]{1,3})|[._-]([0-9]{1,3})(\.[A-Za-z]\w*))")
+_DIGITS = re.compile(r"[0-9]+")
+
+
+class Generation(NamedTuple):
+    log: str
+    number: int
+    is_inserted: bool  # as in `app-2.log`, which may as well be the log of a second worker
+
+
+def folder_of(path: str) -> str:
+    return path[: path.rfind("/") + 1]
+
+
+def name_of(path: str) -> str:
+    return path[path.rfind("/") + 1 :]
+
+
+def uncompressed(path: str) -> str:
+    return _COMPRESSION.sub("", path)
+
+
+def originals(path: str) -> list[str]:
+    """The paths in its folder from which rotation could have made this one."""
+    folder, name = folder_of(path), name_of(path)
+    return [folder + each for each in dict.fromkeys(_unstamped(name)) if each != name]
+
+
+def _unstamped(name: str) -> Iterator[str]:
+    yield (plain := uncompressed(name))
+    yield from (plain[: stamp.start()] for stamp in _STAMP_AT_END.finditer(plain))
+    if parts := _EXTENSION.fullmatch(plain):
+        stem, extension = parts.groups()
+        yield from (stem[: stamp.start()] + extension for stamp in _STAMP_AT_END.finditer(stem))
+    if dated := _DATE_AT_START.fullmatch(plain):
+        yield dated[1]
+
+
+def generation(path: str) -> Generation | None:
+    """For a name with a small number, which the next rotation may count up."""
+    found = _COUNTER.fullmatch(uncompressed(name_of(path)))
+    if found is None:
+        return None
+    stem, last, inserted, extension = found.groups()
+    log = folder_of(path) + stem + (extension or "")
+    return Generation(log, int(last or inserted), bool(inserted))
+
+
+def are_of_a_series(path: str, other: str) -> bool:
+    """Whether they differ only in their numbers, as the files of two days or two orders do."""
+    return path != other and _DIGITS.sub("0", path) == _DIGITS.sub("0", other)
+
+
+def log_name(path: str) -> str:
+    """`app.log` for `app.log-20240301.gz`. `worker-1.log` is left as it is."""
+    return folder_of(path) + _STAMP_AFTER_EXTENSION.sub(r"\1", uncompressed(name_of(path)))
+
+
+def family(path: str) -> str:
+    """The path without any number or date, for sharing out reading time. It proves nothing."""
+    return folder_of(path) + _ANY_STAMP.sub("", uncompressed(name_of(path)))
+
+
+def age_order(path: str, modified: int) -> tuple[int, int, str]:
+    """Oldest first. Within one second, a higher generation is older, and the live file newest."""
+    counted = generation(path)
+    if counted and not counted.is_inserted:
+        return modified, -counted.number - 2, path
+    return modified, -(family(path) != path), path

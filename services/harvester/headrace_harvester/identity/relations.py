@@ -1,0 +1,214 @@
+"""Does a file's history allow it to be a known content? Equal bytes alone never say so."""
+
+from enum import IntEnum
+
+from headrace_harvester.identity.content import Content, Seen
+from headrace_harvester.identity.evidence import (
+    Asking,
+    Measure,
+    Measured,
+    Opened,
+    digest_of,
+    may_hold,
+)
+from headrace_harvester.identity.history import History
+from headrace_harvester.identity.names import (
+    are_of_a_series,
+    generation,
+    name_of,
+    originals,
+    uncompressed,
+)
+
+
+class Relation(IntEnum):
+    """How a file's name could have come by a content, from the least likely to the most."""
+
+    RENAMED = 0  # any other name
+    COPY_ELSEWHERE = 1  # `old/app.log.1` of `app.log`
+    ORIGINAL = 2  # `app.log` of `app.log.1`, which was met first
+    SAME_NAME = 3
+    SHIFTED = 4  # `app.log.2.gz` of `app.log.1`
+    COPY = 5  # `app.log.1` of `app.log`
+    LINK = 6
+
+
+def relation_of(path: str, content: Content, history: History) -> Relation:
+    if path in content.names:
+        return Relation.SAME_NAME
+    listing, sources = history.listing, originals(path)
+    is_target = content.target == listing.real(path)
+    if is_target or any(name in content.names for name in history.hard_links(path)):
+        return Relation.LINK
+    names = {*content.names, content.path}
+    if any(_counts_up(name, path, history) and not history.stays(content, name) for name in names):
+        return Relation.SHIFTED
+    if not names.isdisjoint(sources) or content.log in sources:
+        return Relation.COPY
+    if content.target in originals(listing.real(path)):
+        return Relation.COPY
+    if path in originals(content.log) or path == uncompressed(content.path) != content.path:
+        return Relation.ORIGINAL
+    has_own_log = any(listing.get(each) for each in sources)
+    if not has_own_log and not {*map(name_of, {*names, content.log})}.isdisjoint(
+        map(name_of, sources)
+    ):
+        return Relation.COPY_ELSEWHERE
+    return Relation.RENAMED
+
+
+def _counts_up(old: str, new: str, history: History) -> bool:
+    before, after = generation(old), generation(new)
+    if not (before and after) or before.log != after.log or before.number == after.number:
+        return False
+    # Without `orders.csv` beside them, `orders-1.csv` and `orders-2.csv` are just two files.
+    return not after.is_inserted or history.listing.get(after.log) is not None
+
+
+def fits(
+    file: Opened, found: Measured, content: Content, relation: Relation, history: History
+) -> Asking[bool]:
+    if content.is_left_out and not _fits_left_out(file, found, content, history):
+        return False
+    match relation:
+        case Relation.LINK:
+            return True
+        case Relation.SAME_NAME:
+            return _goes_on(file, found, content, history)
+        case Relation.ORIGINAL:
+            return _is_original(file, found, content, history)
+        case Relation.COPY | Relation.COPY_ELSEWHERE:
+            return (yield from _is_copy(file, found, content, history))
+        case Relation.SHIFTED:
+            return _was_shifted(file, found, content, history)
+        case Relation.RENAMED:
+            return (yield from _was_renamed(file, found, content, history))
+
+
+def is_unchanged(file: Opened, found: Measured, content: Content) -> bool:
+    """Whether it has the length and the time that one of the content's files had."""
+    return any((s.length, s.modified) == (found.length, file.modified) for s in _last_seen(content))
+
+
+def _last_seen(content: Content) -> list[Seen]:
+    return list(content.names.values()) or [Seen(0, content.modified, content.length)]
+
+
+def _fits_left_out(file: Opened, found: Measured, content: Content, history: History) -> bool:
+    """Nothing of it is loaded, so it must not be taken for the start of a later generation."""
+    if file.path in history.listing.files:
+        return False
+    if file.path in content.names and found.length > content.known:
+        counted = generation(file.path)
+        return not content.may_be_banner or (counted is not None and counted.is_inserted)
+    return found.length == content.known and (
+        file.is_compressed or is_unchanged(file, found, content)
+    )
+
+
+def _goes_on(file: Opened, found: Measured, content: Content, history: History) -> bool:
+    """Under its own name a file is the same, unless its log has started anew in the same way."""
+    seen, others = content.names[file.path], content.names.keys() - {file.path}
+    if not others.isdisjoint(history.hard_links(file.path)):
+        return True
+    if found.length < seen.length and not file.is_compressed and found.length < content.known:
+        return False
+    if file.path != content.log:
+        return True
+    if content.may_be_banner and content.target != history.listing.targets.get(file.path, ""):
+        return content.chain is None
+    if found.length < content.known or (others and seen.length < content.known and not seen.size):
+        return False
+    return not _was_written_again(file, found, content)
+
+
+def _was_written_again(file: Opened, found: Measured, content: Content) -> bool:
+    """A copy is never older than the last change of the bytes that it holds."""
+    copies = [seen for name, seen in content.names.items() if name != file.path]
+    times = [seen.modified for seen in copies if seen.length == found.length]
+    own = content.names.get(file.path)
+    is_as_before = own is not None and (own.size, own.modified) == (file.size, file.modified)
+    return bool(times) and not is_as_before and file.modified > max(times)
+
+
+def _is_original(file: Opened, found: Measured, content: Content, history: History) -> bool:
+    if found.length < content.known or not any(history.stays(content, n) for n in content.names):
+        return False
+    if any(uncompressed(name) == file.path for name in content.names):
+        return True
+    if content.may_be_banner and history.tracked_since(file.path) is not None:
+        return False  # the copy is a generation that came and went between two polls
+    return not _was_written_again(file, found, content)
+
+
+def _is_copy(file: Opened, found: Measured, content: Content, history: History) -> Asking[bool]:
+    staying = {n: seen for n, seen in content.names.items() if history.stays(content, n)}
+    if twin := next((s for n, s in staying.items() if uncompressed(file.path) == n), None):
+        return found.length <= twin.length
+    if (original := staying.get(content.log)) and original.size:
+        return found.length <= original.length
+    # A rotation leaves one copy. If the content has that, or went unseen, a file that merely
+    # starts alike is a later generation, unless the log itself still holds the same bytes.
+    copies = [seen for name, seen in staying.items() if name != content.log]
+    if content.absent_since is not None and content.may_be_banner:
+        return content.path == content.log and file.modified <= history.successor_since(content)
+    if not copies or not (content.may_be_banner or found.length == content.known):
+        return True
+    if content.log not in content.names:
+        return False
+    live = yield Measure(content.log, (), [found.length])
+    digest = live.digests.get(found.length)
+    return digest is not None and digest == (yield from digest_of(file.path, found, found.length))
+
+
+def _was_shifted(file: Opened, found: Measured, content: Content, history: History) -> bool:
+    if is_unchanged(file, found, content):
+        return True
+    if content.absent_since is not None:
+        return False
+    staying = [name for name in content.names if history.stays(content, name)]
+    if staying and uncompressed(file.path) not in staying and content.may_be_banner:
+        return False
+    # Compressing may set a new time, and a program may write on in its renamed log.
+    has_grown = found.length > content.known and file.modified >= content.modified
+    return has_grown or (file.is_compressed and found.length in content.marks)
+
+
+def _was_renamed(file: Opened, found: Measured, content: Content, history: History) -> Asking[bool]:
+    names, last = content.names or {content.path: _last_seen(content)[0]}, _last_seen(content)
+    left = [name for name in names if not history.stays(content, name)]
+    in_series = any(are_of_a_series(name, file.path) for name in left)
+    if is_unchanged(file, found, content):
+        # Times have whole seconds, so the next file of a series may have the time of the last.
+        if in_series and not any(seen.done for seen in last):
+            return False
+    elif (
+        in_series
+        or content.absent_since is not None
+        or len(left) < len(names)
+        or not all(found.length > seen.length and file.modified >= seen.modified for seen in last)
+    ):
+        return False
+    for name in left:
+        if name not in content.names or history.listing.is_gone(name):
+            return True
+        end = max((each for each in content.marks if each <= names[name].length), default=0)
+        if not may_hold((yield Measure(name, [end])), content, end):
+            return True
+    return False
+
+
+def name_it_has_left(file: Opened, found: Measured, content: Content, history: History) -> str:
+    """A rename keeps the length and the time.
+
+    If a short content shows up so under a new name, then what has its old name now is a new file,
+    even if that starts with the same banner.
+    """
+    for name, seen in content.names.items():
+        is_source = name != file.path and (seen.length, seen.modified) == (
+            found.length,
+            file.modified,
+        )
+        if is_source and content.may_be_banner and not history.stays(content, name):
+            return name
+    return ""

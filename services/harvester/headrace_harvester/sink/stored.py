@@ -1,0 +1,124 @@
+"""A row of the ledger, and its stored form. Format 1 is read too, and is rewritten as 2."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import orjson
+
+from headrace.rows import Column
+from headrace_harvester.identity.content import Content, Seen
+from headrace_harvester.identity.names import log_name
+from headrace_harvester.parse.hours import Trail
+from headrace_harvester.records.pieces import Position
+
+VERSION = 2
+
+_NUMBERS = ("bytes_seen", "bytes_loaded", "row_count", "reject_count", "revision", "version")
+COLUMNS = (
+    Column("host", "text"),
+    Column("slot", "int"),
+    Column("file", "text", index=True),
+    Column("path", "text"),
+    *(Column(name, "int") for name in _NUMBERS),
+    Column("state", "text"),
+)
+
+
+class Owner(NamedTuple):
+    """Whom a row belongs to. Format 1 knows only the host's name."""
+
+    host: str
+    host_key: str = ""  # its fingerprint
+    table: str = ""  # by the server's own word
+
+
+@dataclass(frozen=True, slots=True)
+class LedgerRow:
+    owner: Owner
+    content: Content
+    rows: int = 0
+    rejects: int = 0
+    provisional: Mapping[int, str] = field(default_factory=dict)
+    revision: int = 0  # 0 until it is in the table
+    crate_version: tuple[int, int] = (0, 0)
+    trail: Trail = field(default_factory=Trail)
+
+    @property
+    def host(self) -> str:
+        return self.owner.host
+
+
+def encode(row: LedgerRow) -> tuple[object, ...]:
+    """The values of `COLUMNS`."""
+    content = row.content
+    state = {
+        "host_key": row.owner.host_key,
+        "table": row.owner.table,
+        "log": content.log,
+        "target": content.target,
+        "first_modified": content.since,
+        "modified": content.modified,
+        "marks": list(content.marks.items()),
+        "ends": content.ends,
+        "digests": list(content.digests.items()),
+        "chain": content.chain,
+        "position": content.position,
+        "names": content.names,
+        "archives": content.archives,
+        "absent_since": content.absent_since,
+        "left_out": content.is_left_out,
+        "provisional": list(row.provisional.items()),
+        "trail": row.trail,
+    }
+    return (
+        *(row.host, content.slot, content.id, content.path),
+        *(max(content.length, content.position.loaded), content.position.loaded),
+        *(row.rows, row.rejects, row.revision, VERSION),
+        orjson.dumps(state, default=list).decode(),
+    )
+
+
+def decode(values: Any, crate_version: tuple[int, int]) -> LedgerRow:
+    state = orjson.loads(values["state"])
+    if values["version"] == 1:
+        state = _from_format_1(state, values["path"])
+    content = Content(
+        *(values["slot"], values["file"], values["path"], state["log"], state["target"]),
+        *(state["first_modified"], values["bytes_seen"], state["modified"]),
+        marks=dict(state["marks"]),
+        ends=tuple(state["ends"]),
+        digests=dict(state["digests"]),
+        chain=state["chain"],
+        position=Position(*state["position"]),
+        names={path: Seen(*seen) for path, seen in state["names"].items()},
+        archives=state["archives"],
+        absent_since=state["absent_since"],
+        is_left_out=state["left_out"],
+    )
+    return LedgerRow(
+        Owner(values["host"], state["host_key"], state["table"]),
+        content,
+        *(values["row_count"], values["reject_count"], dict(state["provisional"])),
+        revision=values["revision"],
+        crate_version=crate_version,
+        trail=Trail.of(state.get("trail")),
+    )
+
+
+def _from_format_1(state: dict[str, Any], path: str) -> dict[str, Any]:
+    names = state["sightings"]
+    if not names and state["absent_since"] is None and not state["modified"]:
+        names = {path: (0, 0, 0)}  # claimed on CrateDB, just before a crash
+    logs = [log_name(name) for name in (path, *names)]
+    return state | {
+        "host_key": "",
+        "table": "",
+        "log": next((log for log in logs if log in names), logs[0]),
+        "target": "",
+        "first_modified": state["modified"],
+        "digests": [],
+        "chain": None,
+        "names": names,
+        "left_out": False,
+    }

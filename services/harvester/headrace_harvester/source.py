@@ -1,0 +1,137 @@
+"""A file's content, plain or inflated, and the hashes of it that `identity` asks for."""
+
+import asyncio
+import hashlib
+import os
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from typing import Self
+
+from headrace_harvester.identity.digests import Hasher
+from headrace_harvester.identity.evidence import Measure, Measured
+from headrace_harvester.identity.marks import head_marks, mark
+from headrace_harvester.records.compression import Inflater, Undecodable, is_gzip
+from headrace_harvester.records.pieces import WINDOW
+from headrace_harvester.sftp.files import CHUNK, SMALL_FILE, ReadAhead, RemoteFile
+from headrace_harvester.sftp.listing import Listed, Listing
+from headrace_harvester.sftp.sftp import Changed, Sftp, Unreadable, together
+
+WINDOWS_AT_ONCE = 64
+
+
+class SourceFile:
+    """Each call may raise `Undecodable`, and what a `RemoteFile` raises."""
+
+    def __init__(self, path: str, remote: RemoteFile, opened_at: float) -> None:
+        self.path, self.size, self.modified = path, remote.size, remote.modified
+        self.opened_at = opened_at
+        self.is_compressed = False
+        self.head = remote.start[:WINDOW]  # of the content
+        self.head_marks: dict[int, int] = {}
+        self.lacks_its_end = False  # it is compressed, and a read has found it half written
+        self._remote = remote
+
+    @classmethod
+    async def open(cls, sftp: Sftp, listed: Listed, ahead: ReadAhead) -> Self:
+        now = time.time()
+        file = cls(listed.path, await RemoteFile.open(sftp, listed, ahead), now)
+        try:
+            if is_gzip(file._remote.start):
+                file.is_compressed, file.head = True, await file._inflated_head()
+        except Exception:
+            await file.aclose()
+            raise
+        file.head_marks = head_marks(file.head)
+        return file
+
+    async def aclose(self) -> None:
+        await self._remote.aclose()
+
+    def chunks(self, start: int) -> AsyncGenerator[bytes, None]:
+        return self._inflated(start) if self.is_compressed else self._remote.chunks(start)
+
+    async def fingerprint(self) -> str:
+        """Tells a gzip file again without inflating it: it ends with its content's checksum."""
+        end = await self._remote.read(max(self.size - WINDOW, 0), self.size)
+        return hashlib.sha256(b"%d %b%b" % (self.size, self._remote.start, end)).hexdigest()[:20]
+
+    async def fingerprint_covers(self, length: int) -> bool:
+        """In a gzip file of several members, the last checksum is of the last member alone."""
+        told = int.from_bytes(await self._remote.read(self.size - 4, self.size), "little")
+        return self.size <= SMALL_FILE or told == length % 2**32
+
+    async def measure(self, request: Measure) -> Measured:
+        if self.is_compressed:
+            hasher = Hasher(request.marks, request.digests)
+            await self._feed(hasher)
+            return Measured(hasher.position, *hasher.result())
+        digests: dict[int, str] = {}
+        if ends := [end for end in request.digests if end <= self.size]:
+            hasher = Hasher((), ends)
+            await self._feed(hasher, max(ends))
+            digests = hasher.result()[1]
+        marks = dict(self.head_marks)
+        wanted = sorted({end for end in (*request.marks, self.size) if end <= self.size} - {*marks})
+        for first in range(0, len(wanted), WINDOWS_AT_ONCE):
+            some = wanted[first : first + WINDOWS_AT_ONCE]
+            reads = [self._remote.read(max(end - WINDOW, 0), end) for end in some]
+            windows = await together(reads) if self.size > SMALL_FILE else [await r for r in reads]
+            marks |= dict(zip(some, map(mark, some, windows), strict=True))
+        return Measured(self.size, marks, digests)
+
+    async def _feed(self, hasher: Hasher, until: int | None = None) -> None:
+        async with aclosing(self.chunks(0)) as chunks:
+            async for chunk in chunks:
+                hasher.feed(chunk)
+                if until is not None and hasher.position >= until:
+                    return
+
+    async def _inflated_head(self) -> bytes:
+        inflater, head = Inflater(), b""
+        for start in range(0, self.size, SMALL_FILE):
+            packed = await self._remote.read(start, min(start + SMALL_FILE, self.size))
+            head += next(inflater.feed(packed, WINDOW - len(head)), b"")
+            if len(head) == WINDOW:
+                break
+        return head
+
+    async def _inflated(self, skip: int) -> AsyncGenerator[bytes, None]:
+        inflater = Inflater()
+        async with aclosing(self._remote.chunks(0)) as chunks:
+            async for packed in chunks:
+                inflating = inflater.feed(packed, CHUNK)
+                while chunk := await asyncio.to_thread(next, inflating, b""):
+                    if skip < len(chunk):
+                        yield chunk[skip:]
+                    skip = max(skip - len(chunk), 0)
+        self.lacks_its_end = not inflater.is_finished
+
+
+class Sources:
+    """Opens the files of one listing."""
+
+    def __init__(self, sftp: Sftp, listing: Listing, ahead: ReadAhead) -> None:
+        self._sftp, self._listing, self._ahead = sftp, listing, ahead
+
+    async def open(self, listed: Listed) -> SourceFile:
+        return await SourceFile.open(self._sftp, listed, self._ahead)
+
+    async def answer(self, request: Measure, file: SourceFile) -> Measured:
+        """Measure this file, or another that it is compared with."""
+        if request.path == file.path:
+            return await file.measure(request)
+        with suppress(Unreadable, Undecodable, Changed):
+            listed = self._listing.get(request.path) or await self._unlisted(request.path, file)
+            if listed:
+                async with aclosing(await self.open(listed)) as other:
+                    return await other.measure(request)
+        return Measured()
+
+    async def _unlisted(self, path: str, file: SourceFile) -> Listed | None:
+        """A name from before a change of SOURCES. Through a link it may be this very file."""
+        raw_path = os.fsencode(path)
+        if await self._sftp.resolve(raw_path) == os.fsencode(self._listing.real(file.path)):
+            return None
+        found = await self._sftp.stat(raw_path)
+        return Listed(path, raw_path, found.size, found.modified)
