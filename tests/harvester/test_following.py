@@ -108,10 +108,10 @@ async def test_links_and_shorter_copies_add_no_rows(harvester, db, sshd):
     (sshd.root / "dangling").symlink_to(sshd.root / "nothing")
     os.mkfifo(sshd.root / "pipe")
     await once(follower)
-    (sshd.root / "backup").write_bytes(log.read_bytes()[:70_001])
+    (sshd.root / "app.log.1").write_bytes(log.read_bytes()[:70_001])
     assert "not loading a copy" in (await once(follower)).stderr
     log.unlink()
-    logs.compress(sshd.root / "backup")
+    logs.compress(sshd.root / "app.log.1")
     await once(follower)
     await assert_exact(db, lines)
 

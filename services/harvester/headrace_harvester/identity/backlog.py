@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from headrace_harvester.identity.catalog import Catalog
 from headrace_harvester.identity.history import History
-from headrace_harvester.identity.names import age_order, uncompressed
+from headrace_harvester.identity.names import age_order, family, generation, uncompressed
 from headrace_harvester.sftp.listing import Listed
 
 # Times have whole seconds, so a file may change again without a trace for about this long.
@@ -17,7 +17,8 @@ def unread(history: History) -> list[Listed]:
     files = [file for file in listing.files.values() if not _is_done(file, history)]
     others = (file for file in listing.beside.values() if not _is_done(file, history))
     files += [file for file in others if _is_followed(file, history)]
-    return sorted(files, key=lambda file: _order(file, history))
+    written = _times_written(files)
+    return sorted(files, key=lambda file: _order(file, written[file.path], history))
 
 
 def _is_followed(file: Listed, history: History) -> bool:
@@ -40,14 +41,30 @@ def _is_done(file: Listed, history: History) -> bool:
     return seen.done and (seen.size, seen.modified) == (file.size, file.modified)
 
 
-def _order(file: Listed, history: History) -> tuple[object, ...]:
-    """Oldest first, but a known log after its copies: they show whether it has started anew."""
-    here = history.catalog.at(file.path)
+def _times_written(files: Sequence[Listed]) -> dict[str, int]:
+    """Compressing may renew a file's time. It is still no newer than the generation after it."""
+    times = {file.path: file.modified for file in files}
+    if all(uncompressed(path) == path for path in times):
+        return times
+    earliest: dict[str, int] = {}
+    for path in sorted(times, key=lambda each: age_order(uncompressed(each), 0), reverse=True):
+        log, counted = family(path), generation(path)
+        if log != path and not (counted and counted.is_inserted):  # such may count up or down
+            if uncompressed(path) != path:
+                times[path] = min(times[path], earliest.get(log, times[path]))
+            earliest[log] = times[path]
+    return times
+
+
+def _order(file: Listed, written: int, history: History) -> tuple[object, ...]:
+    """Oldest first, but rotated copies before all others, and known logs last.
+
+    A copy has the best claim to a content that has left its name, and shows that its log is new.
+    """
+    here, is_copy = history.catalog.at(file.path), history.is_copy(file.path)
     is_known_log = here is not None and file.path == here.log
-    is_live = (
-        is_known_log and uncompressed(file.path) == file.path and not history.is_copy(file.path)
-    )
-    return is_live, *age_order(file.path, file.modified)
+    group = 0 if is_copy else 2 if is_known_log else 1
+    return group, *age_order(file.path, written, is_copy=is_copy)
 
 
 def bytes_behind(files: Sequence[Listed], history: History) -> list[int]:

@@ -70,13 +70,13 @@ def log_name(path: str) -> str:
 
 
 def family(path: str) -> str:
-    """The path without any number or date, for sharing out reading time. It proves nothing."""
+    """The path without any number or date. It groups files for their turn, and proves nothing."""
     return folder_of(path) + _ANY_STAMP.sub("", uncompressed(name_of(path)))
 
 
-def age_order(path: str, modified: int) -> tuple[int, int, str]:
+def age_order(path: str, modified: int, *, is_copy: bool = False) -> tuple[int, int, str]:
     """Oldest first. Within one second, a higher generation is older, and the live file newest."""
     counted = generation(path)
-    if counted and not counted.is_inserted:
+    if counted and (is_copy or not counted.is_inserted):
         return modified, -counted.number - 2, path
     return modified, -(family(path) != path), path

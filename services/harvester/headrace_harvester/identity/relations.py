@@ -19,6 +19,7 @@ from headrace_harvester.identity.names import (
     originals,
     uncompressed,
 )
+from headrace_harvester.records.pieces import WINDOW
 
 
 class Relation(IntEnum):
@@ -147,18 +148,29 @@ def _is_copy(file: Opened, found: Measured, content: Content, history: History) 
         return found.length <= twin.length
     if (original := staying.get(content.log)) and original.size:
         return found.length <= original.length
-    # A rotation leaves one copy. If the content has that, or went unseen, a file that merely
-    # starts alike is a later generation, unless the log itself still holds the same bytes.
-    copies = [seen for name, seen in staying.items() if name != content.log]
+    if min(found.length, content.known) > WINDOW and found.length != content.known:
+        return True
+    # What they share is so short, or so exactly equal, that it may be a later generation.
     if content.absent_since is not None and content.may_be_banner:
         return content.path == content.log and file.modified <= history.successor_since(content)
-    if not copies or not (content.may_be_banner or found.length == content.known):
+    has_copy = any(name != content.log for name in staying)
+    is_late = found.length < content.known and file.modified > content.modified + 1
+    if not (has_copy or is_late):
         return True
+    return (yield from _log_still_holds(file, found, content))
+
+
+def _log_still_holds(file: Opened, found: Measured, content: Content) -> Asking[bool]:
+    """If it does, then the log was not rotated, and so this is no generation of its own."""
     if content.log not in content.names:
         return False
-    live = yield Measure(content.log, (), [found.length])
-    digest = live.digests.get(found.length)
-    return digest is not None and digest == (yield from digest_of(file.path, found, found.length))
+    end = max(found.length, content.known)
+    live = yield Measure(content.log, [content.known], [end])
+    if end == content.known:
+        return may_hold(live, content, end)
+    return end in live.digests and live.digests[end] == (
+        yield from digest_of(file.path, found, end)
+    )
 
 
 def _was_shifted(file: Opened, found: Measured, content: Content, history: History) -> bool:
@@ -175,19 +187,14 @@ def _was_shifted(file: Opened, found: Measured, content: Content, history: Histo
 
 
 def _was_renamed(file: Opened, found: Measured, content: Content, history: History) -> Asking[bool]:
-    names, last = content.names or {content.path: _last_seen(content)[0]}, _last_seen(content)
+    names = content.names or {content.path: _last_seen(content)[0]}
     left = [name for name in names if not history.stays(content, name)]
     in_series = any(are_of_a_series(name, file.path) for name in left)
     if is_unchanged(file, found, content):
         # Times have whole seconds, so the next file of a series may have the time of the last.
-        if in_series and not any(seen.done for seen in last):
+        if in_series and not any(seen.done for seen in names.values()):
             return False
-    elif (
-        in_series
-        or content.absent_since is not None
-        or len(left) < len(names)
-        or not all(found.length > seen.length and file.modified >= seen.modified for seen in last)
-    ):
+    elif in_series or not _may_have_grown(file, found, content, history):
         return False
     for name in left:
         if name not in content.names or history.listing.is_gone(name):
@@ -196,6 +203,17 @@ def _was_renamed(file: Opened, found: Measured, content: Content, history: Histo
         if not may_hold((yield Measure(name, [end])), content, end):
             return True
     return False
+
+
+def _may_have_grown(file: Opened, found: Measured, content: Content, history: History) -> bool:
+    """Between our last look and its rename, which only a log that was never rotated does."""
+    if content.absent_since is not None or {*content.names, content.path} != {content.log}:
+        return False
+    is_of_a_log = history.tracked_since(file.path) is not None or history.is_copy(file.path)
+    if content.may_be_banner and is_of_a_log:
+        return False  # a generation of another log, with the same banner
+    [seen] = _last_seen(content)
+    return found.length > seen.length and file.modified >= seen.modified
 
 
 def name_it_has_left(file: Opened, found: Measured, content: Content, history: History) -> str:

@@ -75,15 +75,15 @@ def identify(file: Opened, history: History) -> Asking[Verdict]:
 def _known_archive(file: Opened, history: History) -> Same | None:
     """Each rotation renames every old gzip file. Their fingerprints spare inflating them all."""
     content = history.catalog.in_archive(file.fingerprint)
-    for name, seen in content.names.items() if content else ():
-        is_equal = (seen.size, seen.modified) == (file.size, file.modified)
-        if (
-            content
-            and is_equal
-            and (name == file.path or (seen.done and not history.stays(content, name)))
-        ):
-            moved = content if name == file.path else content.without(name)
-            return Same(moved, Measured(content.archives[file.fingerprint]))
+    if content is None or relation_of(file.path, content, history) < Relation.SAME_NAME:
+        return None
+    found = Measured(content.archives[file.fingerprint])
+    for name, seen in content.names.items():
+        if (seen.size, seen.modified) == (file.size, file.modified):
+            if name == file.path:
+                return Same(content, found)
+            if not history.stays(content, name):
+                return Same(content.without(name), found)
     return None
 
 

@@ -1,0 +1,99 @@
+"""Names, digests, and how much work a verdict takes."""
+
+import random
+
+import pytest
+
+from headrace_harvester.identity import verdict
+from headrace_harvester.identity.digests import Digest, Digester, Excerpts, Hasher
+from headrace_harvester.identity.names import log_name, originals
+from headrace_harvester.records.pieces import WINDOW
+from tests.harvester.identity.model import File
+from tests.harvester.identity.simulation import Simulation
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("app.log.1", "app.log.12.gz", "app.log.gz", "app.log.old", "app.log-20240301.zst"),
+        *("app.log.2024-03-01_10", "app.1.log", "app-2024-03-01T10-00-00.000.log.gz"),
+        "2024-03-01.app.log",
+    ],
+)
+def test_names_that_rotation_makes(name):
+    assert "/logs/app.log" in originals(f"/logs/{name}")
+
+
+@pytest.mark.parametrize(
+    ("name", "other"),
+    [("app2.log", "app.log"), ("job-b.log", "job.log"), ("a-20240302.log", "a-20240301.log")],
+)
+def test_names_of_other_files(name, other):
+    assert f"/{other}" not in originals(f"/{name}")
+
+
+def test_a_logs_name_keeps_a_number_of_its_own():
+    assert [log_name(f"/worker-1.log{end}") for end in ("", ".2.gz", "-20240301")] == [
+        "/worker-1.log"
+    ] * 3
+
+
+def digest_of(data):
+    hasher = Hasher((), [len(data)])
+    hasher.feed(data)
+    return hasher.result()[1][len(data)]
+
+
+def test_a_digest_goes_on_from_any_position_and_covers_every_byte():
+    for seed in range(60):
+        chance, excerpts, digest = random.Random(seed), Excerpts(), Digest()
+        data = chance.randbytes(chance.choice([9, WINDOW, 3 * WINDOW + 1, 40 * WINDOW]))
+        for end in [*sorted(chance.sample(range(1, len(data)), 3)), len(data)]:
+            start, step = max(digest.end - WINDOW, 0), chance.choice([999, WINDOW, 10**6])
+            digester = Digester(digest, start)
+            for at in range(start, end, step):
+                digester.feed(data[at : min(at + step, end)])
+            digest = digester.at(end, data[:end][-WINDOW:])
+            digester.forget_before(end)
+            excerpts.add("file", digester.excerpt())
+            assert digest.value == digest_of(data[:end])
+        near = chance.randint(max(len(data) - 4 * WINDOW, 1), len(data))
+        assert excerpts.digest("file", near) == digest_of(data[:near])
+        changed = bytearray(data)
+        changed[chance.randrange(len(data))] ^= 1
+        assert digest_of(bytes(changed)) != digest.value
+
+
+@pytest.mark.parametrize("name", ["orders-{}.csv", "orders.csv.{}"])
+@pytest.mark.parametrize("row", ["{}", "equal"])
+def test_the_work_for_files_with_one_header_is_linear(monkeypatch, name, row):
+    def comparisons(count):
+        made, agree = [], verdict.agree
+        monkeypatch.setattr(verdict, "agree", lambda *marks: made.append(1) or agree(*marks))
+        header = "column," * 80
+        files = {
+            name.format(n + 1000): File(
+                f"{header}\n{row.format('x' * (n % 200) + str(n))}\n".encode(), 1
+            )
+            for n in range(count)
+        }
+        harvester = Simulation(files)
+        harvester.poll()
+        for old in list(files):
+            files[f"done-{old}"] = files.pop(old)
+        harvester.poll()
+        monkeypatch.undo()
+        assert harvester.loaded.total() == 2 * count
+        return len(made) + sum(len(each.marks) + 1 for each in harvester.requests)
+
+    assert comparisons(800) < 4.5 * comparisons(200)
+
+
+def test_a_log_that_grows_is_not_read_again_and_one_that_does_not_is_not_opened():
+    files = {"app.log": File(b"line\n" * 20_000, 1), "other.log": File(b"line\n", 1)}
+    harvester = Simulation(files)
+    harvester.poll()
+    harvester.requests.clear()
+    files["app.log"].data += b"more\n"
+    harvester.poll()
+    assert harvester.requests == [("/app.log", [100_000], ())]
