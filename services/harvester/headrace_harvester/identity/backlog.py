@@ -57,14 +57,12 @@ def _times_written(files: Sequence[Listed]) -> dict[str, int]:
 
 
 def _order(file: Listed, written: int, history: History) -> tuple[object, ...]:
-    """Oldest first, but rotated copies before all others, and known logs last.
+    """Oldest first, but rotated copies before all others.
 
     A copy has the best claim to a content that has left its name, and shows that its log is new.
     """
-    here, is_copy = history.catalog.at(file.path), history.is_copy(file.path)
-    is_known_log = here is not None and file.path == here.log
-    group = 0 if is_copy else 2 if is_known_log else 1
-    return group, *age_order(file.path, written, is_copy=is_copy)
+    is_copy = file.path in history.listing.beside or history.is_copy(file.path)
+    return not is_copy, *age_order(file.path, written, is_copy=is_copy)
 
 
 def bytes_behind(files: Sequence[Listed], history: History) -> list[int]:
