@@ -69,6 +69,23 @@ async def test_a_server_that_hangs_within_a_listing_is_given_up(sshd, monkeypatc
             await asyncio.wait_for(session.entries(bytes(sshd.root)), 30)
 
 
+@pytest.mark.parametrize("fault", ["size 0", "no attributes", "failure"])
+async def test_a_server_whose_fstat_is_wrong_loads_by_its_listing(pg, sshd, monkeypatch, fault):
+    async def fstat(*_, **__):
+        if fault == "failure":
+            raise asyncssh.SFTPOpUnsupported("not supported")
+        return asyncssh.SFTPAttrs(size=0, mtime=0) if fault == "size 0" else asyncssh.SFTPAttrs()
+
+    monkeypatch.setattr(asyncssh.sftp.SFTPClientHandler, "fstat", fstat)
+    log, lines = sshd.root / "app.log", []
+    with Workers(1) as workers:
+        for count in (10, 5000):
+            lines += write(log, numbered(len(lines), count))
+            settings = settings_for([sshd], pg.url, table=pg.table)
+            await startup.harvest(settings, Run(once=True, retry_budget=60), workers)
+            await assert_exact(pg, lines)
+
+
 def test_attributes_that_a_server_leaves_out():
     assert stat.S_ISREG(sftp._listed(asyncssh.SFTPAttrs(size=1, permissions=0o644)).mode)
     assert stat.S_ISLNK(sftp._listed(asyncssh.SFTPAttrs()).mode)
