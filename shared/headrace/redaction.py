@@ -8,6 +8,10 @@ SHORTEST_SECRET = 4
 
 # Bounded, or a row's text that an error quotes could make the search quadratic.
 _URL_PASSWORD = re.compile(r"(://[^:/\s]{0,200}:)\S{0,500}(@)")
+# Brokers and web servers take a token as a user with no password.
+_URL_TOKEN = re.compile(
+    r"((?:mqtt|ws|http)s?://)[^:/\s@]{1,2000}:?(@)(?![^/\s]{0,500}@)", re.IGNORECASE
+)
 _JSON_PASSWORD = re.compile(r'(pass(?:word|phrase)"\s*:\s*")(?:[^"\\]|\\.)+', re.IGNORECASE)
 _secrets: set[str] = set()
 
@@ -19,9 +23,10 @@ def keep_secret(secret: str) -> None:
 
 
 def redact(text: str) -> str:
-    """Mask known secrets, which libraries may quote in their errors, and passwords in URLs."""
+    """Mask known secrets, which libraries may quote in their errors, and logins in URLs."""
     for secret in sorted(_secrets, key=len, reverse=True):
         text = text.replace(secret, MASK)
+    text = _URL_TOKEN.sub(rf"\1{MASK}\2", text)
     return _URL_PASSWORD.sub(rf"\1{MASK}\2", _JSON_PASSWORD.sub(rf"\1{MASK}", text))
 
 

@@ -115,6 +115,9 @@ def test_a_password_may_stand_in_the_query_as_it_is(password):
     [
         ("https://ann:z z@host", "https://ann:********@host"),
         ("https://ann@corp:zz@a,https://b", "https://ann@corp:********@a, https://b"),
+        ("https://zz@host:1", "https://********@host:1"),
+        ("https://zz:@host", "https://********@host"),
+        ("https://zz/z+z@zz=@a,https://zz@b", "https://********@a, https://********@b"),
         ("https://host?password=zz", "https://host?password=********"),
         ("https://host?password=z%40z&zz", "https://host?password=********"),
         ("https://host/mqtt?zz-token", "https://host/mqtt?********"),
@@ -137,6 +140,11 @@ def test_settings_shows_no_secret_of_a_url(url, shown):
 
 def test_a_short_password_in_json_is_masked():
     assert redact('[{"ssh_password": "z\\"z"}]') == '[{"ssh_password": "********"}]'
+
+
+def test_a_token_in_a_url_is_masked_in_any_text():
+    text = "mqtt://zz@host:1883 failed, as did sftp://ann@host/a and https://host/@ann"
+    assert redact(text) == text.replace("zz", "********")
 
 
 def test_a_url_may_be_percent_encoded_and_name_several_nodes():

@@ -1,6 +1,7 @@
 """Prints records as a table, CSV or JSON lines. Text stays text in each."""
 
 import csv
+import json
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
@@ -49,11 +50,16 @@ def print_records(
             csv.writer(sys.stdout, lineterminator="\r\n").writerows(rows)
         case _:
             sys.stdout.flush()
-            sys.stdout.buffer.writelines(
-                orjson.dumps(dict(zip(names, each, strict=True)), option=orjson.OPT_APPEND_NEWLINE)
-                for each in records
-            )
+            sys.stdout.buffer.writelines(_json_line(names, each) for each in records)
     sys.stdout.flush()
+
+
+def _json_line(names: Sequence[str], record: Record) -> bytes:
+    """JSON escapes only the first 32 control codes, and a terminal obeys others, such as U+009B."""
+    line = orjson.dumps(dict(zip(names, record, strict=True))).decode()
+    if not line.isprintable():
+        line = "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in line)
+    return f"{line}\n".encode()
 
 
 def _text(value: object) -> str:

@@ -6,23 +6,24 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from itertools import chain
 from typing import Any, TypeVar
 
 import orjson
 
-from headrace.errors import SetAside
+from headrace.errors import SetAside, quote
 from headrace.rows import values
 from headrace.rows.columns import NUMBER_ARRAYS, Column, Kind
+from headrace.rows.epochs import EPOCHS, PLAUSIBLE, moment_of, plain_epochs
 from headrace.rows.jsontext import json_text
 from headrace.rows.notation import USUAL, Notation
+from headrace.rows.numerals import TWO_READINGS
 from headrace.rows.timestamps import (
-    EPOCHS,
     Clock,
     Repeats,
     Twice,
-    moment_of,
-    plain_epochs,
+    day_reader,
     plain_iso,
     reader,
 )
@@ -35,23 +36,29 @@ Choose = Callable[[int, str, Twice], datetime | None]
 
 CONVERSION_REASONS = ("not_json", "too_deep", "missing_value", "bad_value", "bad_timestamp")
 
-_CONVERTERS: dict[Kind, Callable[[Any], Cell]] = {
+_AS_THEY_ARE: dict[Kind, Callable[[Any], Cell]] = {
     "text": values.to_text,
-    "int": values.to_int,
-    "float": values.to_float,
-    "bool": values.to_bool,
     "json": json_text,
     "text[]": values.to_texts,
+}
+_BY_NOTATION: dict[Kind, Callable[[Any, Notation], Cell]] = {
+    "int": values.to_int,
+    "float": values.to_float,
+    "decimal": values.to_decimal,
+    "bool": values.to_bool,
     "int[]": values.to_ints,
     "float[]": values.to_floats,
 }
 _NULL = type(None)
 _TEXTS: set[type] = {str, _NULL}
 _NUMBER_TYPES: dict[str, set[type]] = {"int": {int, _NULL}, "float": {int, float, _NULL}}
+# By the type, and by whether 2.500 is two and a half.
 _PLAIN_NUMBERS = {
-    "int": re.compile(r"(?:-?[0-9]{1,18}\n)*+"),
-    "float": re.compile(r"(?:-?[0-9]{1,20}(?:\.[0-9]{1,20})?\n)*+"),
+    (kind, trusts_point): re.compile(rf"(?:{guard}{pattern}\n)*+")
+    for kind, pattern in values.PLAIN.items()
+    for trusts_point, guard in ((True, ""), (False, rf"(?!{TWO_READINGS}\n)"))
 }
+_FIRST_KEY, _END_OF_KEYS = (f"{moment_of(each):%Y}" for each in (PLAUSIBLE.start, PLAUSIBLE.stop))
 
 
 @dataclass
@@ -77,16 +84,18 @@ def convert(
 ) -> Rows:
     """Type `raw`, which has the values of each column. None is a missing value.
 
+    A SetAside among the values is one that does not fit, for the reason that it gives.
     `are_texts` promises that each value is a text or None, which spares a look at them all.
     `choose` is asked about each time that came twice, if the clock does not decide it.
     """
     refused: dict[int, SetAside] = {}
     repeats: dict[str, Repeats] = {}
+    nulled: dict[str, list[int]] = {}
     cells = []
     for column, column_values in zip(columns, raw, strict=True):
         faults: dict[int, SetAside] = {}
         types = _TEXTS if are_texts else set(map(type, column_values))
-        converted = _convert_column(column, column_values, types, clock, faults)
+        converted = _convert_column(column, column_values, types, clock, notation, faults)
         if repeated := {at: each for at, each in faults.items() if isinstance(each, Twice)}:
             moments = {
                 at: moment_of(cell) for at, cell in enumerate(converted) if type(cell) is str
@@ -98,6 +107,12 @@ def convert(
                     del faults[at]
             converted = spell(list(map(moments.get, range(len(converted)))))
             repeats[column.name] = Repeats(moments, repeated)
+        if column.key and column.kind == "timestamp" and column.format not in EPOCHS:
+            faults |= _never_set(converted, column_values)
+        if faults and not column.strict:
+            # A time that came twice does fit, and the records around it may yet decide it.
+            nulled[column.name] = [at for at in faults if at not in repeated]
+            faults = {at: fault for at, fault in faults.items() if at in repeated}
         if (column.key or column.required) and None in converted:
             missing = SetAside("missing_value", f"{column.origin} is missing")
             faults = {at: missing for at, cell in enumerate(converted) if cell is None} | faults
@@ -106,36 +121,106 @@ def convert(
                 refused[at] = SetAside(fault.reason, f"column {column.name}: {fault.detail}")
         cells.append(converted)
     everything = range(len(raw[0]))
+    counts = Counter(name for name, each in nulled.items() for at in each if at not in refused)
     if not refused:
-        return Rows(cells, everything, refused, repeats)
+        return Rows(cells, everything, refused, repeats, counts)
     kept = [at for at in everything if at not in refused]
-    return Rows(pick(cells, kept), kept, refused, repeats)
+    return Rows(pick(cells, kept), kept, refused, repeats, counts)
 
 
 def pick(cells: Sequence[Sequence[Item]], positions: Sequence[int]) -> list[Sequence[Item]]:
     return [[column[at] for at in positions] for column in cells]
 
 
+def _never_set(times: Sequence[Any], raw: Sequence[Any]) -> dict[int, SetAside]:
+    """A clock that was never set starts at the same time after each boot, which is no key."""
+    present = list(filter(None, times))
+    if not present or (min(present) >= _FIRST_KEY and max(present) < _END_OF_KEYS):
+        return {}
+    why = "is not between 1980 and 2199, as a key must be: the clock may never have been set"
+    return {
+        at: SetAside("bad_timestamp", f"{quote(raw[at])} {why}")
+        for at, time in enumerate(times)
+        if time and not _FIRST_KEY <= time < _END_OF_KEYS
+    }
+
+
 def _convert_column(
-    column: Column, raw: Sequence[Any], types: set[type], clock: Clock, faults: dict[int, SetAside]
+    column: Column,
+    raw: Sequence[Any],
+    types: set[type],
+    clock: Clock,
+    notation: Notation,
+    faults: dict[int, SetAside],
 ) -> Sequence[Cell]:
+    kind = column.kind
+    if any(issubclass(each, SetAside) for each in types):
+        faults |= {at: value for at, value in enumerate(raw) if isinstance(value, SetAside)}
+        raw = [None if at in faults else value for at, value in enumerate(raw)]
+        types = set(map(type, raw))
+    if notation.has_stand_ins and kind not in _AS_THEY_ARE:
+        raw, types = list(map(notation.blanked, raw)), types | {_NULL}
     if not raw or types <= {_NULL}:
         return raw
-    if column.kind != "timestamp":
-        return _at_once(column.kind, raw, types) or _each(_CONVERTERS[column.kind], raw, faults)
-    if types == {int} and column.format in EPOCHS and (whole := plain_epochs(column.format, raw)):
+    if kind in ("timestamp", "date"):
+        return _times(column, raw, types, clock, notation, faults)
+    if cells := _at_once(kind, raw, types, notation):
+        return cells
+    if kind in _AS_THEY_ARE:
+        return _each(_AS_THEY_ARE[kind], raw, faults)
+    converter = _BY_NOTATION[kind]
+
+    def typed(value: Any) -> Cell:
+        return converter(value, notation)
+
+    if types <= _TEXTS and (cells := _by_distinct(partial(_each, typed), raw)):
+        return cells
+    return _each(typed, raw, faults)
+
+
+def _times(
+    column: Column,
+    raw: Sequence[Any],
+    types: set[type],
+    clock: Clock,
+    notation: Notation,
+    faults: dict[int, SetAside],
+) -> Sequence[Cell]:
+    name, is_day = column.format, column.kind == "date"
+
+    def read(some: Sequence[Any], faults: dict[int, SetAside]) -> Sequence[str | None]:
+        if is_day:
+            return spell(_each(day_reader(name, clock, notation), some, faults))
+        plain = name == "iso" and _around_nulls(partial(plain_iso, zone=clock.zone), some)
+        return spell(plain or _each(reader(name, clock, notation), some, faults))
+
+    are_ticks = types <= {int, _NULL} and name in EPOCHS and not is_day
+    if are_ticks and (whole := _around_nulls(partial(plain_epochs, name), raw)):
         return whole
-    if types <= _TEXTS and len(distinct := list(set(raw))) * 2 < len(raw):
-        bad: dict[int, SetAside] = {}
-        moments = _moments(column.format, distinct, clock, bad)
-        if not bad:
-            return list(map(dict(zip(distinct, spell(moments), strict=True)).__getitem__, raw))
-    return spell(_moments(column.format, raw, clock, faults))
+    return (types <= _TEXTS and _by_distinct(read, raw)) or read(raw, faults)
 
 
-def _moments(name: str, raw: Sequence[Any], clock: Clock, faults: dict[int, SetAside]) -> list[Any]:
-    plain = plain_iso(raw, clock.zone) if name == "iso" else None
-    return plain or _each(reader(name, clock), raw, faults)
+def _around_nulls(
+    at_once: Callable[[Sequence[Any]], list[Any] | None], raw: Sequence[Any]
+) -> list[Any] | None:
+    if all(raw):
+        return at_once(raw)
+    present = [value for value in raw if value is not None]
+    if not (converted := present and at_once(present)):
+        return None
+    remaining = iter(converted)
+    return [None if value is None else next(remaining) for value in raw]
+
+
+def _by_distinct(
+    read: Callable[[Sequence[Any], dict[int, SetAside]], Sequence[Cell]], texts: Sequence[Any]
+) -> Sequence[Cell] | None:
+    """Each text is read once, however often it comes. None if few repeat, or if one is bad."""
+    if len(distinct := list(set(texts))) * 2 >= len(texts):
+        return None
+    bad: dict[int, SetAside] = {}
+    cells = dict(zip(distinct, read(distinct, bad), strict=True))
+    return None if bad else list(map(cells.__getitem__, texts))
 
 
 def _each(
@@ -151,13 +236,15 @@ def _each(
     return converted
 
 
-def _at_once(kind: Kind, raw: Sequence[Any], types: set[type]) -> Sequence[Cell] | None:
+def _at_once(
+    kind: Kind, raw: Sequence[Any], types: set[type], notation: Notation
+) -> Sequence[Cell] | None:
     """The cells of a column whose values all have their type already, or None if some do not."""
     if types <= _TEXTS:
-        if kind in _PLAIN_NUMBERS:
+        if pattern := _PLAIN_NUMBERS.get((kind, notation.trusts_point)):
             present = [text for text in raw if text is not None] if _NULL in types else raw
             lines = "\n".join(present) + "\n"
-            plain = lines.count("\n") == len(present) and _PLAIN_NUMBERS[kind].fullmatch(lines)
+            plain = lines.count("\n") == len(present) and pattern.fullmatch(lines)
             return raw if plain else None
         return raw if kind == "text" else None
     if kind == "json" and types == {dict}:
@@ -165,8 +252,8 @@ def _at_once(kind: Kind, raw: Sequence[Any], types: set[type]) -> Sequence[Cell]
             return list(map(bytes.decode, map(orjson.dumps, raw)))
     if kind in _NUMBER_TYPES:
         return spell(raw) if _are_numbers(kind, raw, types) else None
-    if kind in NUMBER_ARRAYS and types == {list}:
-        elements = list(chain.from_iterable(raw))
+    if kind in NUMBER_ARRAYS and types <= {list, _NULL} and not notation.has_stand_ins:
+        elements = list(chain.from_iterable(filter(None, raw)))
         return raw if _are_numbers(kind[:-2], elements, set(map(type, elements))) else None
     return None
 
@@ -177,11 +264,14 @@ def _are_numbers(kind: str, raw: Sequence[Any], types: set[type]) -> bool:
     if int not in types:
         return True
     present = [number for number in raw if number is not None] if _NULL in types else raw
-    return bool(values.INT_RANGE.start <= min(present) and max(present) < values.INT_RANGE.stop)
+    return bool(
+        values.INT_RANGE.start <= min(present, default=0)
+        and max(present, default=0) < values.INT_RANGE.stop
+    )
 
 
 def spell(scalars: Sequence[Any]) -> Sequence[str | None]:
-    """Numbers or moments as text, in one call for them all."""
+    """Numbers, days or moments as text, in one call for them all."""
     joined = orjson.dumps(scalars).decode()[1:-1].replace('"', "")
     cells = joined.split(",")
     return [None if cell == "null" else cell for cell in cells] if "null" in joined else cells

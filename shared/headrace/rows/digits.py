@@ -6,7 +6,7 @@ so only a batch in which such a number reaches a column that keeps digits pays f
 
 import re
 from collections.abc import Sequence
-from decimal import Decimal
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -14,26 +14,35 @@ from headrace.rows.columns import Column
 
 # Floats this large lie so far apart that a fraction may round to a whole number.
 _COARSE = 2.0**40
-_SHAPES = bytes.maketrans(b"123456789,]} \t\r\nE-", b"000000000:::::::ee")
-_SIXTEEN = b"0" * 16  # a float holds any number of 15 digits
-_LONG_FRACTION = re.compile(rb"(?<![0-9.])(?=[0-9.]{17})[0-9]++\.[0-9]++(?:[eE][-+]?[0-9]{1,3})?")
+_END = rb"(?=\s*+[,\]}])"
+# A search that starts at a point is fast. This finds an exponent, a last 0, or over 15 digits.
+_SUSPECT = re.compile(rb"\.[0-9]++(?:[eE][-+]?[0-9]++|(?<=[0-9]0)|(?<=[0-9.]{17}))" + _END)
+_FRACTION = re.compile(rb"[:,\[]\s*+(-?[0-9]++\.[0-9]++(?:[eE][-+]?[0-9]++)?)" + _END)
+_MINUS_ZERO = re.compile(rb"-0" + _END)
 
 
 def needs_digits(
     columns: Sequence[Column], raw: Sequence[Sequence[Any]], texts: Sequence[bytes]
 ) -> bool:
     """`raw` has the values of each column, and `texts` the JSON that they were read from."""
-    keeps_json = False
+
+    @cache
+    def data() -> bytes:
+        return b",".join([b"", *texts, b""])
+
     for column, values in zip(columns, raw, strict=True):
         match column.kind:
-            case "text" | "text[]" | "decimal" if has_floats(values):
-                return True
-            case "int" if float in set(map(type, values)):
-                if any(type(each) is float and abs(each) > _COARSE for each in values):
-                    return True
+            case "text" | "text[]" | "decimal":
+                needs = has_floats(values) or (0 in values and bool(_MINUS_ZERO.search(data())))
             case "json":
-                keeps_json = keeps_json or any(values)
-    return keeps_json and _would_round(b" ".join([*texts, b""]))
+                needs = has_floats(values) and _would_respell(data())
+            case "int":
+                needs = _has_coarse_floats(values)
+            case _:
+                needs = False
+        if needs:
+            return True
+    return False
 
 
 def has_floats(values: Sequence[Any]) -> bool:
@@ -46,13 +55,12 @@ def has_floats(values: Sequence[Any]) -> bool:
     return True
 
 
-def _would_round(data: bytes) -> bool:
-    """In `json`, 1.10 and 1.1 are one value, so only a number that would change counts."""
-    shapes = data.translate(_SHAPES)
-    if _SIXTEEN not in (pointless := shapes.replace(b".", b"")):
-        return False
-    ends = _SIXTEEN + b":", _SIXTEEN + b"e"
-    if b"." + _SIXTEEN not in shapes and all(pointless.count(e) == shapes.count(e) for e in ends):
-        return False  # they are whole numbers, such as epochs
-    numbers = map(bytes.decode, _LONG_FRACTION.findall(data))
-    return any((ours := repr(float(n))) != n and Decimal(ours) != Decimal(n) for n in numbers)
+def _has_coarse_floats(values: Sequence[Any]) -> bool:
+    floats = (each for each in values if type(each) is float)
+    return float in set(map(type, values)) and max(map(abs, floats)) > _COARSE
+
+
+def _would_respell(data: bytes) -> bool:
+    """Most floats in `json` were written by a program, and come out as they went in."""
+    numbers = _FRACTION.findall(data) if _SUSPECT.search(data) else []
+    return any(repr(float(number)).encode() != number for number in numbers)

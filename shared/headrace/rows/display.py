@@ -8,7 +8,7 @@ import orjson
 
 from headrace.rows.cells import Cells
 from headrace.rows.columns import Column, Kind
-from headrace.rows.timestamps import moment_of
+from headrace.rows.epochs import moment_of
 
 _ELEMENT = re.compile(r'"((?:[^"\\]|\\.)*)"|null', re.DOTALL)
 
@@ -21,6 +21,7 @@ def _read_text_array(cell: str) -> list[str | None]:
 _READERS: dict[Kind, Callable[[Any], object]] = {
     "int": int,
     "float": float,
+    "decimal": orjson.Fragment,
     "bool": "true".__eq__,
     "timestamp": moment_of,
     "json": orjson.Fragment,

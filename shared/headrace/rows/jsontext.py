@@ -30,7 +30,7 @@ class Numeral(float):
 def _number(text: str) -> float:
     if repr(number := float(text)) == text and "e" not in text:
         return number
-    numeral = Numeral(number)
+    numeral = Numeral(0 if text == "-0" else number)
     numeral.text = text
     return numeral
 
@@ -81,7 +81,12 @@ def json_text(value: Any) -> str:
     try:
         return orjson.dumps(value).decode()
     except orjson.JSONEncodeError:
-        return orjson.dumps(_with_digits(value, DEEPEST)).decode()
+        value = _with_digits(value, DEEPEST)
+    try:
+        return orjson.dumps(value).decode()
+    except orjson.JSONEncodeError as error:
+        why = str(error)
+    raise SetAside("bad_value", f"cannot be written as JSON: {why}")
 
 
 def _with_digits(value: Any, room: int) -> Any:

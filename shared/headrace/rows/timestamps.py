@@ -1,50 +1,70 @@
-"""Timestamps in every `format`, to moments in UTC."""
+"""Times and dates in every `format`, to moments in UTC and to days."""
 
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta, tzinfo
-from decimal import Decimal
-from functools import lru_cache
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from functools import lru_cache, partial
 from itertools import repeat
-from operator import attrgetter, itemgetter
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar
 
 from headrace.errors import SetAside, quote
-from headrace.rows.values import NUMBER
+from headrace.rows import layouts, wallclock, zones
+from headrace.rows.epochs import (
+    EPOCHS,
+    MICROSECOND,
+    PLAUSIBLE,
+    UNIX_EPOCH,
+    from_epoch,
+    moment_of,
+    ticks_of,
+)
+from headrace.rows.notation import USUAL, Notation
+from headrace.rows.values import nulls_hint
+
+__all__ = [
+    "EPOCHS",
+    "MICROSECOND",
+    "PLAUSIBLE",
+    "PROMPT",
+    "UNIX_EPOCH",
+    "Clock",
+    "Repeats",
+    "Twice",
+    "check_format",
+    "day_reader",
+    "layout_parser",
+    "moment_of",
+    "plain_iso",
+    "reader",
+]
+
+Read = TypeVar("Read")
 
 
-class Epoch(NamedTuple):
-    ticks_per_second: int
-    seconds_to_1970: int = 0
-
-    def microseconds(self, ticks: Sequence[int | Decimal]) -> list[int]:
-        """Since 1970. Never through a float: FILETIME and nanoseconds exceed 2**53."""
-        rate, start = self.ticks_per_second, self.seconds_to_1970 * 10**6
-        return [int(each * 10**6 // rate) - start for each in ticks]
-
-
-EPOCHS = {
-    "s": Epoch(1),
-    "ms": Epoch(10**3),
-    "us": Epoch(10**6),
-    "ns": Epoch(10**9),
-    "filetime": Epoch(10**7, 11_644_473_600),
-}
-UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# 1980 to 2199. No number lies within these years in two units, so a wrong unit always shows.
-PLAUSIBLE = range(315_532_800 * 10**6, 7_258_118_400 * 10**6)
 # How far a date without a year may lie ahead of its file, whose clock may be in another zone.
 CLOCK_SLACK = timedelta(days=2)
 
 # How far a record's own time may be from the moment that it was written.
 PROMPT = timedelta(minutes=5)
-MICROSECOND = timedelta(microseconds=1)
-_PLAIN_SECONDS = re.compile(r"[^:]*(?:%Y:)?%[HI]:%M:%S(?:[.,]%f)?(?![:.,])(?!%[^z])")
-_ZONE_APART = re.compile(r" (?=[+-][0-9:]+$)| ?(UTC|GMT)$")
-_SECONDS = re.compile(r"(?<=\d:\d\d:)([0-5]\d)(?:([.,])(\d{1,9}))?(?![:\d])", re.ASCII)
+LONGEST = 200  # characters
+# fromisoformat is fast, but also finds a time in 10-15 and in 10.15. It is right about these.
+_PLAIN_ISO = re.compile(
+    r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?:Z|[+-]\d\d:?\d\d)?)?", re.ASCII
+)
+_SECONDS = [timedelta(seconds=each) for each in range(60)]
+_SHAPES = bytes.maketrans(b"123456789", b"000000000")
+_SUGGESTIONS = [
+    f"{day}{time}"
+    for day in ("%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
+    for time in ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+] + [
+    *("%F_%H-%M", "%F_%H-%M-%S", "%F %H.%M", "%F %H.%M.%S", "%Y%m%d", "%Y%m%d%H%M%S", "%b %d %T"),
+    *("%d/%b/%Y:%T %z", "%a, %d %b %Y %T %Z", "%a %b %d %T %Y", "%a %b %d %T %Z %Y"),
+]
 
 
 @dataclass(frozen=True)
@@ -101,67 +121,153 @@ class Repeats(NamedTuple):
 
 
 def check_format(name: str) -> None:
+    """Raises ValueError for a format that cannot say a time without doubt."""
     if name == "iso" or name in EPOCHS:
         return
     if "%" not in name:
         known = ", ".join(["iso", *EPOCHS])
         raise ValueError(f"{quote(name)} is not one of {known}, or a pattern like %d.%m.%Y %H:%M")
-    if "%Z" in name:
-        raise ValueError("%Z is ambiguous: write the zone's name as plain text, and set TIMEZONE")
-    if "%I" in name and "%p" not in name:
-        raise ValueError("%I needs %p; the hour from 0 to 23 is %H")
-    if not re.search("%[djcx]", name):
-        raise ValueError(f"{quote(name)} has no day in it")
-    try:
-        datetime.strptime(datetime(2000, 1, 2, tzinfo=UTC).strftime(name), name)  # noqa: DTZ007
-    except (ValueError, re.error) as error:
-        raise ValueError(f"{quote(name)} is not a strptime pattern: {error}") from None
-
-
-def plain_epochs(unit: str, ticks: Sequence[int]) -> list[int] | None:
-    """Microseconds since 1970, or None if any of them needs `reader`."""
-    since_1970 = EPOCHS[unit].microseconds(ticks)
-    return since_1970 if min(since_1970) in PLAUSIBLE and max(since_1970) in PLAUSIBLE else None
+    layouts.layout(name)
 
 
 def plain_iso(texts: Sequence[Any], zone: tzinfo) -> list[datetime] | None:
     """Regular ISO times at once, or None if any of them needs `reader`."""
-    with suppress(TypeError, LookupError, ValueError, OverflowError):
-        if set(map(itemgetter(4), texts)) == {"-"}:
+    with suppress(TypeError, ValueError, OverflowError, Twice):
+        lines = "\n".join([*texts, ""]).encode().translate(_SHAPES)
+        first = lines[: lines.index(b"\n") + 1]
+        shapes = {first[:-1]} if lines == first * len(texts) else set(lines[:-1].split(b"\n"))
+        if lines.count(b"\n") == len(texts) and all(
+            _PLAIN_ISO.fullmatch(s.decode()) for s in shapes
+        ):
             moments = list(map(datetime.fromisoformat, texts))
-            if all(zones := list(map(attrgetter("tzinfo"), moments))):
+            if all(offsets := list(map(attrgetter("tzinfo"), moments))):
                 return list(map(datetime.astimezone, moments, repeat(UTC)))
-            if not any(zones) and zone.utcoffset(None) == timedelta(0):
+            if not any(offsets) and zone.utcoffset(None) == timedelta(0):
                 return [each.replace(tzinfo=UTC) for each in moments]
+            if not any(offsets):
+                return list(map(_in_zone, moments, repeat(zone)))
     return None
 
 
-def moment_of(cell: str | int) -> datetime:
-    return (
-        UNIX_EPOCH + MICROSECOND * cell if isinstance(cell, int) else datetime.fromisoformat(cell)
-    )
+def reader(name: str, clock: Clock, notation: Notation = USUAL) -> Callable[[Any], datetime | None]:
+    """Read one format. A date without a year gets the last year that keeps it before `near`.
+
+    The reader raises SetAside, or `Twice`, and gives None for a word that means no value.
+    An aware `datetime` needs no format.
+    """
+    return _reader(name, notation, _moment_parser(name, clock), lambda time: time.astimezone(UTC))
 
 
-def reader(name: str, clock: Clock) -> Callable[[Any], datetime | None]:
-    """Read one format. A date without a year gets the last year that keeps it before `near`."""
-    if name in EPOCHS:
-        return _epoch_reader(name)
-    latest = clock.near.astimezone(UTC).replace(tzinfo=None) + CLOCK_SLACK
-    parse = _from_iso if name == "iso" else _pattern_parser(name, latest)
+def day_reader(name: str, clock: Clock, notation: Notation = USUAL) -> Callable[[Any], date | None]:
+    """The day as it is written, whatever time follows. That of an epoch is the day in the zone."""
 
-    def read(value: Any) -> datetime | None:
-        if isinstance(value, list | dict):
+    def day_of(moment: datetime) -> date:
+        return moment.astimezone(clock.zone).date()
+
+    if name in EPOCHS or "epoch" in _layout(name).groupindex:
+        moment = _moment_parser(name, clock)
+        return _reader(name, notation, lambda text: day_of(moment(text)), day_of)
+    layout, latest = _layout(name), _latest(clock)
+
+    def parse(text: str) -> date:
+        if name == "iso" and len(text) == len("20250701") and text.isdigit():
+            return date.fromisoformat(text)
+        if not (found := layout.fullmatch(text)):
+            raise ValueError(text)
+        parts = found.groupdict()
+        minute = wallclock.minute_of(parts, latest)
+        if zone := parts.get("zone"):  # it does not move the day, but it has to be a zone
+            with suppress(zones.WrongZone):
+                zones.offset_of(zone, minute, clock.zone)
+        return minute.date() - timedelta(parts.get("hour") == "24")
+
+    return _reader(name, notation, parse, day_of)
+
+
+def _reader(
+    name: str, notation: Notation, parse: Callable[[str], Read], take: Callable[[datetime], Read]
+) -> Callable[[Any], Read | None]:
+    def read(value: Any) -> Read | None:
+        if type(value) is str:
+            text = value.strip()
+        elif type(value) is int:
+            text = str(value)
+        elif isinstance(value, datetime):
+            return take(value)
+        elif isinstance(value, list | dict):
             raise _misfit(value, name)
-        text = value.strip() if type(value) is str else str(value)
-        if not text:
-            return None
+        else:  # a `Numeral` counts as its float, or a key's last digit would depend on its batch
+            text = str(float(value) if isinstance(value, float) else value)
         try:
-            moment = parse(text)
-            return moment.astimezone(UTC) if moment.tzinfo else _in_zone(moment, clock.zone)
-        except (ValueError, OverflowError):
+            return parse(text if len(text) <= LONGEST else "")
+        except (zones.WrongZone, wallclock.WrongDay) as error:
+            raise SetAside("bad_timestamp", f"{quote(value)} {error}") from None
+        except (ValueError, OverflowError, LookupError):
+            if notation.is_null(value):
+                return None
             raise _misfit(value, name) from None
 
     return read
+
+
+def _layout(name: str) -> re.Pattern[str]:
+    return layouts.ISO if name == "iso" else layouts.layout(name)
+
+
+def _latest(clock: Clock) -> datetime:
+    return clock.near.astimezone(UTC).replace(tzinfo=None) + CLOCK_SLACK
+
+
+def _moment_parser(name: str, clock: Clock) -> Callable[[str], datetime]:
+    if name in EPOCHS:
+        return partial(from_epoch, EPOCHS[name])
+    layout = _layout(name)
+    if "epoch" in layout.groupindex:
+        return partial(_from_seconds, layout)
+    general = layout_parser(layout, clock)
+
+    def from_iso(text: str) -> datetime:
+        if _PLAIN_ISO.fullmatch(text) and text[11:13] != "24":
+            moment = datetime.fromisoformat(text)
+            return moment.astimezone(UTC) if moment.tzinfo else _in_zone(moment, clock.zone)
+        return general(text)
+
+    return from_iso if name == "iso" else general
+
+
+def layout_parser(layout: re.Pattern[str], clock: Clock) -> Callable[[str], datetime]:
+    """The lines of a log share their minutes, so each minute is worked out once."""
+    latest, groups = _latest(clock), layout.groupindex
+    names = [name for name in groups if name not in ("second", "fraction")]
+    has_second, has_fraction = "second" in groups, "fraction" in groups
+
+    @lru_cache(maxsize=256)
+    def minute_of(texts: tuple[str | None, ...]) -> datetime:
+        """In UTC, or without a zone if it came twice."""
+        parts = dict(zip(names, texts, strict=False))
+        minute = wallclock.minute_of(parts, latest)
+        zone = " ".join(text for name, text in parts.items() if text and name.startswith("zone"))
+        if zone and (offset := zones.offset_of(zone, minute, clock.zone)) is not None:
+            return (minute - offset).replace(tzinfo=UTC)
+        with suppress(Twice):
+            return _in_zone(minute, clock.zone)
+        return minute
+
+    places = [groups[name] for name in (*names, names[0])]  # with one place, `group` gives no tuple
+
+    def parse(text: str) -> datetime:
+        if not (found := layout.fullmatch(text)):
+            raise ValueError(text)
+        moment = minute_of(found.group(*places))
+        if has_second and (second := found["second"]):
+            if found["hour"] == "24" and int(second):  # some write 00:00:30 so, on the same day
+                raise ValueError(text)
+            moment += _SECONDS[int(second)]
+            if has_fraction and (fraction := found["fraction"]):
+                moment += MICROSECOND * int(fraction[:6].ljust(6, "0"))
+        return moment if moment.tzinfo else _in_zone(moment, clock.zone)
+
+    return parse
 
 
 def _in_zone(moment: datetime, zone: tzinfo) -> datetime:
@@ -171,81 +277,33 @@ def _in_zone(moment: datetime, zone: tzinfo) -> datetime:
     return (moment - offset).replace(tzinfo=UTC)
 
 
-def _from_iso(text: str) -> datetime:
-    if text[4:5] != "-" and text[8:9] != "T":  # fromisoformat finds a date in some epochs
+def _from_seconds(layout: re.Pattern[str], text: str) -> datetime:
+    if not (found := layout.fullmatch(text)):
         raise ValueError(text)
-    try:
-        return datetime.fromisoformat(text)
-    except ValueError:  # databases set the zone apart, and RFC 3339 allows lower case
-        return datetime.fromisoformat(_ZONE_APART.sub(lambda m: "Z" if m[1] else "", text.upper()))
-
-
-def _ticks(value: Any) -> int | Decimal | None:
-    if type(value) is int:
-        return value
-    if isinstance(value, str | float) and NUMBER.fullmatch(text := str(value).strip()):
-        number = Decimal(text)
-        return number if abs(number) < 10**20 else None
-    return None
-
-
-def _epoch_reader(unit: str) -> Callable[[Any], datetime | None]:
-    since_1970, first, end = EPOCHS[unit].microseconds, PLAUSIBLE.start, PLAUSIBLE.stop
-
-    def read(value: Any) -> datetime | None:
-        ticks = value if type(value) is int else _ticks(value)
-        if ticks is not None and first <= (microseconds := since_1970([ticks])[0]) < end:
-            return moment_of(microseconds)
-        if isinstance(value, str) and not value.strip():
-            return None
-        raise _misfit(value, unit)
-
-    return read
-
-
-def _pattern_parser(pattern: str, latest: datetime) -> Callable[[str], datetime]:
-    has_year = re.search("%[YyGcx]", pattern)
-
-    @lru_cache(maxsize=256)
-    def parse(text: str) -> datetime:
-        if has_year:
-            return datetime.strptime(text, pattern)  # noqa: DTZ007
-        for year in range(latest.year, latest.year - 9, -1):  # 29 February may be 8 years back
-            try:
-                moment = datetime.strptime(f"{year} {text}", f"%Y {pattern}")  # noqa: DTZ007
-            except ValueError:
-                continue
-            if moment.replace(tzinfo=None) <= latest:
-                return moment
-        raise ValueError(text)
-
-    def parse_by_minute(text: str) -> datetime:
-        # strptime is slow, and the lines of a log share their minutes.
-        found = _SECONDS.search(text)
-        if found is None:
-            return parse(text)
-        seconds, mark, fraction = found.groups()
-        zero = f"00{mark}0" if mark else "00"
-        minute = parse(f"{text[: found.start()]}{zero}{text[found.end() :]}")
-        return minute + timedelta(0, int(seconds), int(fraction[:6].ljust(6, "0")) if mark else 0)
-
-    return parse_by_minute if _PLAIN_SECONDS.match(pattern) else parse
+    return from_epoch(EPOCHS["s"], f"{found['epoch']}.{found.groupdict().get('fraction', 0)}")
 
 
 def _misfit(value: Any, name: str) -> SetAside:
     detail = f"{quote(value)} is not a time in the format {name}"
-    ticks = _ticks(value)
-    if ticks is not None:
-        fits = [
-            unit for unit, epoch in EPOCHS.items() if epoch.microseconds([ticks])[0] in PLAUSIBLE
-        ]
-        detail += f': "format": "{fits[0]}" would fit' if fits else " between 1980 and 2199"
+    text = str(value).strip() if isinstance(value, str | int | float) else ""
+    is_short = len(text) <= LONGEST
+    fits = [each for each in (*EPOCHS, "iso", *_SUGGESTIONS) if is_short and _fits(each, text)]
+    if fits:
+        detail += ': "format": "' + '" or "'.join(fits) + '" would fit'
+    elif ticks_of(text) is not None:
+        detail += " between 1980 and 2199"
+    elif hint := nulls_hint(value):
+        detail += hint
     elif name == "iso":
         detail += ': give the column a "format", such as "%d.%m.%Y %H:%M:%S"'
-    elif isinstance(value, str):
-        try:
-            _from_iso(value.strip())
-            detail += ': "format": "iso" would fit'
-        except ValueError:
-            pass
     return SetAside("bad_timestamp", detail)
+
+
+def _fits(name: str, text: str) -> bool:
+    if name not in EPOCHS and not _layout(name).fullmatch(text):
+        return False
+    try:
+        _moment_parser(name, Clock())(text)
+    except (ValueError, OverflowError, LookupError) as error:
+        return isinstance(error, zones.WrongZone)
+    return True

@@ -18,14 +18,14 @@ from headrace.settings.model import Group, WrongSetting, setting
 # Credentials run to the last @, so a password may hold @, / or # as it is.
 _URL = re.compile(r"(?P<scheme>[A-Za-z+]+)://(?:(?P<login>.*)@)?(?P<rest>[^@]*)", re.DOTALL)
 _BETWEEN_URLS = re.compile(r"[,\s]+(?=[A-Za-z]+://)")
-_PASSWORD = re.compile(r"(://[^:]*:).*@", re.DOTALL)
+_LOGIN = re.compile(r"://(?:([^:]*:).+|.+)@", re.DOTALL)
 _NO_SECRET = r"(?:ssl(?:mode|rootcert|cert|key)|target_session_attrs|connect_timeout)"
 _QUERY = re.compile(rf"(\?(?:{_NO_SECRET}=[^&]*(?:&|$))*+(?:\w+=)?).+", re.DOTALL)
 
 
 def masked(urls: str) -> str:
-    """Valid URLs without their passwords, and without a query that may hold a token."""
-    each = (_PASSWORD.sub(rf"\1{MASK}@", url) for url in _BETWEEN_URLS.split(urls.strip()))
+    """Valid URLs without their passwords. A lone user or a query may be a token, and goes too."""
+    each = (_LOGIN.sub(rf"://\1{MASK}@", url) for url in _BETWEEN_URLS.split(urls.strip()))
     return ", ".join(_QUERY.sub(rf"\1{MASK}", url) for url in each)
 
 

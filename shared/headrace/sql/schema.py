@@ -19,8 +19,10 @@ _FITTING = {
     "text": _TEXT,
     "int": _INTEGERS | _FLOATS | _TEXT,
     "float": _FLOATS | _TEXT,
+    "decimal": {"numeric"} | _TEXT,
     "bool": {"boolean"} | _TEXT,
     "timestamp": _TIMES,
+    "date": {"date"} | _TIMES | _TEXT,
     "json": _OBJECTS | _TEXT,
 }
 

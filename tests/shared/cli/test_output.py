@@ -27,3 +27,11 @@ def test_json_lines_are_exact(capsys):
     print_records(["text", "number"], RECORDS, None)
     lines = capsys.readouterr().out.splitlines()
     assert [tuple(json.loads(line).values()) for line in lines] == RECORDS
+
+
+def test_json_lines_hold_no_code_that_steers_a_terminal(capsys):
+    text = "\x9b2J \x7f\x85\u2028\u202e\U000e0001 \\ é日本"
+    print_records([text], [({"inner": text},)], "json")
+    line = capsys.readouterr().out.removesuffix("\n")
+    assert line.isprintable() and "é日本" in line
+    assert json.loads(line) == {text: {"inner": text}}

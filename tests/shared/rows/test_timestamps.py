@@ -110,7 +110,7 @@ iso_times = st.builds(
 @seeded
 @given(
     st.tuples(st.just("iso"), st.lists(iso_times, min_size=1, max_size=3))
-    | st.tuples(st.sampled_from(list(EPOCHS)), st.lists(ticks, min_size=1, max_size=2)),
+    | st.tuples(st.sampled_from(list(EPOCHS)), st.lists(ticks | st.none(), min_size=1, max_size=3)),
     st.sampled_from([UTC, ZoneInfo("UTC"), BERLIN]),
 )
 def test_a_time_reads_the_same_in_any_company(given, zone):

@@ -11,8 +11,10 @@ TYPES: dict[Kind, str] = {
     "text": "text",
     "int": "bigint",
     "float": "double precision",
+    "decimal": "numeric(38, 18)",  # it stores no numeric without a scale, or of over 38 digits
     "bool": "boolean",
     "timestamp": "timestamptz",
+    "date": "timestamp without time zone",  # at midnight, since it stores no date
     "json": "object(ignored)",  # ignored, so that one key may hold a number now and text later
     "text[]": "array(text)",
     "int[]": "array(bigint)",

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from decimal import Decimal
 
 from headrace.rows import Column
 from headrace.rows.columns import NUMBER_ARRAYS
@@ -114,6 +115,8 @@ def _values(target: Target, columns: Sequence[Column], texts: Sequence[str]) -> 
             values.append(f"string_to_array({text}, ',', 'null')::{TYPES[column.kind]}")
         elif column.kind == "text" or existing in ("text", "character"):
             values.append(text)
+        elif column.kind == "decimal":  # a user's column may have more digits than ours
+            values.append(f"{text}::numeric")
         elif column.kind == "json":  # an object column holds nothing but objects
             wrapped = f"""'{{"value":' || {text} || '}}'"""
             chosen = (
@@ -152,7 +155,10 @@ def _document(values: Sequence[str]) -> str:
 
 
 def _canonical(document: str) -> str:
-    def number(text: str) -> float:
-        return int(value) if (value := float(text)).is_integer() else value
+    def number(text: str) -> float | str:
+        """A `numeric` has more digits than a float, and the table pads them with zeros."""
+        if (exact := Decimal(text)) == exact.to_integral_value():
+            return int(exact)
+        return float(text) if Decimal(repr(float(text))) == exact else f"{exact:f}".rstrip("0")
 
     return json.dumps(json.loads(document, parse_float=number), sort_keys=True)
