@@ -168,7 +168,7 @@ async def test_a_missing_table_or_ledger_stops_it(harvester, pg, sshd, suffix):
 
 async def test_csv_takes_its_columns_from_the_header(harvester, db, sshd):
     log, follower = sshd.root / "app.csv", harvester(db, format="csv")
-    write(other := sshd.root / "other.csv", ["Id;User Name", "9;zed"])
+    write(other := sshd.root / "other.csv", ["Id^User Name", "9^zed"])
     result = await follower.run("run", "--once")
     assert (result.code, "CSV_DELIMITER" in result.stderr) == (1, True)
     other.unlink()

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, PlainValidator, model_validator
 
-from headrace.errors import quote
+from headrace.errors import SetAside, quote
 from headrace.rows.columns import check_name
 from headrace.settings import (
     DaemonSettings,
@@ -28,6 +28,7 @@ from headrace.sql.settings import Columns, DatabaseEndpoint, TableSetting
 from headrace_harvester.hosts.globs import Glob, parse_exclusion
 from headrace_harvester.hosts.sources import Server, Sources, Ssh
 from headrace_harvester.parse import formats
+from headrace_harvester.parse.formats.delimited import USUAL_DELIMITERS, Punctuation
 from headrace_harvester.records.splitting import Splitter, marked_encoding
 
 PREFIX = "HARVESTER_"
@@ -58,6 +59,24 @@ def _delimiter(text: str) -> str:
     return delimiter
 
 
+def _quote(text: str) -> str:
+    if text.lower() == "none":
+        return ""
+    if len(text) != 1 or text.isalnum() or text.isspace() or text in USUAL_DELIMITERS:
+        raise ValueError("must be none, or one character such as ' or \\")
+    return text
+
+
+def _header(text: str) -> str:
+    try:
+        names = Punctuation(",").cells(text.strip())
+    except SetAside:
+        names = []
+    if not any(names) or (len(names) == 1 and set(names[0]) & set(USUAL_DELIMITERS)):
+        raise ValueError("must be names between commas, whatever the files' delimiter is")
+    return text.strip()
+
+
 def _exclusions(text: str) -> list[Glob]:
     return [parse_exclusion(each.replace("%20", " ")) for each in text.replace(",", " ").split()]
 
@@ -76,8 +95,17 @@ class ParseSettings(Settings):
     record_start: Pattern | None = setting(
         None, "Pattern at the start of the line that opens a record of several lines"
     )
-    csv_delimiter: Annotated[str, AfterValidator(_delimiter)] = setting(
-        ",", "For csv: the character between fields, or tab"
+    csv_delimiter: Annotated[str, AfterValidator(_delimiter)] | None = setting(
+        None, "For csv: the character between fields, or tab; if unset, the header shows it"
+    )
+    csv_quote: Annotated[str, AfterValidator(_quote)] | None = setting(
+        None, 'For csv: the character around a field, or none; if unset, " unless it looks stray'
+    )
+    csv_escape: Annotated[str, AfterValidator(_quote)] | None = setting(
+        None, "For csv: the character that makes the next one plain text, such as a backslash"
+    )
+    csv_header: Annotated[str, AfterValidator(_header)] | None = setting(
+        None, "For csv: the names of the fields, between commas, for files that have no header"
     )
     encoding: Annotated[str, AfterValidator(_encoding)] = setting(
         "utf-8", "Encoding of files that have no byte-order mark"
@@ -93,6 +121,11 @@ class ParseSettings(Settings):
             raise WrongSetting("format", "must be regex, or PATTERN would be ignored")
         if self.record_start and self.format in ("csv", "w3c"):
             raise WrongSetting("record_start", f"does not go with the format {self.format}")
+        if self.csv_delimiter and self.csv_delimiter in (self.csv_quote, self.csv_escape):
+            raise WrongSetting("csv_delimiter", "must differ from CSV_QUOTE and CSV_ESCAPE")
+        for name in ("csv_quote", "csv_escape", "csv_header"):
+            if getattr(self, name) is not None and self.format != "csv":
+                raise WrongSetting("format", f"must be csv, or {name.upper()} would be ignored")
         try:
             columns = self.record_format.columns
         except ValueError as error:
@@ -113,7 +146,10 @@ class ParseSettings(Settings):
 
     @cached_property
     def record_format(self) -> formats.Format:
-        return formats.build(self.format, self.columns or (), self.pattern, self.csv_delimiter)
+        csv = formats.CsvOptions(
+            self.csv_delimiter, self.csv_quote, self.csv_escape or "", self.csv_header or ""
+        )
+        return formats.build(self.format, self.columns or (), self.pattern, csv)
 
     def splitter(self, head: bytes, form: formats.Format | None = None) -> Splitter:
         """For the file that starts with these bytes."""

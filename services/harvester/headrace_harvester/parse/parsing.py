@@ -29,7 +29,7 @@ from headrace_harvester.parse.formats import EXTRA, SOURCE_COLUMNS, Context, For
 from headrace_harvester.parse.formats.keyed import Json
 from headrace_harvester.parse.hours import Trail, is_held, minutes_of
 from headrace_harvester.records.pieces import Piece
-from headrace_harvester.records.splitting import Splitter, too_large
+from headrace_harvester.records.splitting import Records, Splitter, too_large
 
 Item = TypeVar("Item")
 
@@ -150,11 +150,12 @@ def by_halves(parse: Callable[[Sequence[int]], None], run: Sequence[int]) -> dic
 def split_piece(form: Format, splitter: Splitter, piece: Piece) -> tuple[list[str], Outcome]:
     if piece.oversize:
         fault = too_large(piece.oversize, splitter.limit)
-        return [""], Outcome([0, len(piece.data)], faults={0: fault})
-    records = splitter.split(piece.data)
+        records = Records([""], [0, len(piece.data)], {0: fault})
+    else:
+        records = splitter.split(piece.data, piece.header)
     texts, faults = records.texts, records.faults
-    if not piece.start and splitter.newline not in piece.data and "\r" in "".join(texts):
-        faults[0] = SetAside("no_match", "the file's lines end in CR alone: save it with LF")
+    if texts and not piece.start and (cause := splitter.first_fault(piece.data, faults.get(0))):
+        faults[0] = cause
     return texts, Outcome(array("q", records.bounds), (), faults, form.headers(texts, piece.header))
 
 

@@ -85,6 +85,8 @@ class Cutter:
         if self._in_hole:  # a writer that kept its place through a truncation leaves NULs
             self._take(self._aligned(len(self._buffer) - len(self._buffer.lstrip(b"\0"))))
             self._in_hole = not any(self._buffer[:_LINE_END])
+        if not self._at:
+            self._header = self.splitter.opening(self._buffer)
         return self, list(self._cuts())
 
     def finish(self, with_tail: bool) -> list[Cut]:
@@ -110,7 +112,7 @@ class Cutter:
                 if self._skipping:
                     return
                 yield self._skipped()
-            if end := self.splitter.end_of_closed(self._buffer):
+            if end := self.splitter.end_of_closed(self._buffer, self._header):
                 piece = Piece(self._at, self._take(end), self._header)
                 self._follow_header(piece.data)
                 yield self._cut(piece)
@@ -150,7 +152,8 @@ class Cutter:
 
     def _follow_header(self, data: bytes) -> None:
         if self.splitter.format.has_header:
-            headers = self.splitter.format.headers(self.splitter.split(data).texts, self._header)
+            texts = self.splitter.split(data, self._header).texts
+            headers = self.splitter.format.headers(texts, self._header)
             self._header = next(reversed(headers.values()), self._header)
 
     def _cut(self, piece: Piece) -> Cut:

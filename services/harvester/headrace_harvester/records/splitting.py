@@ -12,6 +12,9 @@ from operator import add, sub
 from headrace.errors import SetAside
 from headrace.runtime.deadline import match_each
 from headrace_harvester.parse.formats import Format
+from headrace_harvester.parse.formats.base import CR_ALONE
+from headrace_harvester.parse.formats.colours import ESCAPE, without_colours
+from headrace_harvester.parse.formats.keyed import NOT_AN_ARRAY, Json
 
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF8: "utf-8",
@@ -23,6 +26,8 @@ _BYTE_ORDER_MARKS = {
 _WITHOUT_MARK = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
 _HALF_A_PAIR = re.compile("[\\ud800-\\udfff]")  # which UTF-7, for one, can spell
 _LAST_LINES = 64  # a record usually starts among them
+_OPENING = 64 * 1024  # bytes that show what kind of file it is
+_COLOUR_IN_A_PATTERN = re.compile(r"\x1b|\\(?:x1b|033|u001b)|\\\[.*m", re.IGNORECASE)
 
 
 def marked_encoding(head: bytes) -> str | None:
@@ -86,7 +91,7 @@ class Splitter:
         """The lines that match RECORD_START, and those on which it runs out of time."""
         return self._matching(self._decoded(lines))[0]
 
-    def end_of_closed(self, data: bytes) -> int:
+    def end_of_closed(self, data: bytes, header: str) -> int:
         """How many bytes are records that no later byte can change."""
         if not (self.record_start or self.format.has_header):
             return self.end_of_lines(data)
@@ -98,11 +103,34 @@ class Splitter:
             starts = [skipped + at for at in self.starts(whole[skipped:])] or self.starts(whole)
             closed = starts[-1] if starts else 0
         else:
-            _, closed = self.format.group(self._decoded(whole), list(map(len, whole)), self.limit)
+            sizes = list(map(len, whole))
+            _, closed = self.format.group(self._decoded(whole), sizes, self.limit, header)
             closed = min(closed, len(lines) - 1)
         return sum(map(len, lines[:closed])) + closed * len(self.newline)
 
-    def split(self, data: bytes) -> Records:
+    def opening(self, head: bytes) -> str:
+        """The header that is in force at the start of a file that begins with these bytes."""
+        return self.format.opening(self._decoded([head[:_OPENING]])[0])
+
+    def first_fault(self, head: bytes, fault: SetAside | None) -> SetAside | None:
+        """The fault of a file's first record, with its cause if that record is the whole file."""
+        line, newline, _ = self._decoded([head[:_OPENING]])[0].partition("\n")
+        is_large = fault is not None and fault.reason == "too_large"
+        # A line may hold a stray CR. A progress bar holds many, but starts with one.
+        if line.rstrip("\r").count("\r") > len(newline) and not (newline and line[0] == "\r"):
+            cause = CR_ALONE
+        elif is_large and isinstance(self.format, Json) and line.lstrip().startswith("["):
+            cause = f"is an array, not an object: {NOT_AN_ARRAY}"
+        else:
+            return fault
+        return (
+            SetAside("too_large", f"{fault}. It {cause}")
+            if is_large
+            else fault or SetAside("no_match", cause)
+        )
+
+    def split(self, data: bytes, header: str = "") -> Records:
+        """`header` is the one in force at the start of `data`."""
         try:
             text, is_clean = data.decode(self.codec), True
         except UnicodeError:
@@ -120,7 +148,7 @@ class Splitter:
         if not sizes[-1]:
             del lines[-1], bounds[-1]
         bounds[-1] = len(data)
-        records = self._grouped(lines, sizes, bounds)
+        records = self._grouped(data, lines, sizes, bounds, header)
         if not is_clean or "\0" in text or self._may_have_large(records):
             self._find_faults(records, data)
         return records
@@ -136,10 +164,21 @@ class Splitter:
     def _matching(self, lines: Sequence[str]) -> tuple[list[int], list[int]]:
         """The lines that start a record, and those among them of which that is not known."""
         assert self.record_start
-        found, runaways = match_each(self.record_start.match, lines)
+        has_colours = ESCAPE in "".join(lines)
+        found, runaways = match_each(self._start if has_colours else self.record_start.match, lines)
         return sorted([at for at, match in enumerate(found) if match] + runaways), runaways
 
-    def _grouped(self, lines: list[str], sizes: list[int], bounds: list[int]) -> Records:
+    def _start(self, line: str) -> re.Match[str] | None:
+        """Who writes a pattern does not see the colour codes, unless it spells one out."""
+        assert self.record_start
+        if found := self.record_start.match(without_colours(line)):
+            return found
+        spells_one = ESCAPE in line and _COLOUR_IN_A_PATTERN.search(self.record_start.pattern)
+        return self.record_start.match(line) if spells_one else None
+
+    def _grouped(
+        self, data: bytes, lines: list[str], sizes: list[int], bounds: list[int], header: str
+    ) -> Records:
         faults = {}
         if self.record_start:
             matching, runaways = self._matching(lines)
@@ -147,11 +186,16 @@ class Splitter:
             slow = SetAside("too_slow", "RECORD_START backtracks too long: simplify its repeats")
             faults = {bisect_left(starts, line): slow for line in runaways}
         else:
-            starts = self.format.group(lines, sizes, self.limit)[0]
+            starts = self.format.group(lines, sizes, self.limit, header)[0]
         if len(starts) == len(lines):
             return Records(lines, bounds, faults)
         edges = [*starts, len(lines)]
         texts = ["\n".join(lines[first:last]).rstrip("\n") for first, last in pairwise(edges)]
+        if not self.record_start and b"\r" in data:  # in a quoted field, a line end is data
+            for at, (first, last) in enumerate(pairwise(edges)):
+                if last - first > 1:
+                    record = self.payload(data[bounds[first] : bounds[last]])
+                    texts[at] = self._decoded([record])[0]
         return Records(texts, [bounds[at] for at in edges], faults)
 
     def _may_have_large(self, records: Records) -> bool:

@@ -1,9 +1,8 @@
 """What a format is: its columns, and a way from the texts of records to their raw values."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from headrace.errors import SetAside, quote
@@ -16,6 +15,7 @@ SOURCE_COLUMNS = (
     Column("source_offset", "int"),
 )
 EXTRA = Column("extra", "json")
+CR_ALONE = "has lines that end in CR alone: save the file with LF"
 
 Item = TypeVar("Item")
 
@@ -32,6 +32,7 @@ class Fields:
     values: Sequence[Sequence[Any]]
     faults: dict[int, SetAside] = field(default_factory=dict)
     are_texts: bool = False  # or None
+    suspects_comma: bool = False  # as a decimal mark, so that 2.500 is in doubt
 
 
 class Format(ABC):
@@ -45,8 +46,12 @@ class Format(ABC):
         """The texts that are not records, each with the header that is in force after it."""
         return {}
 
+    def opening(self, start: str) -> str:
+        """The header that is in force from the start of a file that begins with this text."""
+        return ""
+
     def group(
-        self, lines: Sequence[str], sizes: Sequence[int], limit: int
+        self, lines: Sequence[str], sizes: Sequence[int], limit: int, header: str
     ) -> tuple[Sequence[int], int]:
         """The lines that start a record, and how many lines are in records that are closed."""
         return range(len(lines)), len(lines)
@@ -66,14 +71,7 @@ def each(
 
 def merged(built_in: Iterable[Column], given: Iterable[Column]) -> tuple[Column, ...]:
     """A format's own columns, retyped or added to by COLUMNS."""
-    columns = {column.name: column for column in built_in}
-    formats = {name: column.format for name, column in columns.items()}
-    for column in given:
-        inherits = column.format == "iso" and column.origin in formats
-        columns[column.name] = (
-            replace(column, format=formats[column.origin]) if inherits else column
-        )
-    return tuple(columns.values())
+    return tuple({column.name: column for column in (*built_in, *given)}.values())
 
 
 def places(columns: Sequence[Column], fields: Sequence[str]) -> list[int]:
@@ -82,20 +80,3 @@ def places(columns: Sequence[Column], fields: Sequence[str]) -> list[int]:
         if column.origin not in fields:
             raise ValueError(f"{quote(column.origin)} is not one of {', '.join(fields)}")
     return [fields.index(column.origin) for column in columns]
-
-
-def plain(name: str) -> str:
-    """`cs(User-Agent)` becomes `cs_user_agent`."""
-    return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
-
-
-def distinct(names: Iterable[str]) -> list[str]:
-    """A name that comes again gets a number, so that its value is not lost."""
-    taken: dict[str, int] = {}
-    for name in names:
-        unique = name
-        while unique in taken:
-            taken[name] += 1
-            unique = f"{name}_{taken[name]}"
-        taken[unique] = 1
-    return list(taken)

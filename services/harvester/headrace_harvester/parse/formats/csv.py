@@ -1,14 +1,10 @@
-"""CSV with a header line. A quoted field may hold line breaks."""
+"""CSV, whose fields are named by a header line or by CSV_HEADER. A quoted one may hold lines."""
 
-import csv
-import re
-import sys
 from collections.abc import Sequence
 from typing import Self
 
-from headrace.errors import SetAside
+from headrace.errors import SetAside, quote
 from headrace.rows import Column
-from headrace.rows.columns import check_name
 from headrace_harvester.parse.formats.base import (
     EXTRA,
     SOURCE_COLUMNS,
@@ -16,40 +12,29 @@ from headrace_harvester.parse.formats.base import (
     Fields,
     Format,
     each,
-    plain,
 )
-from headrace_harvester.parse.formats.headed import (
-    LONGEST_HEADER,
-    by_name,
-    field_names,
-    with_extra,
-    wrong_width,
-)
+from headrace_harvester.parse.formats.csv_headers import TITLE_LINES, CsvOptions, Header, Headers
+from headrace_harvester.parse.formats.headed import by_name, with_extra, wrong_width
+from headrace_harvester.parse.formats.names import can_name_a_column
 
-MOST_LINES = 1000  # in one record; past them a quote counts as never closed
-TITLE_LINES = 8  # that are searched for a header below a title
-USUAL_DELIMITERS = ",;\t|"
 HEADER_ADVICE = (
-    "check CSV_DELIMITER. A header has two or more names, one of them a column's, "
-    "and no time of day. Without COLUMNS it has no number either"
+    "check CSV_DELIMITER, or name the fields in CSV_HEADER. A header has two or more names, "
+    "one of them a column's, and no time of day. Without COLUMNS it has no number either"
 )
-_TIME_OF_DAY = re.compile(r"[0-9]:[0-9]{2}:[0-9]{2}|[0-9]T[0-9]{2}:?[0-9]{2}")
-
-csv.field_size_limit(sys.maxsize)  # MAX_RECORD is the limit
+_RARE_IN_TEXT = ";\t"
 
 
 class Csv(Format):
     has_header = True
 
-    def __init__(self, columns: Sequence[Column], delimiter: str) -> None:
+    def __init__(
+        self, columns: Sequence[Column], options: CsvOptions, *, are_given: bool = True
+    ) -> None:
         self.columns = (*columns, EXTRA)
-        self._delimiter = delimiter
-        self._known = {plain(column.origin) for column in columns}
-        self._is_given = bool(columns)
-        mark, inside = re.escape(delimiter), '(?:[^"]++|"")*+'
-        cell = rf'(?:\ *+"{inside}"|(?!\ *")[^{mark}]*+)'
-        self._left_open = re.compile(rf'(?:{cell}{mark})*+\ *+"{inside}')
-        self._closed = re.compile(rf"(?:{cell}{mark})*+{cell}")
+        self._options = options
+        self._are_given = are_given and bool(columns)
+        self._wanted = [column.origin for column in columns]
+        self._headers = Headers(options, columns, are_given=self._are_given)
 
     @property
     def needs_columns(self) -> bool:
@@ -57,158 +42,133 @@ class Csv(Format):
 
     def with_columns(self, columns: Sequence[Column]) -> Self:
         """With the columns of a table or of a first header, in place of COLUMNS."""
-        other = type(self)(columns, self._delimiter)
-        other._is_given = False
-        return other
+        return type(self)(columns, self._options, are_given=False)
 
     def columns_in(self, header: str) -> list[Column]:
         """A field whose name no column can have stays in `extra`."""
         taken = [column.name for column in (*SOURCE_COLUMNS, EXTRA)]
-        names = (name for name in field_names(self._cells(header)) if name not in taken)
-        return [Column(name, "text") for name in names if _can_name_a_column(name)]
+        names = self._headers.read(header).names
+        last = max((at for at, cell in enumerate(names.cells) if cell), default=0)
+        fields = (name for name in names.fields[: last + 1] if name not in taken)
+        return [Column(name, "text") for name in fields if can_name_a_column(name)]
 
-    def group(
-        self, lines: Sequence[str], sizes: Sequence[int], limit: int
-    ) -> tuple[Sequence[int], int]:
-        inner: set[int] = set()
-        closed = len(lines)
-        for first in [at for at, line in enumerate(lines) if line.count('"') % 2]:
-            if first not in inner and self._left_open.fullmatch(lines[first]):
-                last = self._last_line(lines, sizes, first, limit)
-                if last is None:
-                    closed = min(closed, first)
-                else:
-                    inner.update(range(first + 1, last + 1))
-        everything = range(len(lines))
-        return [at for at in everything if at not in inner] if inner else everything, closed
-
-    def _last_line(
-        self, lines: Sequence[str], sizes: Sequence[int], first: int, limit: int
-    ) -> int | None:
-        """A quote that is not closed properly leaves its line alone, and spares those after it."""
-        size = sizes[first]
-        for at in range(first + 1, len(lines)):
-            size += sizes[at]
-            if size > limit or at - first >= MOST_LINES:
-                return first
-            if not self._left_open.fullmatch(f'"{lines[at]}'):
-                return at if self._closed.fullmatch(f'"{lines[at]}') else first
-        return None
+    def lacking(self, header: str) -> list[str]:
+        """The names that COLUMNS reads and this header does not have."""
+        found = self._headers.read(header).names.find(self._wanted) if self._are_given else ()
+        return [name for name, places in zip(self._wanted, found, strict=False) if not places]
 
     def headers(self, texts: Sequence[str], header: str) -> dict[int, str]:
-        """After the first, a header is a line that repeats most of the names in force."""
-        found = {}
-        empty = f'{self._delimiter} "'
-        spellings = set(self._spellings(header)) - {""}
-        everything = self._spelling("\n".join(texts)) if header else ""
-        if header and sum(name in everything for name in spellings) * 2 <= len(spellings):
-            return {at: header for at, text in enumerate(texts) if not text.strip(empty)}
-        for at, text in enumerate(texts):
-            if not text.strip(empty):
-                found[at] = header
-                continue
-            if header and len(spellings.intersection(self._spellings(text))) * 2 <= len(spellings):
-                continue  # as nearly all lines do, without being parsed
-            if self._is_next_header(text, header) if header else self._opens(texts, at):
-                found[at] = header = text
-                spellings = set(self._spellings(header)) - {""}
-        return found
+        return self._headers.find(texts, header)
 
     def first_header(self, texts: Sequence[str]) -> str:
-        return next((text for at, text in enumerate(texts) if text and self._opens(texts, at)), "")
+        return self._options.header or next(filter(None, self.headers(texts, "").values()), "")
 
-    def _spelling(self, text: str) -> str:
-        return text.lower().replace('"', "").replace(" ", "")
-
-    def _spellings(self, text: str) -> list[str]:
-        return self._spelling(text).split(self._delimiter)
-
-    def _opens(self, texts: Sequence[str], at: int) -> bool:
-        """A title may look like a header. But a wider one follows, and the data fits only that."""
-        if not self._is_first_header(texts[at]):
-            return False
-        after = list(filter(str.strip, texts[at + 1 : at + 1 + TITLE_LINES]))
-        width, widths = self._width(texts[at]), list(map(self._width, after))
-        for place, text in enumerate(after):
-            if len(self._names(text)) > width and self._is_first_header(text):
-                below = zip(widths[place + 1 :], after[place + 1 :], strict=True)
-                rows = [row for n, row in below if n == widths[place]]
-                has_data = not all(map(self._is_first_header, rows))
-                return width in widths[place + 1 :] or not has_data
-        return True
-
-    def _width(self, text: str) -> int:
-        try:
-            return len(self._cells(text))
-        except SetAside:
-            return 0
-
-    def _is_first_header(self, text: str) -> bool:
-        names = self._names(text)
-        if not self._fits(text):
-            return False
-        if self._is_given:
-            return len(names) > 1 or names == self._known
-        others = USUAL_DELIMITERS.replace(self._delimiter, "").replace(",", "")
-        is_one_kind = not any(mark in text for mark in others)
-        return len(names) > 1 and is_one_kind and not any(map(_is_number, names))
-
-    def _is_next_header(self, text: str, header: str) -> bool:
-        old, new = self._names(header), self._names(text)
-        return len(old & new) * 2 > len(old) and not any(map(_is_number, new - old))
-
-    def _names(self, text: str) -> set[str]:
-        """The names that a line would give. One with a time of day in it is a record."""
-        if len(text) > LONGEST_HEADER or _TIME_OF_DAY.search(text):
-            return set()
-        try:
-            return set(map(plain, self._cells(text))) - {""}
-        except SetAside:
-            return set()
+    def group(
+        self, lines: Sequence[str], sizes: Sequence[int], limit: int, header: str
+    ) -> tuple[Sequence[int], int]:
+        grouping = _Grouping(self._headers, lines, sizes, limit, header or self._options.header)
+        return grouping.run()
 
     def parse(self, texts: Sequence[str], context: Context) -> Fields:
-        # A header that was taken before the table had its columns may be none.
-        if not context.header or not self._fits(context.header):
-            fault = SetAside("no_header", f"comes before any header: {HEADER_ADVICE}")
+        text = context.header or self._options.header
+        try:
+            header, wanted = self._in_force(text)
+        except SetAside as fault:
             return Fields([()] * len(self.columns), dict.fromkeys(range(len(texts)), fault))
-        names = field_names(self._cells(context.header))
+        punctuation, names = header.punctuation, header.names.fields
+        # With no header to show the delimiter, a comma is only a guess.
+        others = "" if context.header or self._options.delimiter else _RARE_IN_TEXT
 
-        def read(text: str) -> list[str]:
-            cells = self._cells(text)
+        def read(record: str) -> list[str]:
+            for mark in others:
+                if record.count(mark) == len(names) - 1 > 0:
+                    problem = f"has the fields of CSV_HEADER between {quote(mark)}"
+                    raise SetAside("no_match", f"{problem}: set CSV_DELIMITER")
+            cells = punctuation.cells(record)
             if len(cells) != len(names):
-                raise wrong_width(len(cells), names, context.header)
+                raise wrong_width(len(cells), names, text, punctuation.advice(record))
             return cells
 
-        try:
-            rows, faults = self._rows(texts), dict[int, SetAside]()
-        except csv.Error:
-            rows = []
-        if len(rows) != len(texts) or set(map(len, rows)) != {len(names)}:
+        rows, faults = punctuation.rows_at_once(texts), dict[int, SetAside]()
+        has_others = any(mark in "".join(texts) for mark in others)
+        if not rows or has_others or set(map(len, rows)) != {len(names)}:
             rows, faults = each(read, texts)
-        return Fields(with_extra(self.columns, by_name(names, rows, ""), len(rows)), faults)
+        values = with_extra(wanted, by_name(names, rows, ""), len(rows))
+        return Fields(values, faults, suspects_comma=punctuation.delimiter == ";")
 
-    def _fits(self, header: str) -> bool:
-        return not self._known or bool(self._names(header) & self._known)
-
-    def _rows(self, texts: Sequence[str]) -> list[list[str]]:
-        return list(
-            csv.reader(texts, delimiter=self._delimiter, skipinitialspace=True, strict=True)
-        )
-
-    def _cells(self, text: str) -> list[str]:
-        try:
-            return self._rows([text])[0]
-        except csv.Error as error:
-            raise SetAside("no_match", f"is not CSV, so look at its quotes: {error}") from None
-
-
-def _can_name_a_column(name: str) -> bool:
-    try:
-        check_name(name)
-    except ValueError:
-        return False
-    return True
+    def _in_force(self, text: str) -> tuple[Header, list[str]]:
+        """The header, and the field that each column reads. It raises if it cannot serve."""
+        # A header that was taken before the table had its columns may be none.
+        if not text or not self._headers.fits(text):
+            raise SetAside("no_header", f"comes before any header: {HEADER_ADVICE}")
+        header = self._headers.read(text)
+        found = header.names.find(self._wanted)
+        for name, places in zip(self._wanted, found, strict=True):
+            if len(places) > 1 and self._are_given:
+                choice = " or ".join(quote(header.cells[at]) for at in places)
+                raise SetAside("no_header", f'{quote(name)} may be {choice}: give one as "from"')
+        return header, [header.names.fields[places[0]] if places else "" for places in found]
 
 
-def _is_number(name: str) -> bool:
-    return not any(map(str.isalpha, name))
+class _Grouping:
+    """Joins the lines of quoted fields. Headers are followed, since they say how lines are read."""
+
+    def __init__(
+        self, headers: Headers, lines: Sequence[str], sizes: Sequence[int], limit: int, header: str
+    ) -> None:
+        self._headers, self._header = headers, header
+        self._lines, self._sizes, self._limit = lines, sizes, limit
+        self._inner: set[int] = set()
+        self._closed = len(lines)
+
+    def run(self) -> tuple[Sequence[int], int]:
+        at = 0 if self._header else self._up_to_first_header()
+        while at < len(self._lines):
+            at = self._while_punctuation_holds(at)
+        everything, inner = range(len(self._lines)), self._inner
+        return [at for at in everything if at not in inner] if inner else everything, self._closed
+
+    def _up_to_first_header(self) -> int:
+        headers, lines, at = self._headers, self._lines, 0
+        while at < len(lines) and not self._header:
+            end = at + 1
+            if headers.unknown.is_open(lines[at]):
+                end = self._join(at, Header(headers.unknown, ()))
+            text, below = "\n".join(lines[at:end]), lines[end : end + TITLE_LINES]
+            if headers.may_open(text):
+                self._header = "" if headers.is_title(text, below) else text
+            at = end
+        return at
+
+    def _while_punctuation_holds(self, start: int) -> int:
+        """Gives the line from which another header's punctuation holds, or else the end."""
+        headers, lines, done = self._headers, self._lines, start
+        punctuation = headers.read(self._header).punctuation
+        opening = {start + at for at in punctuation.open_lines(lines[start:])}
+        quoted = opening or (punctuation.quote and punctuation.quote in "".join(lines[start:]))
+        if not (quoted and headers.may_recur(lines[start:], self._header)):
+            for first in sorted(opening):
+                if first >= done:
+                    done = self._join(first, headers.read(self._header))
+            return len(lines)
+        while (
+            done < len(lines) and (header := headers.read(self._header)).punctuation == punctuation
+        ):
+            first, done = done, self._join(done, header) if done in opening else done + 1
+            text = "\n".join(lines[first:done])
+            if headers.replaces(text, self._header):
+                self._header = text
+        return done
+
+    def _join(self, first: int, header: Header) -> int:
+        """Gives the line after the record that starts with this open one."""
+        punctuation = header.punctuation
+        last = punctuation.last_line(self._lines, self._sizes, first, self._limit)
+        if last is None:
+            self._closed = min(self._closed, first)
+        elif last > first and not punctuation.are_rows(
+            self._lines[first : last + 1], len(header.cells)
+        ):
+            self._inner.update(range(first + 1, last + 1))
+            return last + 1
+        return first + 1

@@ -1,26 +1,31 @@
 """Formats in which each record names its own fields: `json` and `logfmt`."""
 
-import json
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from headrace.errors import SetAside
 from headrace.rows import Column, parse_json, parse_objects, pluck
-from headrace_harvester.parse.formats.base import EXTRA, Context, Fields, Format, distinct, each
+from headrace_harvester.parse.formats.base import CR_ALONE, EXTRA, Context, Fields, Format, each
+from headrace_harvester.parse.formats.logfmt import pairs
 
-Pair = tuple[str, ...]  # the key, its = if it has one, and its value in quotes or bare
-
-_PAIR = r'([^\s="]++)(?:(=)(?:("(?:[^"\\]++|\\.)*+")|((?!")\S*+)))?(?:\s++|\Z)'
-_PAIRS = re.compile(_PAIR, re.DOTALL)
-_ONLY_PAIRS = re.compile(rf"\s*+(?:{re.sub(r'[(](?![?])', '(?:', _PAIR)})++", re.DOTALL)
+IN_ARRAY = "["  # the header of a file that is one JSON array
+NOT_AN_ARRAY = "the format json takes one object a line, as `jq -c '.[]'` writes them"
+_OPEN_ARRAY = re.compile(r"\s*+\[[ \t]*+(?:\{(?:[^\n]*[^\s\]])?)?[ \t\r]*+\n")
 
 
 class Json(Format):
     def __init__(self, columns: Sequence[Column]) -> None:
         self.columns = (*columns, EXTRA)
 
+    def opening(self, start: str) -> str:
+        """Some lines of an array are objects, but only its last element, or parts of others."""
+        return IN_ARRAY if _OPEN_ARRAY.match(start) else ""
+
     def parse(self, texts: Sequence[str], context: Context) -> Fields:
+        if context.header == IN_ARRAY:
+            fault = SetAside("not_json", f"is part of a file that is one array: {NOT_AN_ARRAY}")
+            return Fields([()] * len(self.columns), dict.fromkeys(range(len(texts)), fault))
         plain = parse_objects(list(map(str.encode, texts)))
         documents, faults = (plain, {}) if plain else each(_json_object, texts)
         paths = [column.path for column in self.columns[:-1]]
@@ -32,7 +37,14 @@ class Json(Format):
 
 
 def _json_object(text: str) -> dict[str, Any]:
+    if text.strip() == "{":
+        advice = "if objects take several lines, set RECORD_START to \\{"
+        raise SetAside("not_json", f"is only the start of an object: {advice}")
+    if "}\r{" in text:
+        raise SetAside("not_json", CR_ALONE)
     document = parse_json(text.encode())
+    if isinstance(document, list):
+        raise SetAside("not_json", f"is an array, not an object: {NOT_AN_ARRAY}")
     if not isinstance(document, dict):
         raise SetAside("not_json", "is JSON, but not an object")
     return document
@@ -53,35 +65,7 @@ class Logfmt(Format):
         self.columns = (*columns, EXTRA)
 
     def parse(self, texts: Sequence[str], context: Context) -> Fields:
-        records, faults = each(_pairs, texts)
+        records, faults = each(pairs, texts)
         keys = [".".join(column.path) for column in self.columns[:-1]]
         taken = {key: [record.pop(key, None) for record in records] for key in set(keys)}
         return Fields([*map(taken.__getitem__, keys), [rest or None for rest in records]], faults)
-
-
-def _pairs(text: str) -> dict[str, str]:
-    if "=" not in text or not _ONLY_PAIRS.fullmatch(text):
-        raise SetAside("no_match", 'is not logfmt: key=value or key="some text", between spaces')
-    return _record(_PAIRS.findall(text))
-
-
-def _record(pairs: Sequence[Pair]) -> dict[str, str]:
-    record = {
-        key: _unquoted(quoted) if quoted else bare if sign else "true"
-        for key, sign, quoted, bare in pairs
-    }
-    return record if len(record) == len(pairs) else _numbered(pairs)
-
-
-def _numbered(pairs: Sequence[Pair]) -> dict[str, str]:
-    keys = distinct(key for key, *_ in pairs)
-    return _record([(key, *pair[1:]) for key, pair in zip(keys, pairs, strict=True)])
-
-
-def _unquoted(quoted: str) -> str:
-    if "\\" in quoted:
-        try:
-            return str(json.loads(quoted, strict=False)).encode().decode()
-        except ValueError:
-            pass  # such as a Windows path, whose backslashes mean themselves
-    return quoted[1:-1]

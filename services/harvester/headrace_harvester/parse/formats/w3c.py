@@ -11,10 +11,10 @@ from headrace_harvester.parse.formats.headed import (
     LONGEST_HEADER,
     ByName,
     by_name,
-    field_names,
     with_extra,
     wrong_width,
 )
+from headrace_harvester.parse.formats.names import Names, plain
 
 _TEXTS = "s_sitename s_computername s_ip c_ip cs_username cs_method cs_uri cs_uri_stem cs_uri_query"
 _HEADERS = "cs_version cs_host cs_user_agent cs_referer cs_cookie"
@@ -53,7 +53,8 @@ class W3c(Format):
 
     def parse(self, texts: Sequence[str], context: Context) -> Fields:
         began, clock, header = _parts(context.header)
-        names = field_names(header.split())
+        named = Names(header.split())
+        names = named.fields
 
         def read(text: str) -> list[str]:
             if not names:
@@ -70,7 +71,11 @@ class W3c(Format):
         rows, faults = each(read, texts)
         fields = by_name(names, rows, "-")
         _join_time(fields, began, "" if clock == "local" else "Z")
-        return Fields(with_extra(self.columns, fields, len(rows)), faults)
+        origins = [column.origin for column in self.columns[:-1]]
+        found = zip(origins, named.find(origins), strict=True)
+        joined = fields.keys() & {"timestamp"}
+        wanted = [names[at[0]] if at else "".join(joined & {plain(name)}) for name, at in found]
+        return Fields(with_extra(wanted, fields, len(rows)), faults)
 
 
 def _parts(header: str) -> list[str]:
