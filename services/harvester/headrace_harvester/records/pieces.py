@@ -85,8 +85,8 @@ class Cutter:
         if self._in_hole:  # a writer that kept its place through a truncation leaves NULs
             self._take(self._aligned(len(self._buffer) - len(self._buffer.lstrip(b"\0"))))
             self._in_hole = not any(self._buffer[:_LINE_END])
-        if not self._at:
-            self._header = self.splitter.opening(self._buffer)
+        if self._at < WINDOW and not self._header:
+            self._header = self.splitter.opening(self._before + self._buffer)
         return self, list(self._cuts())
 
     def finish(self, with_tail: bool) -> list[Cut]:

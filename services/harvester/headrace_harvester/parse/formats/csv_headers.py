@@ -111,14 +111,14 @@ class Headers:
             text, below = texts[start], texts[start + 1 : start + 1 + TITLE_LINES]
             if self.may_open(text) and not self.is_title(text, below):
                 found[start] = header = text
-            elif _SEPARATOR_LINE.fullmatch(text) or not text.strip(f'{USUAL_DELIMITERS} "'):
+            elif _SEPARATOR_LINE.fullmatch(text) or not text.strip(f'{USUAL_DELIMITERS} "\r'):
                 found[start] = header
             start += 1
         if start == len(texts):
             return found
         current = header or self._options.header
         punctuation = self.read(current).punctuation
-        empty = f"{punctuation.delimiter} {punctuation.quote}"
+        empty = f"{punctuation.delimiter} {punctuation.quote}\r"
         if not self.may_recur(texts[start:], current):
             rest = enumerate(texts[start:], start)
             return found | {at: header for at, text in rest if not text.strip(empty)}
@@ -128,13 +128,13 @@ class Headers:
             elif self.replaces(text, current):
                 found[at] = header = current = text
                 punctuation = self.read(text).punctuation
-                empty = f"{punctuation.delimiter} {punctuation.quote}"
+                empty = f"{punctuation.delimiter} {punctuation.quote}\r"
         return found
 
     def may_recur(self, texts: Sequence[str], header: str) -> bool:
         """False for nearly all lines, which then need not be looked at one by one."""
         outline, everything = self._outline(header), self._bare("\n".join(texts))
-        return sum(name in everything for name in outline) * 2 > len(outline)
+        return not outline or sum(name in everything for name in outline) * 2 > len(outline)
 
     def _bare(self, text: str) -> bytes:
         return text.lower().encode(errors="replace").translate(self._commas, self._noise)
@@ -149,7 +149,7 @@ class Headers:
     def replaces(self, text: str, header: str) -> bool:
         """It has every name in force, or it has most of them and cannot be a row."""
         outline = self._outline(header)
-        if len(outline.intersection(self._bare(text).split(b","))) * 2 <= len(outline):
+        if outline and len(outline.intersection(self._bare(text).split(b","))) * 2 <= len(outline):
             return False
         old, new = self.read(header), self.read(text)
         if _TIME_OF_DAY.search(text) and text != header:
