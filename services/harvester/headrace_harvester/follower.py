@@ -30,6 +30,7 @@ from headrace_harvester.sftp.sftp import Sftp, session
 from headrace_harvester.sink.ledger import Overtaken
 from headrace_harvester.sink.loader import Loader
 from headrace_harvester.sink.mirror import Mirror
+from headrace_harvester.sink.refusals import FilesRefused, Refusals
 from headrace_harvester.sink.settling import settle
 from headrace_harvester.sink.tables import Sink
 from headrace_harvester.source import Sources
@@ -61,6 +62,7 @@ class Follower:
         self._mirror = Mirror(sink, host.name, [each.name for each in settings.hosts])
         self._waiting = Waiting(settings, once=run.once)
         self._departures = Departures()
+        self._refusals = Refusals()
         self._excerpts = Excerpts()
         self._hurried = self._defeats = 0
         self._failure: str | None = None
@@ -144,6 +146,8 @@ class Follower:
         self._defeats, self._waiting.put_off = 0, polled.put_off
         self._files_to_open(history)
         refusals = self._waiting.refusals(history, time.time())
+        if not polled.has_more:
+            refusals |= self._refusals.end_round(self._status.loaded)
         self._status.polled(self._mirror.file_count, polled.problems, refusals)
         metrics.LAST_SUCCESS.set(time.time())
         return polled
@@ -171,8 +175,9 @@ class Follower:
         sources = Sources(sftp, history.listing, self._read_ahead)
         reader = Reader(self._settings, self._host, history, loader, allowance)
         poll = Poll(sources, history, self._waiting, reader, loader, allowance, once=self._run.once)
-        polled = await poll.run(self._files_to_open(history))
-        is_complete = not (polled.has_more or _needs_listing(polled))
+        out = self._refusals.sitting_out
+        polled = await poll.run([f for f in self._files_to_open(history) if f.path not in out])
+        is_complete = not (polled.has_more or _needs_listing(polled) or out)
         for content in self._departures.note(history, polled.rotated, time.time(), is_complete):
             self._status.lost(content.path, content.unread)
         return polled
@@ -184,7 +189,10 @@ class Follower:
         return files
 
     async def _wait_for_database(self, error: Exception, storing: Attempts) -> None:
-        if isinstance(next(leaves(error)), Overtaken) and self._defeats < MOST_DEFEATS:
+        cause = next(leaves(error))
+        if isinstance(cause, FilesRefused):
+            self._refusals.note(cause)
+        elif isinstance(cause, Overtaken) and self._defeats < MOST_DEFEATS:
             self._defeats += 1
             log.info("the ledger moved on without us; reading it again", host=self._host.name)
             await self._run.rest(back_off(self._defeats))

@@ -13,13 +13,14 @@ from headrace.rows.cells import pick
 from headrace.sql.batches import Batch
 from headrace.sql.rejects import Reject
 from headrace.sql.session import Session
-from headrace.sql.storing import Stored
+from headrace.sql.storing import Stored, TakesNoRows
 from headrace_harvester.identity.content import Content
 from headrace_harvester.parse.parsing import Origin, Outcome, Parsed
 from headrace_harvester.records.pieces import Piece
 from headrace_harvester.sink import provisional
 from headrace_harvester.sink.ledger import REJECT, ROW, UNKNOWN, Overtaken
 from headrace_harvester.sink.provisional import Key
+from headrace_harvester.sink.refusals import FilesRefused
 from headrace_harvester.sink.stored import LedgerRow, Owner
 from headrace_harvester.sink.tables import Tables
 
@@ -140,9 +141,13 @@ class Commit:
     async def _insert(self, batch: Batch, stale: Mapping[Key, str], locate: bool = False) -> Stored:
         table, session = self._tables.rows, self._session
         if not (session.is_crate and stale and batch.count):
-            stored = await provisional.store(
-                self._tables, session, batch, self._stuck, is_tail=locate
-            )
+            try:
+                stored = await provisional.store(
+                    self._tables, session, batch, self._stuck, is_tail=locate
+                )
+            except TakesNoRows as error:
+                parts = self._tails if locate else self._final
+                raise FilesRefused(error, (o.path for o, _, got in parts if got.kept)) from None
             self._receipt.inserted += stored.inserted
             return stored
         # A row that replaces another must be our own insert: one that is found there already

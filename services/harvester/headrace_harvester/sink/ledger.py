@@ -92,7 +92,8 @@ class Ledger:
         if session.is_crate:
             return [await self._write_to_crate(session, each) for each in written]
         for is_new in (False, True):
-            if some := [encode(each) for each in written if (each.revision == 1) == is_new]:
+            due = (each for each in written if (each.revision == 1) == is_new)
+            if some := [encode(each, is_unicode=session.is_unicode) for each in due]:
                 statement = self._bulk_statement(session, is_new)
                 if await session.execute(statement, *zip(*some, strict=True)) < len(some):
                     raise Overtaken("another process wrote to the ledger")

@@ -1,5 +1,6 @@
 """A row of the ledger, and its stored form. Format 1 is read too, and is rewritten as 2."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from headrace.rows import Column
+from headrace.sql.escapes import escaped, is_ascii, is_text, unescaped
 from headrace_harvester.identity.content import Content, Seen
 from headrace_harvester.identity.names import log_name
 from headrace_harvester.parse.hours import Trail
@@ -49,8 +51,8 @@ class LedgerRow:
         return self.owner.host
 
 
-def encode(row: LedgerRow) -> tuple[object, ...]:
-    """The values of `COLUMNS`."""
+def encode(row: LedgerRow, *, is_unicode: bool = True) -> tuple[object, ...]:
+    """The values of `COLUMNS`. Unless the database is Unicode, names and headers are escaped."""
     content = row.content
     state = {
         "host_key": row.owner.host_key,
@@ -71,11 +73,13 @@ def encode(row: LedgerRow) -> tuple[object, ...]:
         "provisional": list(row.provisional.items()),
         "trail": row.trail,
     }
+    path = escaped(content.path, is_text if is_unicode else is_ascii)
+    text = orjson.dumps(state, default=list).decode()
     return (
-        *(row.host, content.slot, content.id, content.path),
+        *(row.host, content.slot, content.id, path),
         *(max(content.length, content.position.loaded), content.position.loaded),
         *(row.rows, row.rejects, row.revision, VERSION),
-        orjson.dumps(state, default=list).decode(),
+        text if is_unicode else json.dumps(orjson.loads(text)),
     )
 
 
@@ -84,7 +88,13 @@ def decode(values: Any, crate_version: tuple[int, int]) -> LedgerRow:
     if values["version"] == 1:
         state = _from_format_1(state, values["path"])
     content = Content(
-        *(values["slot"], values["file"], values["path"], state["log"], state["target"]),
+        *(
+            values["slot"],
+            values["file"],
+            str(unescaped(values["path"])),
+            state["log"],
+            state["target"],
+        ),
         *(state["first_modified"], values["bytes_seen"], state["modified"]),
         marks=dict(state["marks"]),
         ends=tuple(state["ends"]),
