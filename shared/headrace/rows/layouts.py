@@ -11,7 +11,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from headrace.errors import quote
-from headrace.rows.zones import NAME, OFFSET
+from headrace.rows.zones import ABBREVIATIONS, NAME, OFFSET
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -36,12 +36,21 @@ ISO = re.compile(
        (?P<hour>[0-9]{{2}}|[0-9](?=:))
        (?:(?P<_colon>:?)(?P<minute>[0-9]{{2}})
           (?:(?P=_colon)(?P<second>[0-9]{{2}})
-             (?:(?:[.,]|:(?=[0-9]{{3}}(?![0-9])))(?P<fraction>[0-9]++))?)?
+             (?:(?:[.,]|:(?=[0-9]{{3}}(?![0-9])))(?P<fraction>[0-9]++)|\.(?=Z))?)?
          |(?![-\u2212]))
        (?:\s*+(?P<half>{_HALF})(?![a-z]))?
        (?:\s*+(?P<zone>[-+\u2212a-z\[(].*))?)?""",
     re.VERBOSE | re.IGNORECASE,
 )
+# A reject names those that would fit it.
+COMMON = [
+    f"{day}{time}"
+    for day in ("%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
+    for time in ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+] + [
+    *("%F_%H-%M", "%F_%H-%M-%S", "%F %H.%M", "%F %H.%M.%S", "%Y%m%d", "%Y%m%d%H%M%S", "%b %d %T"),
+    *("%d/%b/%Y:%T %z", "%a, %d %b %Y %T %Z", "%a %b %d %T %Y", "%a %b %d %T %Z %Y"),
+]
 
 
 class _Field(NamedTuple):
@@ -90,11 +99,14 @@ _SHORTHANDS = {
 }
 _DIRECTIVE = re.compile(r"(\(%Z\)|%[-_]?[:369]?.?)", re.DOTALL)
 # A zone that is spelt out in a format says as much as one that a directive finds.
-_UTC_AS_TEXT = rf"(?<![A-Za-z])(?:(?i:UTC|GMT)(?:{OFFSET})?|Z)(?![A-Za-z])"
+_NAME_AS_TEXT = (
+    rf"(?<![A-Za-z])(?:(?i:UTC|GMT)(?: ?{OFFSET})?|Z|(?i:zulu|{'|'.join(ABBREVIATIONS)})"
+    r"|[A-Z][a-z]+(?:/[A-Z][A-Za-z_]+)+)(?![A-Za-z])"
+)
+# Before the hour these are parts of a date, and -00 after %H-%M is its second.
 _ZONE_AS_TEXT = (
-    rf"{_UTC_AS_TEXT}|\+[0-9]{{2}}(?::?[0-9]{{2}})?|(?<= )-[0-9]{{2}}(?![0-9:])"
-    r"|-[01][0-9]:?[03]0(?![0-9])|[A-Z][a-z]+(?:/[A-Z][A-Za-z_]+)+"
-    r"|(?<![A-Za-z])(?:z|UT|[A-Z]{2,4}T|MES?Z|MS[KD]|WIB|WITA|(?i:zulu))(?![A-Za-z])"
+    rf"{_NAME_AS_TEXT}|\b(?:z|UT)\b|(?:\+|(?<= )-)[0-9]{{1,2}}(?::?[0-9]{{2}})?(?![0-9:])"
+    r"|-[01][0-9]:?[03]0(?![0-9])|-(?:0[1-9]|1[0-2])$"
 )
 _NEEDS = {"minute": "hour", "second": "minute", "fraction": "second", "half": "hour"}
 _WORDS = {"half": "AM or PM", "_week": "week", "day_of_year": "day of the year"}
@@ -132,11 +144,11 @@ def _fields(pattern: str) -> list[_Field]:
 
 
 def _text_fields(text: str, is_after_hour: bool) -> list[_Field]:
-    if is_after_hour and re.search(r"(?<![A-Za-z])[AP]M\b", text):
+    if is_after_hour and re.search(r"(?<![A-Za-z])[AP]M\b", text, re.IGNORECASE):
         raise ValueError("has AM or PM as plain text: use %p")
     fields = []
     for at, part in enumerate(
-        re.split(f"({_ZONE_AS_TEXT if is_after_hour else _UTC_AS_TEXT})", text)
+        re.split(f"({_ZONE_AS_TEXT if is_after_hour else _NAME_AS_TEXT})", text)
     ):
         if at % 2:
             fields.append(_Field("zone", re.escape(part)))

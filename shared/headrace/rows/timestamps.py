@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import lru_cache, partial
 from itertools import repeat
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 from headrace.errors import SetAside, quote
@@ -53,18 +53,12 @@ PROMPT = timedelta(minutes=5)
 LONGEST = 200  # characters
 # fromisoformat is fast, but also finds a time in 10-15 and in 10.15. It is right about these.
 _PLAIN_ISO = re.compile(
-    r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?:Z|[+-]\d\d:?\d\d)?)?", re.ASCII
+    r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)?"
+    r"(?:Z|(?P<offset>[+-]\d\d:?[0-5]\d))?)?",
+    re.ASCII,
 )
 _SECONDS = [timedelta(seconds=each) for each in range(60)]
 _SHAPES = bytes.maketrans(b"123456789", b"000000000")
-_SUGGESTIONS = [
-    f"{day}{time}"
-    for day in ("%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
-    for time in ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
-] + [
-    *("%F_%H-%M", "%F_%H-%M-%S", "%F %H.%M", "%F %H.%M.%S", "%Y%m%d", "%Y%m%d%H%M%S", "%b %d %T"),
-    *("%d/%b/%Y:%T %z", "%a, %d %b %Y %T %Z", "%a %b %d %T %Y", "%a %b %d %T %Z %Y"),
-]
 
 
 @dataclass(frozen=True)
@@ -133,12 +127,7 @@ def check_format(name: str) -> None:
 def plain_iso(texts: Sequence[Any], zone: tzinfo) -> list[datetime] | None:
     """Regular ISO times at once, or None if any of them needs `reader`."""
     with suppress(TypeError, ValueError, OverflowError, Twice):
-        lines = "\n".join([*texts, ""]).encode().translate(_SHAPES)
-        first = lines[: lines.index(b"\n") + 1]
-        shapes = {first[:-1]} if lines == first * len(texts) else set(lines[:-1].split(b"\n"))
-        if lines.count(b"\n") == len(texts) and all(
-            _PLAIN_ISO.fullmatch(s.decode()) for s in shapes
-        ):
+        if _are_plain(texts):
             moments = list(map(datetime.fromisoformat, texts))
             if all(offsets := list(map(attrgetter("tzinfo"), moments))):
                 return list(map(datetime.astimezone, moments, repeat(UTC)))
@@ -147,6 +136,18 @@ def plain_iso(texts: Sequence[Any], zone: tzinfo) -> list[datetime] | None:
             if not any(offsets):
                 return list(map(_in_zone, moments, repeat(zone)))
     return None
+
+
+def _are_plain(texts: Sequence[str]) -> bool:
+    """With each digit as 0, the times of a batch have a few shapes, and most often one."""
+    lines = "\n".join([*texts, ""]).encode().translate(_SHAPES)
+    first = lines[: lines.index(b"\n") + 1]
+    shapes = {first[:-1]} if lines == first * len(texts) else set(lines[:-1].split(b"\n"))
+    found = [_PLAIN_ISO.fullmatch(each.decode()) for each in shapes]
+    if None in found or lines.count(b"\n") != len(texts):
+        return False
+    has_offsets = any(each and each["offset"] for each in found)
+    return not has_offsets or max(map(itemgetter(-2), texts)) < "6"  # +02:75 has a good shape
 
 
 def reader(name: str, clock: Clock, notation: Notation = USUAL) -> Callable[[Any], datetime | None]:
@@ -287,7 +288,11 @@ def _misfit(value: Any, name: str) -> SetAside:
     detail = f"{quote(value)} is not a time in the format {name}"
     text = str(value).strip() if isinstance(value, str | int | float) else ""
     is_short = len(text) <= LONGEST
-    fits = [each for each in (*EPOCHS, "iso", *_SUGGESTIONS) if is_short and _fits(each, text)]
+    fits = [
+        each
+        for each in (*EPOCHS, "iso", *layouts.COMMON)
+        if is_short and each != name and _fits(each, text)
+    ]
     if fits:
         detail += ': "format": "' + '" or "'.join(fits) + '" would fit'
     elif ticks_of(text) is not None:

@@ -6,6 +6,13 @@ from datetime import datetime, timedelta, tzinfo
 OFFSET = r"[+\u2212-](?:[0-9]{4}(?:[0-9]{2})?|[0-9]{1,2}(?::[0-9]{2}){0,2})"
 NAME = r"(?![ap]m\b)[a-z]++(?:/[a-z_][a-z0-9_+-]*+){0,2}"
 
+# The tz database has no other names for today's zones. To it, SGT and BRT are only +08 and -03.
+ABBREVIATIONS = (
+    *("ACDT", "ACST", "ADT", "AEDT", "AEST", "AKDT", "AKST", "AST", "AWST", "BST", "CAT", "CDT"),
+    *("CEST", "CET", "CHST", "CST", "EAT", "EDT", "EEST", "EET", "EST", "HDT", "HKT", "HST", "IDT"),
+    *("IST", "JST", "KST", "MDT", "MSK", "MST", "NDT", "NST", "NZDT", "NZST", "PDT", "PKT", "PST"),
+    *("SAST", "SST", "WAT", "WEST", "WET", "WIB", "WIT", "WITA", "MET", "MEST"),
+)
 FARTHEST = 14  # hours. A larger lone number, as in 10:15-30, is something else
 _UTC_NAMES = {"Z", "UT", "UTC", "GMT", "UCT", "ZULU", "ETC/UTC", "ETC/GMT"}
 _ZONE = re.compile(
@@ -53,13 +60,16 @@ def offset_of(text: str, local: datetime, zone: tzinfo) -> timedelta | None:
                 return zone.utcoffset(then)
     if is_ours:
         return None
-    raise WrongZone(f"names the zone {name}, and TIMEZONE is {zone}: set it to a zone of that name")
+    remedy = "set it to a zone of that name"
+    if name.upper() not in ABBREVIATIONS and "/" not in name:
+        remedy = 'if that is the same, write the name as plain text in a "format"'
+    raise WrongZone(f"names the zone {name}, and TIMEZONE is {zone}: {remedy}")
 
 
 def _amount(offset: str) -> timedelta:
     parts = offset[1:].split(":") if ":" in offset else re.findall("..?", offset[1:])
     hours, minutes, seconds = [*map(int, parts), 0, 0][:3]
     amount = timedelta(hours=hours, minutes=minutes, seconds=seconds)
-    if amount >= timedelta(days=1) or (len(parts) == 1 and hours > FARTHEST):
+    if hours > 23 or max(minutes, seconds) > 59 or (len(parts) == 1 and hours > FARTHEST):
         raise ValueError(offset)
     return amount if offset[0] == "+" else -amount
