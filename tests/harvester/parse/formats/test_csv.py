@@ -199,7 +199,7 @@ def test_the_fast_paths_equal_the_general_ones(punctuation):
             compared += 1
         lines = "\n".join(texts).split("\n")
         opening = [at for at, line in enumerate(lines) if punctuation.is_open(line)]
-        assert punctuation.open_lines(lines) == opening, lines
+        assert set(punctuation.maybe_open(lines)) >= set(opening), lines
     assert compared > 1000
 
 

@@ -1,6 +1,7 @@
 """CSV, whose fields are named by a header line or by CSV_HEADER. A quoted one may hold lines."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 from headrace.errors import SetAside, quote
@@ -144,8 +145,10 @@ class _Grouping:
         """Gives the line from which another header's punctuation holds, or else the end."""
         headers, lines, done = self._headers, self._lines, start
         punctuation = headers.read(self._header).punctuation
-        opening = {start + at for at in punctuation.open_lines(lines[start:])}
-        quoted = opening or (punctuation.quote and punctuation.quote in "".join(lines[start:]))
+        # Another header could bring another delimiter, under which other lines are open.
+        wider = replace(punctuation, delimiter=headers.unknown.delimiter)
+        quoted = [start + at for at in wider.maybe_open(lines[start:])]
+        opening = {at for at in quoted if punctuation.is_open(lines[at])}
         if not (quoted and headers.may_recur(lines[start:], self._header)):
             for first in sorted(opening):
                 if first >= done:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from headrace.errors import SetAside
 from headrace.rows import Clock, Column, convert
@@ -134,7 +134,9 @@ class Headers:
     def may_recur(self, texts: Sequence[str], header: str) -> bool:
         """False for nearly all lines, which then need not be looked at one by one."""
         outline, everything = self._outline(header), self._bare("\n".join(texts))
-        return not outline or sum(name in everything for name in outline) * 2 > len(outline)
+        absent = (name for name in sorted(outline, key=len, reverse=True) if name not in everything)
+        half = (len(outline) + 1) // 2
+        return not outline or len(list(islice(absent, half))) < half
 
     def _bare(self, text: str) -> bytes:
         return text.lower().encode(errors="replace").translate(self._commas, self._noise)

@@ -34,7 +34,7 @@ class Punctuation:
         """The cells of regular records in one call, or None if any needs `walk`."""
         joined = "\n".join(texts) + "\n"
         odd = filter(None, (f" {self.delimiter}", " \n", " \r", self.escape))
-        if any(each in joined for each in odd):
+        if any(each[-1] in joined and each in joined for each in odd):
             return None
         reader = csv.reader(
             texts,
@@ -83,18 +83,16 @@ class Punctuation:
         """Whether a record that starts with this line may go on in the next."""
         return bool(self._left_open.fullmatch(line))
 
-    def open_lines(self, lines: Sequence[str]) -> list[int]:
-        """Those of which `is_open` holds."""
+    def maybe_open(self, lines: Sequence[str]) -> Sequence[int]:
+        """The few lines of which `is_open` has to be asked."""
         if self.escape:
-            return [at for at, line in enumerate(lines) if self.is_open(line)]
+            return range(len(lines))
         # In an open line, the last quote opens a cell or is a doubled one.
         quote, before = self.quote, f"{self.delimiter} {self.quote}"
         return [
             at
             for at, line in enumerate(lines if quote else ())
-            if (last := line.rfind(quote)) >= 0
-            and line[last - 1 : last] in before
-            and self.is_open(line)
+            if quote in line and line.rpartition(quote)[0][-1:] in before
         ]
 
     def last_line(

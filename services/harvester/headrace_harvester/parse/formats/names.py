@@ -59,6 +59,7 @@ class Names:
         self._alike = defaultdict[str, list[int]](list)
         for at, spelling in enumerate(self._spellings):
             self._alike[spelling.plain].append(at)
+        self._found: dict[tuple[str, ...], list[Sequence[int]]] = {}
         self.fields = list(self._numbered)  # a name for each, as a column or as a key in `extra`
         for places in self._alike.values():
             self._name_apart(places)
@@ -81,6 +82,11 @@ class Names:
         The closest spelling wins. A name is never given a field that has other symbols, or that
         another name spells better, since that would be the value of a different quantity.
         """
+        if (key := tuple(wanted)) not in self._found:
+            self._found[key] = self._find(wanted)
+        return self._found[key]
+
+    def _find(self, wanted: Sequence[str]) -> list[Sequence[int]]:
         spellings = list(map(Spelling.of, wanted))
         exact = {each.exact for each in spellings}
         marked = {(each.plain, each.symbols) for each in spellings if each.symbols}

@@ -24,13 +24,13 @@ AWST ACST ACDT AEST AEDT NZST NZDT BRT AST ADT EST EDT CST CDT MST MDT PST PDT A
 _ZONE = rf"(?:(?:UTC|GMT)?[+-][0-9]{{2}}(?::?[0-9]{{2}})?|{'|'.join(_ZONES.split())})(?![^ :])"
 _YEAR = r"(?:19|20)[0-9]{2}(?![^ :])"
 _AFTER_TIME = r"""(?:\ ++([^ \[]++)(?<!:))?
-    (?:\ ++([^ :\[]++(?::[^ :\[]++)*+)(?:\[([^\]]*+)\])?:(?![^ ]))?
+    (?:\ ++([^ :\[]++(?::[^ :\[]++)*+)(?:\[([^\]]*+)\])?:(?![^ ])|(?!(?:\ [^ ]++)?\ :\ %))
     (?:\ (.*))?"""
 _TRADITIONAL = re.compile(
     rf"""(?:<([0-9]{{1,3}})>)?
     (?:([A-Za-z]{{3}}\ ++[0-9]{{1,2}}\ [0-9:]{{8}})(\.[0-9]{{1,6}})?
       |([0-9]{{4}}-[0-9-]{{5}}T[^ ]++(?<!:)))
-    (?!\ ++(?:[:+-]|[^ ]++\ :\ %|(?=[12A-Z])(?:{_YEAR}|{_ZONE}|[AP]M\ |[A-Z]{{2,5}}:\ %)))
+    (?!\ ++(?:[:+-]|(?=[12A-Z])(?:{_YEAR}|{_ZONE}|[AP]M\ |[A-Z]{{2,5}}:\ %)))
     {_AFTER_TIME}""",
     re.VERBOSE | re.DOTALL,
 )
@@ -125,8 +125,7 @@ def _device_fields(match: re.Match[str]) -> list[Any]:
         app, pid, message = tagged.groups()
     else:
         found = _REST.fullmatch(rest)
-        assert found
-        word, app, pid, message = found.groups()
+        word, app, pid, message = found.groups() if found else (None, None, None, rest[1:])
         if word in _PRIORITIES:
             priority, word = priority or _PRIORITIES[word], None
         if word and host:
