@@ -4,16 +4,28 @@ import asyncio
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Self
 
+from headrace.cli.output import of_route
 from headrace.errors import HeadraceError, describe, leaves
 from headrace.redaction import printable, redact
+from headrace.runtime.series import current_route
 
 DEADLINE = 20.0
 
 
 class Report:
+    """Routes are checked side by side, so a route's lines are printed together at its end."""
+
     def __init__(self) -> None:
         self.failures = 0
+        self._held: list[str] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        print("".join(self._held), end="", flush=True)
 
     def ok(self, subject: str, finding: str) -> None:
         self._print("ok", subject, finding)
@@ -41,4 +53,8 @@ class Report:
             self.fail(subject, describe(error) + advice)
 
     def _print(self, verdict: str, subject: str, finding: str) -> None:
-        print(printable(redact(f"{verdict:<4}  {subject}: {finding}")), flush=True)
+        line = printable(redact(f"{verdict:<4}  {of_route(subject)}: {finding}"))
+        if current_route():
+            self._held.append(f"{line}\n")
+        else:
+            print(line, flush=True)

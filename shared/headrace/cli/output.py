@@ -12,6 +12,7 @@ import click
 import orjson
 
 from headrace.redaction import printable
+from headrace.runtime.series import current_route
 
 Style = Literal["table", "csv", "json"]
 Record = Sequence[object]
@@ -38,15 +39,24 @@ def rejects_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return limit(click.option("--reason", help="Only those of this reason.")(style_option(command)))
 
 
+def of_route(line: str) -> str:
+    """The line, after the name of the route that it is about."""
+    return f"route {route}: {line}" if (route := current_route()) else line
+
+
 def print_records(
     names: Sequence[str], records: Iterable[Record], style: Style | None, widest: int | None = None
 ) -> None:
     """`widest` cuts the cells of a table short. CSV and JSON are always whole."""
+    if route := current_route():
+        label = "_route" if "route" in names else "route"  # no column starts with _
+        names, records = (label, *names), ((route, *each) for each in records)
     match style or ("table" if sys.stdout.isatty() else "json"):
         case "table":
             _print_table(names, records, widest)
         case "csv":
-            rows = ([_for_spreadsheet(value) for value in each] for each in chain([names], records))
+            every = chain([names] if _is_new_header(names) else [], records)
+            rows = ([_for_spreadsheet(value) for value in each] for each in every)
             csv.writer(sys.stdout, lineterminator="\r\n").writerows(rows)
         case _:
             sys.stdout.flush()
@@ -60,6 +70,14 @@ def _json_line(names: Sequence[str], record: Record) -> bytes:
     if not line.isprintable():
         line = "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in line)
     return f"{line}\n".encode()
+
+
+def _is_new_header(names: Sequence[str]) -> bool:
+    """The records of several routes make one CSV file, as long as their columns are the same."""
+    context = click.get_current_context(silent=True)
+    printed = context.meta if context else {}
+    is_new, printed["header"] = printed.get("header") != tuple(names), tuple(names)
+    return is_new
 
 
 def _text(value: object) -> str:

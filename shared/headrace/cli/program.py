@@ -2,7 +2,6 @@
 
 import functools
 import sys
-import textwrap
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -13,12 +12,15 @@ import click
 
 from headrace.cli import progress
 from headrace.cli.checks import Report
-from headrace.errors import BadSettings, Stop, leaves
+from headrace.cli.settings import show_settings
+from headrace.errors import BadSettings, Stop, leaves, quote
 from headrace.redaction import printable, redact
 from headrace.runtime import logs, metrics
-from headrace.runtime.lifecycle import Run, execute
+from headrace.runtime.lifecycle import Process, Run
 from headrace.runtime.logs import log
+from headrace.runtime.supervisor import Supervisor
 from headrace.settings import DaemonSettings, Environment, Settings
+from headrace.settings.routes import load_routes, read_routes
 
 Full = TypeVar("Full", bound=DaemonSettings)
 Part = TypeVar("Part", bound=Settings)
@@ -30,6 +32,13 @@ _env_file_option = click.option(
     expose_value=False,
     callback=lambda context, _, path: path and context.meta.update(env_file=path),
     help="Read variables from this file too. The environment wins.",
+)
+_route_option = click.option(
+    "--route",
+    metavar="NAME",
+    expose_value=False,
+    callback=lambda context, _, name: name and context.meta.update(route=name),
+    help="Only this route of the routes file.",
 )
 
 
@@ -44,10 +53,10 @@ class Program(Generic[Full]):
             help=f"{about}\n\nIt is set up by {model.prefix}* variables: `settings` lists them.",
             context_settings={"help_option_names": ["-h", "--help"]},
         )
-        click.version_option(package_name="headrace")(_env_file_option(self._group))
+        click.version_option(package_name="headrace")(_common_options(self._group))
         about_settings = "Show each variable's meaning, default and value."
         show = click.Command("settings", callback=self._show_settings, help=about_settings)
-        self._group.add_command(_env_file_option(show))
+        self._group.add_command(_common_options(show))
 
     def __call__(self) -> None:
         self._group()
@@ -57,9 +66,8 @@ class Program(Generic[Full]):
 
         @click.option("--once", is_flag=True, help="Do the work that is waiting, then exit.")
         @functools.wraps(pipeline)
-        def command(settings: Full, once: bool, **options: Any) -> None:
-            async def work(run: Run) -> None:
-                metrics.BUILD_INFO.labels(self._daemon, version("headrace")).set(1)
+        def command(once: bool, **options: Any) -> None:
+            async def work(settings: Full, run: Run) -> None:
                 if once:
                     with progress.reporting(run):
                         await pipeline(settings, run, **options)
@@ -67,81 +75,100 @@ class Program(Generic[Full]):
                     log.info("started", daemon=self._daemon, version=version("headrace"))
                     await pipeline(settings, run, **options)
 
-            execute(work, settings, once=once)
+            metrics.BUILD_INFO.labels(self._daemon, version("headrace")).set(1)
+            Supervisor(work, *self._load(self._model), once=once, side_by_side=True).execute()
 
-        self.command(self._model, "run")(command)
+        self._add(command, "run")
 
     def check(self, checks: Callable[[Full, Run, Report], Awaitable[None]]) -> None:
         """Make `checks(settings, run, report)` the command `check`."""
 
-        async def command(settings: Full, run: Run) -> None:
-            """Test the settings, each connection and the target. Nothing is written."""
-            report = Report()
-            report.ok("settings", "all are valid")
-            await checks(settings, run, report)
+        async def work(settings: Full, run: Run) -> None:
+            with Report() as report:
+                report.ok("settings", "all are valid")
+                await checks(settings, run, report)
             if report.failures:
                 raise Stop(f"{report.failures} of the checks failed")
 
-        self.job(self._model, "check")(command)
+        def command() -> None:
+            """Test the settings, each connection and the target. Nothing is written."""
+            Supervisor(work, *self._load(self._model), once=True, side_by_side=True).execute()
+
+        self._add(command, "check")
 
     def job(
         self, model: type[DaemonSettings], name: str | None = None
     ) -> Callable[[Function], None]:
-        """Add a command `async (settings, run, **options)`, which gives up after RETRY_BUDGET."""
+        """Add a command `async (settings, run, **options)`, which gives up after RETRY_BUDGET.
 
-        def add(function: Function) -> None:
-            @functools.wraps(function)
-            def command(settings: DaemonSettings, **options: Any) -> None:
-                execute(lambda run: function(settings, run, **options), settings, once=True)
-
-            self.command(model, name)(command)
-
-        return add
-
-    def command(self, model: type[Settings], name: str | None = None) -> Callable[[Function], None]:
-        """Add a plain command `(settings, **options)`. It needs the settings of `model` alone."""
+        It is called for one route after the other.
+        """
 
         def add(function: Function) -> None:
             @functools.wraps(function)
             def command(**options: Any) -> None:
-                with _exit_codes():
-                    function(self._load(model), **options)
+                work = functools.partial(function, **options)
+                Supervisor(work, *self._load(model), once=True, side_by_side=False).execute()
 
-            self._group.command(name)(_env_file_option(command))
+            self._add(command, name)
 
         return add
 
-    def _load(self, model: type[Part]) -> Part:
+    def command(self, model: type[Settings], name: str | None = None) -> Callable[[Function], None]:
+        """Add a plain command `(routes, **options)`. It needs the settings of `model` alone."""
+
+        def add(function: Function) -> None:
+            @functools.wraps(function)
+            def command(**options: Any) -> None:
+                function(self._load(model)[0], **options)
+
+            self._add(command, name)
+
+        return add
+
+    def _add(self, function: Function, name: str | None) -> None:
+        self._group.command(name)(_common_options(_exit_codes()(function)))
+
+    def _load(self, model: type[Part]) -> tuple[list[Part], Process]:
+        """The routes that the command covers, and the process, which knows them all."""
         environment = _environment()
         try:
-            settings = environment.load(model)
-            logs.configure(settings.log_level, settings.log_format)
+            routes = load_routes(read_routes(environment, self._model), model)
+            logs.configure(routes[0].log_level, routes[0].log_format)
         finally:
             # Also when loading fails: a misspelt name is the likely reason for a missing one.
             for name, nearest in environment.strangers(self._model):
                 log.warning(f"{name} is not a setting: did you mean {nearest}?")
-        return settings
+        chosen = self._chosen([each.route for each in routes])
+        return [each for each in routes if each.route in chosen], Process(routes)
+
+    def _chosen(self, names: list[str]) -> list[str]:
+        wanted = click.get_current_context().meta.get("route")
+        if wanted is None or wanted in names:
+            return [wanted] if wanted else names
+        if not names[0]:
+            raise click.UsageError(f"--route needs {self._model.prefix}ROUTES_FILE")
+        raise click.UsageError(f"there is no route {quote(wanted)}, only {', '.join(names)}")
 
     def _show_settings(self) -> None:
         with _exit_codes():
-            environment, prefix = _environment(), self._model.prefix
             try:
                 self._load(self._model)  # first, to learn the secrets inside URLs and lists
             except BadSettings as error:
                 problems = str(error).split("\n")
             else:
                 problems = []
-            for variable in self._model.variables():
-                is_wrong = any(line.startswith(f"{prefix}{variable.name}:") for line in problems)
-                shown = environment.shown(prefix, variable, is_wrong=is_wrong)
-                value = shown or variable.default or ""
-                default = f"Default: {variable.default or 'none'}"
-                about = f"{variable.meaning}. {'Required' if variable.required else default}"
-                click.secho(f"{prefix}{variable.name}={printable(value)}", bold=True)
-                click.echo(textwrap.indent(textwrap.fill(about, 92), "    "))
+            environment = _environment()
+            routes = read_routes(environment, self._model)
+            chosen = self._chosen([each.name for each in routes])
+            show_settings(self._model, [each for each in routes if each.name in chosen], problems)
             # What is only missing is no mistake yet: this list is how to find it.
             if mistakes := [line for line in problems if ": is required" not in line]:
                 raise BadSettings("\n".join(mistakes))
+
+
+def _common_options(command: Any) -> Any:
+    return _env_file_option(_route_option(command))
 
 
 def _environment() -> Environment:

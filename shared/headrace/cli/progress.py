@@ -4,9 +4,14 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
+from headrace.cli.output import of_route
 from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 
 def summary(seconds: float) -> str:
@@ -33,29 +38,39 @@ def reporting(run: Run) -> Iterator[None]:
         else:
             yield
     finally:
-        print(summary(time.monotonic() - started), flush=True)
+        print(of_route(summary(time.monotonic() - started)), flush=True)
 
 
 @contextmanager
 def _bar(run: Run, started: float) -> Iterator[None]:
+    bars = run.process.shared(_bars, _bars)
+    task = bars.add_task(of_route("connecting"), total=None)
+
+    def show(done: float, total: float | None) -> None:
+        written = sum(metrics.counts(metrics.WRITTEN).values())
+        rate = written / (time.monotonic() - started)
+        words = of_route(f"{written:,} written, {rate:,.0f}/s")
+        bars.update(task, completed=done, total=total, description=words)
+
+    run.on_progress = show
+    bars.start()
+    try:
+        yield
+    finally:
+        bars.remove_task(task)
+        if not bars.tasks:
+            bars.stop()
+
+
+def _bars() -> "Progress":
     from rich import progress
     from rich.console import Console
 
-    with progress.Progress(
+    return progress.Progress(
         progress.BarColumn(),
         progress.TaskProgressColumn(),
         progress.TextColumn("{task.description}"),
         progress.TimeRemainingColumn(),
         console=Console(stderr=True),
         transient=True,
-    ) as bar:
-        task = bar.add_task("connecting", total=None)
-
-        def show(done: float, total: float | None) -> None:
-            written = sum(metrics.counts(metrics.WRITTEN).values())
-            rate = written / (time.monotonic() - started)
-            words = f"{written:,} written, {rate:,.0f}/s"
-            bar.update(task, completed=done, total=total, description=words)
-
-        run.on_progress = show
-        yield
+    )

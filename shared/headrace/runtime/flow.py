@@ -1,6 +1,8 @@
 """Back-pressure in bytes: a slow sink slows the source, and memory stays flat."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
 
 from headrace.runtime import metrics
 
@@ -30,3 +32,31 @@ class ByteBudget:
         self.used -= size
         self._fill.set(self.used / self.limit)
         self._freed.set()
+
+
+class Turns:
+    """Lets a few at a time use what routes share, in the order in which they asked.
+
+    One who is stuck, as on a locked table, must not keep the others waiting. So a turn that has
+    lasted for `patience` seconds goes on, but no longer counts.
+    """
+
+    def __init__(self, at_once: int, patience: float = 1.0) -> None:
+        self.at_once = at_once
+        self._patience = patience
+        self._free = asyncio.Semaphore(at_once)
+
+    def widen(self, at_once: int) -> None:
+        for _ in range(self.at_once, at_once):
+            self._free.release()
+        self.at_once = max(self.at_once, at_once)
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        await self._free.acquire()
+        with ExitStack() as counted:  # closed by the timer or by the end, and released only once
+            counted.callback(self._free.release)
+            counted.callback(
+                asyncio.get_running_loop().call_later(self._patience, counted.close).cancel
+            )
+            yield

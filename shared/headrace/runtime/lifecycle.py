@@ -1,19 +1,17 @@
-"""A command's life: start, work, and a drain on SIGTERM or Ctrl-C."""
+"""A route's life, as its pipeline sees it: its back ends, its problems, and the drain."""
 
 import asyncio
-import signal
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Sequence
 from contextlib import AsyncExitStack
-from typing import Any, Literal, TypeVar, get_args
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar, cast, get_args
 
-import uvloop
-
-from headrace.errors import Abandoned, Stop, leaves
+from headrace.errors import Abandoned, Stop
 from headrace.runtime import metrics
 from headrace.runtime.logs import log
-from headrace.runtime.memory import keep_freed_buffers
 from headrace.runtime.retries import Backend, wait_for_event
-from headrace.settings import DaemonSettings
+from headrace.runtime.series import current_route
+from headrace.settings import Settings
 
 Result = TypeVar("Result")
 # What only a person can settle. Each is a label of `headrace_needs_attention`.
@@ -26,17 +24,38 @@ Concern = Literal[
     "stale_session",  # the broker's session has filters that are no longer wanted
     "left_session",  # the broker has changed, and the one before may still queue for us
     "held_deletes",  # more deletes than absence alone may decide
+    "stopped",  # a route met what would end a process that has no other route
     "unread_files",  # files that match the glob and are refused
 ]
 
 
+MEND_INTERVAL = 5.0
+
+
+@dataclass
+class Process:
+    """What the routes of one process have in common."""
+
+    routes: Sequence[Settings] = ()  # all in the file, also under `--route`
+    cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)  # closed after the last route
+    _shared: dict[Hashable, Any] = field(default_factory=dict)
+
+    def shared(self, key: Hashable, make: Callable[[], Result]) -> Result:
+        """The one thing of this key, such as a pool. The first route that asks makes it."""
+        if key not in self._shared:
+            self._shared[key] = make()
+        return cast(Result, self._shared[key])
+
+
 class Run:
-    """What a pipeline knows of its process.
+    """What a pipeline knows of its route.
 
     When `stopping` is set, the pipeline takes no new work, finishes what it holds and returns.
     """
 
-    def __init__(self, *, once: bool, retry_budget: float) -> None:
+    def __init__(self, *, once: bool, retry_budget: float, process: Process | None = None) -> None:
+        self.route = current_route()
+        self.process = process or Process()
         self.once = once
         self.stopping = asyncio.Event()
         self.on_progress: Callable[[float, float | None], None] | None = None
@@ -44,7 +63,8 @@ class Run:
         self._backends: dict[str, Backend] = {}
         self._conditions: dict[str, str] = {}
         self.concerns: dict[str, str] = {}
-        metrics.start_at_zero(metrics.NEEDS_ATTENTION, get_args(Concern))
+        for concern in get_args(Concern):
+            self.set_concern(concern, None)
 
     def backend(self, name: str) -> Backend:
         """The back end of this name. `/readyz` fails from now until a call to it succeeds."""
@@ -59,7 +79,7 @@ class Run:
         else:
             self._conditions[name] = problem
 
-    def set_concern(self, concern: Concern, message: str | None) -> None:
+    def set_concern(self, concern: Concern, message: str | None, *, is_news: bool = True) -> None:
         """Ask for a person, with the cause and the remedy in `message`. None takes that back.
 
         The work goes on. Meanwhile `/readyz` fails, an alert fires, and `run --once` exits with 1.
@@ -68,15 +88,13 @@ class Run:
         if message is None:
             self.concerns.pop(concern, None)
             return
-        if concern not in self.concerns:
+        if is_news and concern not in self.concerns:
             log.error(message, concern=concern)
         self.concerns[concern] = message
 
     def problems(self) -> dict[str, str]:
-        if self.stopping.is_set():
-            return {"daemon": "draining"}
-        if not self._backends:
-            return {"daemon": "starting"}
+        if self.stopping.is_set() or not self._backends:
+            return {"daemon": "draining" if self.stopping.is_set() else "starting"} | self.concerns
         away = {name: why for name, each in self._backends.items() if (why := each.problem)}
         return away | self._conditions | self.concerns
 
@@ -89,6 +107,25 @@ class Run:
         """Sleep, unless the drain starts. Say whether to go on."""
         return not await wait_for_event(self.stopping, seconds)
 
+    async def until_mended(self, work: Callable[[], Awaitable[Result]]) -> Result:
+        """For a step whose `Stop` need not end the rest of its route: try until a person mends it.
+
+        Only a daemon with routes waits. Any other process ends, and so tells whoever started it.
+        """
+        while self.route and not self.once:
+            try:
+                result = await work()
+            except Abandoned:
+                raise
+            except Stop as error:
+                self.set_concern("stopped", str(error))
+                if not await self.rest(MEND_INTERVAL):
+                    raise Abandoned(str(error)) from None
+            else:
+                self.set_concern("stopped", None)
+                return result
+        return await work()
+
     async def unless_stopped(self, work: Coroutine[Any, Any, Result]) -> Result | None:
         """Do work that has nothing to drain: the drain cancels it, and the result is None."""
         async with asyncio.TaskGroup() as tasks:
@@ -97,50 +134,3 @@ class Run:
             for racer in racers:
                 racer.cancel()
         return None if task.cancelled() else task.result()
-
-
-Work = Callable[[Run], Coroutine[Any, Any, None]]
-
-
-def execute(work: Work, settings: DaemonSettings, *, once: bool) -> None:
-    """Do the work to its end. Only a daemon listens, and only for it is a signal a good end."""
-    keep_freed_buffers()
-    uvloop.run(_supervise(work, settings, Run(once=once, retry_budget=settings.retry_budget)))
-
-
-async def _supervise(work: Work, settings: DaemonSettings, run: Run) -> None:
-    loop = asyncio.get_running_loop()
-    drain = asyncio.timeout(None)
-    signalled = False
-
-    def on_signal() -> None:
-        nonlocal signalled
-        if not signalled:
-            log.info("draining")
-        if not drain.expired():
-            drain.reschedule(loop.time() + (0 if signalled else settings.shutdown_timeout))
-        signalled = True
-        run.stopping.set()
-
-    async with AsyncExitStack() as stack:
-        if not run.once and settings.http_port is not None:
-            from headrace.runtime.health import serving  # aiohttp's server is slow to import
-
-            address = settings.http_host, settings.http_port
-            await stack.enter_async_context(serving(*address, settings.prefix, run.problems))
-        try:
-            async with drain:
-                for number in (signal.SIGTERM, signal.SIGINT):
-                    loop.add_signal_handler(number, on_signal)
-                await work(run)
-        except Exception as error:
-            if not drain.expired() and not all(isinstance(e, Abandoned) for e in leaves(error)):
-                raise
-            log.warning("the drain was cut short; the next run does the unfinished work")
-        finally:
-            for number in (signal.SIGTERM, signal.SIGINT):
-                loop.add_signal_handler(number, lambda: None)
-    if run.once and signalled:
-        raise Stop("interrupted before the work was done")
-    if run.once and run.concerns:
-        raise Stop("\n".join(run.concerns.values()))

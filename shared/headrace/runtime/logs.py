@@ -9,6 +9,7 @@ import structlog
 from structlog.typing import EventDict
 
 from headrace.redaction import printable, redact
+from headrace.runtime.series import current_route
 
 log: structlog.stdlib.BoundLogger = structlog.stdlib.get_logger("headrace")
 
@@ -39,6 +40,7 @@ def configure(level: str, style: str) -> None:
                 structlog.processors.TimeStamper(fmt="iso", utc=True),
                 structlog.processors.format_exc_info,
                 structlog.stdlib.ProcessorFormatter.remove_processors_meta,
+                _name_route,
                 _redact,
                 *render,
             ]
@@ -55,6 +57,10 @@ def configure(level: str, style: str) -> None:
         logger_factory=structlog.stdlib.LoggerFactory(),
         wrapper_class=structlog.stdlib.BoundLogger,
     )
+
+
+def _name_route(_logger: object, _level: str, event: EventDict) -> EventDict:
+    return {"route": route, **event} if (route := current_route()) else event
 
 
 def _redact(_logger: object, _level: str, event: EventDict) -> EventDict:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 
-from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+import prometheus_client
 
-disable_created_metrics()  # type: ignore[no-untyped-call]
+from headrace.runtime.series import Counter, Gauge, Histogram, current_route
+
+prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 
 SECONDS_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
@@ -31,8 +33,11 @@ NEEDS_ATTENTION = Gauge(
     "headrace_needs_attention", "1 while a person has to act; /readyz says how", ["concern"]
 )
 CONCURRENCY_LIMIT = Gauge("headrace_concurrency_limit", "Writes that may be under way at once")
-TASKS = Gauge("headrace_tasks", "Running asyncio tasks; steady growth is a leak")
-BUILD_INFO = Gauge("headrace_build_info", "Which program this is; always 1", ["daemon", "version"])
+# These two are of the whole process.
+TASKS = prometheus_client.Gauge("headrace_tasks", "Running asyncio tasks; steady growth is a leak")
+BUILD_INFO = prometheus_client.Gauge(
+    "headrace_build_info", "Which program this is; always 1", ["daemon", "version"]
+)
 
 
 def start_at_zero(metric: Counter | Gauge, labels: Iterable[str]) -> None:
@@ -42,10 +47,10 @@ def start_at_zero(metric: Counter | Gauge, labels: Iterable[str]) -> None:
 
 
 def counts(counter: Counter) -> dict[str, int]:
-    """A counter's values that are above 0, by label."""
+    """A counter's values in this route that are above 0, by label."""
     return {
-        ",".join(sample.labels.values()): int(sample.value)
-        for family in counter.collect()
+        ",".join(sample.labels[name] for name in counter.label_names[1:]): int(sample.value)
+        for family in counter.metric.collect()
         for sample in family.samples
-        if sample.value
+        if sample.value and sample.labels["route"] == current_route()
     }

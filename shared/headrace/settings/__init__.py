@@ -11,6 +11,8 @@ from headrace.settings.fields import (
     ShareSetting,
     Size,
     TimeZone,
+    items_of,
+    read_value_file,
 )
 from headrace.settings.loading import Environment
 from headrace.settings.model import DaemonSettings, Group, Port, Settings, WrongSetting, setting
@@ -33,5 +35,7 @@ __all__ = [
     "Size",
     "TimeZone",
     "WrongSetting",
+    "items_of",
+    "read_value_file",
     "setting",
 ]

@@ -19,6 +19,30 @@ BYTES |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
 BYTES |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}  # as Kubernetes spells them
 
 
+class Array(str):
+    """A route's TOML array: JSON for the settings that read JSON, and items for the lists."""
+
+    __slots__ = ()
+
+
+def items_of(text: str, separator: str = ",") -> list[str]:
+    """The items of a list setting. `separator` is a pattern, which an array's items may hold."""
+    items = json.loads(text) if isinstance(text, Array) else re.split(separator, text)
+    if not all(isinstance(each, str) for each in items):
+        raise ValueError("must be a list of texts")
+    return [each.strip() for each in items if each.strip()]
+
+
+def read_value_file(path: str, name: str) -> str:
+    """The value that `name`, which ends in _FILE, stands for. The path may be a stray secret."""
+    try:
+        return Path(path).expanduser().read_text(encoding="utf-8-sig").removesuffix("\n")
+    except OSError as error:
+        raise ValueError(f"cannot read the file in {name}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ValueError(f"the file in {name} is not UTF-8 text") from None
+
+
 def _amount(text: str, units: Mapping[str, float], examples: str) -> float:
     match = re.fullmatch(r"([0-9]{0,18}\.?[0-9]{1,18}) *([a-z]*)", str(text).strip().lower())
     if not match or match[2] not in units:

@@ -13,16 +13,18 @@ from headrace.errors import BadSettings
 from headrace.redaction import MASK, redact
 from headrace.settings.endpoint import masked
 from headrace.settings.envfile import read_env_file
+from headrace.settings.fields import read_value_file
 from headrace.settings.model import Settings, Variable, WrongSetting
 
 AnySettings = TypeVar("AnySettings", bound=Settings)
+Problems = list[tuple[str, str]]  # each variable without its prefix, and what is wrong with it
 
 
 class Environment:
     """The variables that a command was given. An empty one counts as unset."""
 
     def __init__(self, variables: Mapping[str, str]) -> None:
-        self._variables = {name: value for name, value in variables.items() if value}
+        self.variables = {name: value for name, value in variables.items() if value}
 
     @classmethod
     def of_process(cls, env_file: Path | None = None) -> Self:
@@ -31,35 +33,38 @@ class Environment:
         return cls(from_file | {name: value for name, value in os.environ.items() if value})
 
     def load(self, model: type[AnySettings]) -> AnySettings:
-        tree: dict[str, Any] = {}
-        problems: dict[str, list[str]] = {}
+        """Raise `BadSettings`, with a line for each mistake."""
+        settings = self.try_to_load(model)
+        if isinstance(settings, list):
+            raise BadSettings("\n".join(f"{model.prefix}{name}: {why}" for name, why in settings))
+        return settings
+
+    def try_to_load(self, model: type[AnySettings], **given: object) -> AnySettings | Problems:
+        tree: dict[str, Any] = dict(given)
+        problems: Problems = []
         for variable in model.variables():
             branch = tree
             for group in variable.path[:-1]:
                 branch = branch.setdefault(group, {})
             try:
-                if (value := self._read(model.prefix + variable.name)) is not None:
+                if (value := self.read(model.prefix + variable.name)) is not None:
                     branch[variable.path[-1]] = value
             except ValueError as error:
-                problems[variable.name] = [str(error)]
-        unreadable = set(problems)
+                problems.append((variable.name, str(error)))
         try:
             settings = model.model_validate(tree)
         except ValidationError as error:
-            for name, problem in (_explain(model, each) for each in error.errors()):
-                if name not in unreadable:
-                    problems.setdefault(name, []).append(problem)
-        if problems:
-            lines = (
-                f"{model.prefix}{name}: {each}" for name in problems for each in problems[name]
-            )
-            raise BadSettings("\n".join(lines))
-        return settings
+            explained = (_explain(model, each) for each in error.errors())
+            return problems + [each for each in explained if each[0] not in dict(problems)]
+        return problems or settings
+
+    def has(self, name: str) -> bool:
+        return name in self.variables or f"{name}_FILE" in self.variables
 
     def strangers(self, model: type[Settings]) -> Iterator[tuple[str, str]]:
         """Variables with our prefix that mean nothing, each with the nearest real name."""
         known = [variable.name for variable in model.variables()]
-        for name in sorted(self._variables):
+        for name in sorted(self.variables):
             if name.upper().startswith(model.prefix):
                 rest = name[len(model.prefix) :]
                 if not name.isupper() or not {rest, rest.removesuffix("_FILE")} & set(known):
@@ -70,7 +75,7 @@ class Environment:
         """A variable's value as it may be printed."""
         name = prefix + variable.name
         try:
-            value = self._read(name)
+            value = self.read(name)
         except ValueError:
             return "(unreadable)"  # not the path, which may be the secret in the wrong variable
         if value is None:
@@ -82,18 +87,13 @@ class Environment:
             return "(PEM text)"
         return redact(masked(value) if variable.path[-1] == "url" else value)
 
-    def _read(self, name: str) -> str | None:
-        path = self._variables.get(f"{name}_FILE")
+    def read(self, name: str) -> str | None:
+        path = self.variables.get(f"{name}_FILE")
         if path is None:
-            return self._variables.get(name)
-        if name in self._variables:
+            return self.variables.get(name)
+        if name in self.variables:
             raise ValueError(f"is given twice: unset it or {name}_FILE")
-        try:
-            return Path(path).read_text(encoding="utf-8-sig").removesuffix("\n") or None
-        except OSError as error:
-            raise ValueError(f"cannot read the file in {name}_FILE: {error.strerror}") from None
-        except UnicodeDecodeError:
-            raise ValueError(f"the file in {name}_FILE is not UTF-8 text") from None
+        return read_value_file(path, f"{name}_FILE") or None
 
 
 def _explain(model: type[Settings], error: ErrorDetails) -> tuple[str, str]:

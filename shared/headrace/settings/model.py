@@ -1,12 +1,12 @@
 """The classes that settings are declared with, and the settings that every daemon has."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
-from headrace.settings.fields import Duration
+from headrace.settings.fields import Duration, Secret
 
 
 class WrongSetting(ValueError):
@@ -31,6 +31,7 @@ class Variable:
     default: str | None
     required: bool
     secret: bool
+    is_structured: bool  # a list or an object, which a route may give as TOML
     has_logins: bool  # such as a URL, which is shown with its secrets masked
 
     @property
@@ -49,6 +50,8 @@ class Group(BaseModel):
     def variables(cls, *path: str, server: str = "") -> Iterator[Variable]:
         for name, field in cls.model_fields.items():
             kind, meaning = field.annotation, field.description or ""
+            if field.exclude:
+                continue
             if isinstance(kind, type) and issubclass(kind, Group):
                 yield from kind.variables(*path, name, server=meaning)
                 continue
@@ -59,6 +62,7 @@ class Group(BaseModel):
                 default=str(default).lower() if isinstance(default, bool) else _text(default),
                 required=field.is_required(),
                 secret=_holds_secret(kind),
+                is_structured=_holds_structure(kind),
                 has_logins=not field.repr,
             )
 
@@ -69,6 +73,10 @@ def _text(default: object) -> str | None:
 
 def _holds_secret(kind: object) -> bool:
     return kind is SecretStr or any(_holds_secret(inner) for inner in get_args(kind))
+
+
+def _holds_structure(kind: object) -> bool:
+    return get_origin(kind) in (list, tuple, dict) or any(map(_holds_structure, get_args(kind)))
 
 
 AnyCase = BeforeValidator(lambda text: text.strip().lower())
@@ -83,13 +91,28 @@ class Settings(Group):
     """What every command has. A command that needs no server declares a subclass of this."""
 
     prefix: ClassVar[str]
+    # The variables that a route cannot set, since all routes share what they tune.
+    of_process: ClassVar[tuple[str, ...]] = (
+        *("ROUTES", "LOG_LEVEL", "LOG_FORMAT", "HTTP_HOST", "HTTP_PORT", "SHUTDOWN_TIMEOUT"),
+    )
+    # The variables that default to a route's name, whatever the environment says.
+    named_after_route: ClassVar[tuple[str, ...]] = ()
 
+    route: str = Field("", exclude=True)  # empty without ROUTES
+    inherited: frozenset[str] = Field(frozenset(), exclude=True)  # what a route has from variables
+    routes: Secret | None = setting(
+        None, "TOML with a table for each route, usually given as ROUTES_FILE"
+    )
     log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = setting(
         "info", "debug, info, warning or error"
     )
     log_format: Annotated[Literal["auto", "text", "json"], AnyCase] = setting(
         "auto", "text or json; auto is text on a terminal"
     )
+
+    def claims(self) -> dict[Hashable, tuple[str, str]]:
+        """What no other route may share: each with the variable to change, and its name."""
+        return {}
 
 
 class DaemonSettings(Settings):

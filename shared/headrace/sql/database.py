@@ -29,7 +29,8 @@ class Database:
         self.confirmed: deque[Commit] = deque(maxlen=REMEMBERED_COMMITS)
         self.on_lost_commits: Callable[[str], object] = log.warning
         self._probe_deadline = endpoint.connect_timeout
-        self._pool = Pool(endpoint)
+        self._pool = run.process.shared((Pool, endpoint), lambda: Pool(endpoint))
+        self._pool.turns.widen(connections)
         self._slots = asyncio.Semaphore(connections)
         self._in_doubt: set[Commit] = set()
 
@@ -82,7 +83,7 @@ class Database:
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
         """One try, with no retry. It raises `TryAgain` while an earlier try may still commit."""
-        async with self._slots:
+        async with self._slots, self._pool.turns.turn():
             session = await self._pool.take()
             try:
                 await self._look_back(session)

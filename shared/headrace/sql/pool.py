@@ -7,6 +7,7 @@ from urllib.parse import unquote
 import asyncpg
 
 from headrace.errors import TryAgain, describe
+from headrace.runtime.flow import Turns
 from headrace.settings import Address
 from headrace.sql.crate.dialect import Crate
 from headrace.sql.postgres.dialect import Postgres
@@ -24,6 +25,7 @@ class Pool:
 
     def __init__(self, endpoint: DatabaseEndpoint) -> None:
         self._endpoint = endpoint
+        self.turns = Turns(1)  # for all the routes that share the pool
         self._tls = endpoint.tls()
         self._addresses = list(endpoint.addresses)
         self._idle: list[Session] = []
