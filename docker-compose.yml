@@ -21,6 +21,13 @@ x-daemon: &daemon
   <<: *confined
   extra_hosts: ["host.docker.internal:host-gateway"]
 
+# A daemon's ROUTES_FILE is a path on this machine. That file is mounted, and the variable follows.
+x-routes: &routes
+  type: bind
+  target: /etc/headrace/routes.toml
+  read_only: true
+  bind: {create_host_path: false}
+
 x-sample: &sample
   <<: *confined
   build: {context: ., dockerfile: deploy/Dockerfile, target: samples}
@@ -50,10 +57,14 @@ services:
     env_file:
       - path: "deploy/compose/writer.sample.env\
           ${WRITER_MQTT_URL:+.off}${WRITER_MQTT_URL_FILE:+.off}\
-          ${WRITER_DB_URL:+.off}${WRITER_DB_URL_FILE:+.off}"
+          ${WRITER_DB_URL:+.off}${WRITER_DB_URL_FILE:+.off}\
+          ${WRITER_ROUTES:+.off}${WRITER_ROUTES_FILE:+.off}"
         required: false
       - deploy/compose/writer.names.env
-    volumes: ["spool:/var/lib/headrace"]
+    environment: {WRITER_ROUTES_FILE: "${WRITER_ROUTES_FILE:+/etc/headrace/routes.toml}"}
+    volumes:
+      - spool:/var/lib/headrace
+      - {<<: *routes, source: "${WRITER_ROUTES_FILE:-/dev/null}"}
     ports: ["127.0.0.1:9471:9471"]
     mem_limit: 384m
     depends_on:
@@ -67,10 +78,14 @@ services:
       - path: "deploy/compose/harvester.sample.env\
           ${HARVESTER_SOURCES:+.off}${HARVESTER_SOURCES_FILE:+.off}\
           ${HARVESTER_DB_URL:+.off}${HARVESTER_DB_URL_FILE:+.off}\
-          ${HARVESTER_SSH_JUMP:+.off}${HARVESTER_SSH_JUMP_FILE:+.off}"
+          ${HARVESTER_SSH_JUMP:+.off}${HARVESTER_SSH_JUMP_FILE:+.off}\
+          ${HARVESTER_ROUTES:+.off}${HARVESTER_ROUTES_FILE:+.off}"
         required: false
       - deploy/compose/harvester.names.env
-    volumes: ["client-key:/keys/client:ro"]
+    environment: {HARVESTER_ROUTES_FILE: "${HARVESTER_ROUTES_FILE:+/etc/headrace/routes.toml}"}
+    volumes:
+      - client-key:/keys/client:ro
+      - {<<: *routes, source: "${HARVESTER_ROUTES_FILE:-/dev/null}"}
     ports: ["127.0.0.1:9472:9472"]
     mem_limit: 640m
     depends_on:
@@ -84,9 +99,13 @@ services:
     env_file:
       - path: "deploy/compose/enricher.sample.env\
           ${ENRICHER_ES_URL:+.off}${ENRICHER_ES_URL_FILE:+.off}\
-          ${ENRICHER_COUCH_URL:+.off}${ENRICHER_COUCH_URL_FILE:+.off}"
+          ${ENRICHER_COUCH_URL:+.off}${ENRICHER_COUCH_URL_FILE:+.off}\
+          ${ENRICHER_ROUTES:+.off}${ENRICHER_ROUTES_FILE:+.off}"
         required: false
       - deploy/compose/enricher.names.env
+    environment: {ENRICHER_ROUTES_FILE: "${ENRICHER_ROUTES_FILE:+/etc/headrace/routes.toml}"}
+    volumes:
+      - {<<: *routes, source: "${ENRICHER_ROUTES_FILE:-/dev/null}"}
     ports: ["127.0.0.1:9473:9473"]
     mem_limit: 384m
     depends_on:

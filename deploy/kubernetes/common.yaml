@@ -33,6 +33,7 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
+            - {name: routes, mountPath: /etc/headrace, readOnly: true}
       volumes:
         - name: tmp # in memory, since a TLS key passes through it
           emptyDir: {medium: Memory, sizeLimit: 64Mi}

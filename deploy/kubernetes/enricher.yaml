@@ -37,3 +37,6 @@ spec:
           resources:
             requests: {cpu: 250m, memory: 256Mi}
             limits: {cpu: "2", memory: 512Mi}
+      volumes:
+        - name: routes
+          configMap: {name: headrace-enricher, optional: true}

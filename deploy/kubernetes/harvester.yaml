@@ -37,3 +37,6 @@ spec:
           resources:
             requests: {cpu: 250m, memory: 256Mi}
             limits: {cpu: "2", memory: 1Gi}
+      volumes:
+        - name: routes
+          configMap: {name: headrace-harvester, optional: true}

@@ -34,8 +34,11 @@ spec:
           volumeMounts:
             - {name: spool, mountPath: /var/lib/headrace}
             - {name: tmp, mountPath: /tmp}
+            - {name: routes, mountPath: /etc/headrace, readOnly: true}
       volumes:
         - name: spool
           persistentVolumeClaim: {claimName: spool-headrace-writer-1} # the ordinal
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 64Mi}
+        - name: routes # the same routes without their mqtt_topics, so that the variable counts
+          configMap: {name: headrace-writer-retired, optional: true}

@@ -40,6 +40,9 @@ spec:
             limits: {cpu: "2", memory: 512Mi}
           volumeMounts:
             - {name: spool, mountPath: /var/lib/headrace}
+      volumes:
+        - name: routes
+          configMap: {name: headrace-writer, optional: true}
   volumeClaimTemplates:
     - metadata: {name: spool}
       spec:

@@ -61,6 +61,24 @@ tests:
         alertname: HeadraceNeedsAttention
         exp_alerts: []
 
+  - name: a route that stalls is named, though another makes progress
+    interval: 1m
+    input_series:
+      - series: 'headrace_spool_messages{job="headrace-writer", instance="w", route="stuck"}'
+        values: 5+0x15
+      - series: 'headrace_spool_messages{job="headrace-writer", instance="w", route="busy"}'
+        values: 5+0x15
+      - series: 'headrace_records_written_total{job="headrace-writer", instance="w", route="busy"}'
+        values: 0+10x15
+    alert_rule_test:
+      - eval_time: 12m
+        alertname: HeadraceStalled
+        exp_alerts:
+          - exp_labels: {severity: critical, job: headrace-writer, instance: w, route: stuck}
+            exp_annotations:
+              summary: "Route stuck: headrace-writer has work waiting and makes no progress"
+              runbook: docs/operations.md#headracestalled
+
   - name: work that waits without progress is a stall in each daemon
     interval: 1m
     input_series:

@@ -15,23 +15,23 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.job }} cannot use {{ $labels.backend }}"
+          summary: "{{ with $labels.route }}Route {{ . }}: {{ end }}{{ $labels.job }} cannot use {{ $labels.backend }}"
           runbook: docs/operations.md#headracebackenddown
 
       - alert: HeadraceNeedsAttention
         expr: headrace_needs_attention == 1
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.job }} needs a person: {{ $labels.concern }}"
+          summary: "{{ with $labels.route }}Route {{ . }}: {{ end }}{{ $labels.job }} needs a person: {{ $labels.concern }}"
           runbook: docs/operations.md#headraceneedsattention
 
       # Markers are no backlog here: those with no parent stay for good.
       - alert: HeadraceStalled
         expr: |
-          sum by (job, instance) (
+          sum by (job, instance, route) (
             {__name__=~"headrace_(spool_messages|bytes_behind|changes_pending|sweep_running)"}
           ) > 0
-          unless on (job, instance) (
+          unless on (job, instance, route) (
             time() - headrace_last_success_timestamp_seconds < 300
             or increase(headrace_records_written_total[5m]) > 0
             or increase(headrace_records_skipped_total[5m]) > 0
@@ -40,7 +40,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.job }} has work waiting and makes no progress"
+          summary: "{{ with $labels.route }}Route {{ . }}: {{ end }}{{ $labels.job }} has work waiting and makes no progress"
           runbook: docs/operations.md#headracestalled
 
       - alert: HeadraceSpoolFilling
@@ -51,7 +51,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "The spool of {{ $labels.instance }} will be full in {{ $value | humanizeDuration }}"
+          summary: "{{ with $labels.route }}Route {{ . }}: {{ end }}The spool of {{ $labels.instance }} will be full in {{ $value | humanizeDuration }}"
           runbook: docs/operations.md#headracespoolfilling
 
       # The writer reconnects whenever a little room appears, so the gauge may flicker.
@@ -59,7 +59,7 @@ groups:
         expr: max_over_time(headrace_spool_full[5m]) == 1
         labels: {severity: critical}
         annotations:
-          summary: "The spool of {{ $labels.instance }} is full, and the broker has to queue"
+          summary: "{{ with $labels.route }}Route {{ . }}: {{ end }}The spool of {{ $labels.instance }} is full, and the broker has to queue"
           runbook: docs/operations.md#headracespoolfull
 
       - alert: HeadraceRejectRatio
@@ -72,7 +72,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.job }} rejects {{ $value | humanizePercentage }} of its records"
+          summary: "{{ with $labels.route }}Route {{ . }}: {{ end }}{{ $labels.job }} rejects {{ $value | humanizePercentage }} of its records"
           runbook: docs/operations.md#headracerejectratio
 
       # Either nothing has come from the host, or its backlog takes long at the present speed.
@@ -83,7 +83,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "The logs of {{ $labels.host }} are over 15 minutes behind"
+          summary: "{{ with $labels.route }}Route {{ . }}: {{ end }}The logs of {{ $labels.host }} are over 15 minutes behind"
           runbook: docs/operations.md#headraceharvestlag
 
       - alert: HeadraceFilesUnreadable
@@ -91,7 +91,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} files or folders on {{ $labels.host }} cannot be read"
+          summary: "{{ with $labels.route }}Route {{ . }}: {{ end }}{{ $value }} files or folders on {{ $labels.host }} cannot be read"
           runbook: docs/operations.md#headracefilesunreadable
 
       - alert: HeadraceLostAtSource
@@ -100,7 +100,7 @@ groups:
           or increase(headrace_bytes_vanished_total[1h]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "A source dropped data before {{ $labels.job }} could take it"
+          summary: "{{ with $labels.route }}Route {{ . }}: {{ end }}A source dropped data before {{ $labels.job }} could take it"
           runbook: docs/operations.md#headracelostatsource
 
       - alert: HeadraceMarkersReturning
@@ -108,7 +108,7 @@ groups:
         for: 45m
         labels: {severity: warning}
         annotations:
-          summary: "Another writer keeps putting back markers that {{ $labels.instance }} filled"
+          summary: "{{ with $labels.route }}Route {{ . }}: {{ end }}Another writer keeps putting back markers that {{ $labels.instance }} filled"
           runbook: docs/operations.md#headracemarkersreturning
 
       - alert: HeadraceThrottled
@@ -116,5 +116,5 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "The search cluster keeps answering {{ $labels.instance }} with 429"
+          summary: "{{ with $labels.route }}Route {{ . }}: {{ end }}The search cluster keeps answering {{ $labels.instance }} with 429"
           runbook: docs/operations.md#headracethrottled

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from prometheus_client.metrics import MetricWrapperBase
 
+from headrace.runtime.series import Family
 from headrace.settings import DaemonSettings
 from headrace.settings.model import Variable
 from headrace_enricher.settings import EnricherSettings
@@ -30,6 +31,7 @@ writer's with their present values and secrets masked, and the other daemons do 
 - An empty variable counts as unset.
 - Any `NAME` can be given as `NAME_FILE`, the path of a file that holds the value. One final newline
   is dropped. Giving both is an error.
+- A [routes file](routes.md) gives one process many sets of these settings.
 - `--env-file FILE` reads variables from a file, and leaves `$` and `\` as they are. The environment
   wins over the file.
 - Durations need a unit (`500ms`, `10s`, `5m`, `2h`, `7d`), and sizes take one (`512KiB`, `2GB`).
@@ -39,7 +41,8 @@ writer's with their present values and secrets masked, and the other daemons do 
 
 _METRICS_OPENING = """
 Each daemon serves these at `/metrics` on its `HTTP_PORT`, beside the standard `process_*` and
-`python_*` series. [Operations](operations.md#monitoring) covers the dashboard and the alerts.
+`python_*` series. All but `headrace_tasks` and `headrace_build_info` also have the label `route`,
+which is empty without a [routes file](routes.md). [Operations](operations.md#monitoring) covers the dashboard and the alerts.
 """
 
 _ENV_OPENING = """\
@@ -61,6 +64,7 @@ _ENV_OPENING = """\
 _LEAVE_ALONE = {
     "HTTP_HOST": "Leave it unset under Compose: the image listens on all of its interfaces",
     "HTTP_PORT": "Leave it unset under Compose: Prometheus and the published port expect it",
+    "ROUTES": "The routes as TOML. Or set ROUTES_FILE to a path on this machine, which is mounted",
     "STATE_DIR": "Leave it unset under Compose: the spool's volume is at /var/lib/headrace",
 }
 
@@ -116,7 +120,8 @@ def _metrics_page() -> Iterator[str]:
     }
     listed: set[MetricWrapperBase] = set()
     for title, package in packages.items():
-        members = vars(import_module(f"{package}.metrics")).values()
+        names = vars(import_module(f"{package}.metrics")).values()
+        members = [each.metric if isinstance(each, Family) else each for each in names]
         own = [m for m in members if isinstance(m, MetricWrapperBase) and m not in listed]
         listed.update(own)
         yield f"\n## {title}\n"
@@ -126,7 +131,7 @@ def _metrics_page() -> Iterator[str]:
 def _metric_row(metric: MetricWrapperBase) -> tuple[str, ...]:
     [family] = metric.describe()
     name = family.name + ("_total" if family.type == "counter" else "")
-    labels = ", ".join(f"`{label}`" for label in metric._labelnames)
+    labels = ", ".join(f"`{label}`" for label in metric._labelnames if label != "route")
     return f"`{name}`", family.type, labels, family.documentation
 
 
