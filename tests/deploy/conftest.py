@@ -25,7 +25,11 @@ def compose(tmp_path):
         program = installed("docker-compose") / "bin/docker-compose"
         arguments = ["--env-file", tmp_path / ".env", "config", "--format=json", *names]
         text = output_of(program, *arguments, cwd=ROOT, env={"PATH": os.defpath})
-        return json.loads(text.replace("$$", "$"))["services"]  # `config` escapes each $ again
+        found = json.loads(text.replace("$$", "$"))["services"]  # `config` escapes each $ again
+        for variables in (each.get("environment", {}) for each in found.values()):
+            for name in [name for name, value in variables.items() if not value]:
+                del variables[name]  # an empty one counts as unset
+        return found
 
     return services
 

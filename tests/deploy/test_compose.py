@@ -15,6 +15,7 @@ from headrace_sandbox.traffic import logs
 
 DOCKERFILE = (ROOT / "deploy/Dockerfile").read_text()
 EXAMPLE = (ROOT / ".env.example").read_text()
+MOUNTED_ROUTES = "/etc/headrace/routes.toml"
 ONE_SHOTS = {"ssh-keys", "company-stores"}
 TRAFFIC = {"boxes", "logs-a", "logs-b", "companies"}
 SERVER_VARIABLES = [
@@ -107,7 +108,7 @@ def test_the_spool_is_on_its_volume_and_samples_have_their_own(compose, monkeypa
     own = "WRITER_MQTT_URL=mqtt://broker.example\nWRITER_DB_URL=postgresql://db.example"
     writer = compose("" if on_samples else own)["writer"]
     monkeypatch.setenv("XDG_STATE_HOME", image_environment("writer")["XDG_STATE_HOME"])
-    [volume] = writer["volumes"]
+    [volume] = [each for each in writer["volumes"] if each["type"] == "volume"]
     folder = Environment(writer["environment"]).load(MODELS["writer"]).spool_folder
     assert folder == Path(volume["target"], "sample" if on_samples else "")
 
@@ -137,6 +138,7 @@ def test_every_setting_reaches_its_own_daemon_unchanged_and_no_sample_traffic(co
     for daemon, model in MODELS.items():
         own = {name: value for name, value in values.items() if name.startswith(model.prefix)}
         assert len(own) == 2 * len(list(model.variables()))
+        own[f"{model.prefix}ROUTES_FILE"] = MOUNTED_ROUTES
         assert services.pop(daemon)["environment"] == own
     assert "own.example" not in json.dumps(services)
 
@@ -144,6 +146,17 @@ def test_every_setting_reaches_its_own_daemon_unchanged_and_no_sample_traffic(co
 @pytest.mark.parametrize(("daemon", "variable"), SERVER_VARIABLES)
 def test_naming_one_server_drops_every_sample_setting(compose, daemon, variable):
     assert compose(f"{variable}=own")[daemon]["environment"] == {variable: "own"}
+
+
+@pytest.mark.parametrize("daemon", MODELS)
+def test_a_routes_file_is_mounted_for_its_own_daemon_in_place_of_the_samples(compose, daemon):
+    variable = f"{daemon.upper()}_ROUTES_FILE"
+    services = compose(f"{variable}=./own.toml")
+    service = services.pop(daemon)
+    assert service["environment"] == {variable: MOUNTED_ROUTES}
+    mount = service["volumes"][-1]
+    assert (mount["source"], mount["target"]) == (str(ROOT / "own.toml"), MOUNTED_ROUTES)
+    assert "own.toml" not in json.dumps(services)
 
 
 def test_a_tuning_setting_keeps_the_samples(compose):

@@ -16,7 +16,7 @@ from tests.support import eventually
 
 DASHBOARD = json.loads((ROOT / "deploy/grafana/dashboards/headrace.json").read_text())
 QUERIES = [
-    target["expr"].replace("$__rate_interval", "1m")
+    target["expr"].replace("$__rate_interval", "1m").replace("$route", ".*")
     for panel in DASHBOARD["panels"]
     for target in panel.get("targets", [])
 ]

@@ -42,7 +42,8 @@ writer's with their present values and secrets masked, and the other daemons do 
 _METRICS_OPENING = """
 Each daemon serves these at `/metrics` on its `HTTP_PORT`, beside the standard `process_*` and
 `python_*` series. All but `headrace_tasks` and `headrace_build_info` also have the label `route`,
-which is empty without a [routes file](routes.md). [Operations](operations.md#monitoring) covers the dashboard and the alerts.
+which is empty without a [routes file](routes.md). [Operations](operations.md#monitoring)
+covers the dashboard and the alerts.
 """
 
 _ENV_OPENING = """\

@@ -1,5 +1,6 @@
 """Starts the demo's servers and traffic, and gives each daemon its settings."""
 
+import json
 import shlex
 import sys
 from collections.abc import Callable
@@ -15,11 +16,29 @@ from headrace_sandbox.traffic import companies, logs
 
 S = TypeVar("S", bound=Server)
 
+WRITER_ROUTES = """
+[messbox]
+
+[power]
+columns.timestamp = { type = "timestamp", from = "TS", format = "filetime", key = true }
+columns.tool = { type = "text", from = "ID", key = true }
+columns.first_phase = { type = "float", from = "P.0" }
+"""
+HARVESTER_ROUTES = f"""
+[logs]
+format = "regex"
+pattern = {json.dumps(logs.PATTERN)}
+columns = '{json.dumps(logs.COLUMNS)}'
+
+[raw_lines]
+"""
+
 
 @dataclass(frozen=True)
 class Pipeline:
     daemon: Daemon
-    route: str
+    about: str
+    routes: tuple[str, ...]
     backlog_metric: str
     backlog_unit: str
     query: str  # a shell command that shows its results
@@ -52,10 +71,11 @@ def set_up(cleanup: ExitStack, say: Callable[[str], None]) -> list[Pipeline]:
 
 def _writer(cleanup: ExitStack, broker: Mosquitto, database: Postgres) -> Pipeline:
     _start_traffic(cleanup, broker, "boxes", "--mqtt-url", broker.url)
-    daemon = Daemon("writer", mqtt_url=broker.url, db_url=database.url)
+    daemon = Daemon("writer", mqtt_url=broker.url, db_url=database.url, routes=WRITER_ROUTES)
     return Pipeline(
         cleanup.enter_context(daemon),
-        route="MQTT to PostgreSQL",
+        about="MQTT to PostgreSQL",
+        routes=("messbox", "power"),
         backlog_metric="headrace_spool_messages",
         backlog_unit="messages",
         query=_psql(database, "SELECT timestamp, tool, p FROM messbox ORDER BY 1 DESC LIMIT 5"),
@@ -71,14 +91,13 @@ def _harvester(cleanup: ExitStack, hosts: list[Sshd], database: Postgres) -> Pip
         ssh_key_file=hosts[0].client_key,
         ssh_known_hosts="".join(host.known_hosts for host in hosts),
         db_url=database.url,
-        format="regex",
-        pattern=logs.PATTERN,
-        columns=logs.COLUMNS,
+        routes=HARVESTER_ROUTES,
         poll_interval="1s",
     )
     return Pipeline(
         cleanup.enter_context(daemon),
-        route="SFTP to PostgreSQL",
+        about="SFTP to PostgreSQL",
+        routes=("logs", "raw_lines"),
         backlog_metric="headrace_bytes_behind",
         backlog_unit="bytes",
         query=_psql(database, "SELECT source_host, count(*) FROM logs GROUP BY 1"),
@@ -90,10 +109,13 @@ def _enricher(cleanup: ExitStack, couch: CouchDB, search: OpenSearch) -> Pipelin
     companies.load_couch(couch.url, "company", companies.documents(backlog))
     companies.load_index(search.url, "company_idx", companies.with_markers(backlog))
     _start_traffic(cleanup, couch, "companies", "--couch-url", couch.url, "--es-url", search.url)
-    daemon = Daemon("enricher", couch_url=couch.url, es_url=search.url, interval="2s")
+    daemon = Daemon(
+        "enricher", couch_url=couch.url, es_url=search.url, interval="2s", routes="[company_idx]"
+    )
     return Pipeline(
         cleanup.enter_context(daemon),
-        route="CouchDB to OpenSearch",
+        about="CouchDB to OpenSearch",
+        routes=("company_idx",),
         backlog_metric="headrace_markers_remaining",
         backlog_unit="markers",
         query=shlex.join(["curl", f"{search.url}/company_idx/_search?size=3&pretty"]),

@@ -42,21 +42,22 @@ async def _run(pipelines: list[Pipeline], duration: float | None) -> None:
     for daemon in daemons:
         await daemon.start()
     _show_addresses(pipelines)
-    scores = [Score(pipeline) for pipeline in pipelines]
+    scores = [Score(pipeline, route) for pipeline in pipelines for route in pipeline.routes]
     await _watch(scores, until=time.monotonic() + (duration or math.inf))
 
     for score in scores:
         daemon = score.pipeline.daemon
         if not score.total:
-            raise DaemonFailed(f"The {daemon.name} moved no data:\n{daemon.output[-4000:]}")
+            raise DaemonFailed(f"The route {score.route} moved no data:\n{daemon.output[-4000:]}")
+    for daemon in daemons:
         if code := (await daemon.terminate()).code:
             raise DaemonFailed(f"The {daemon.name} stopped with {code}:\n{daemon.output[-4000:]}")
-    click.echo("All three pipelines moved data.")
+    click.echo("Every route moved data.")
 
 
 def _show_addresses(pipelines: list[Pipeline]) -> None:
     for pipeline in pipelines:
-        click.secho(f"\n{pipeline.daemon.name}: {pipeline.route}", bold=True)
+        click.secho(f"\n{pipeline.daemon.name}: {pipeline.about}", bold=True)
         click.echo(f"  curl {pipeline.daemon.url}/metrics\n  {pipeline.query}")
     click.echo("\nCtrl-C stops everything and removes the data.\n")
 

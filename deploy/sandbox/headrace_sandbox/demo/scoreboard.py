@@ -1,4 +1,4 @@
-"""Each pipeline's figures, taken from its metrics, as a table or as one line."""
+"""Each route's figures, taken from its metrics, as a table or as one line."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -14,6 +14,7 @@ _RATE_SAMPLES = 7  # several polls and sweeps, since those write in bursts
 @dataclass
 class Score:
     pipeline: Pipeline
+    route: str
     ready: bool = False
     total: float = 0
     backlog: float = 0
@@ -21,9 +22,9 @@ class Score:
     _history: deque[tuple[float, float]] = field(default_factory=deque)
 
     def update(self, metrics: Metrics, now: float) -> None:
-        self.total = metrics.total("headrace_records_written_total")
-        self.rejects = metrics.total("headrace_records_rejected_total")
-        self.backlog = metrics.total(self.pipeline.backlog_metric)
+        self.total = metrics.total("headrace_records_written_total", route=self.route)
+        self.rejects = metrics.total("headrace_records_rejected_total", route=self.route)
+        self.backlog = metrics.total(self.pipeline.backlog_metric, route=self.route)
         self._history.append((now, self.total))
         if len(self._history) > _RATE_SAMPLES:
             self._history.popleft()
@@ -43,7 +44,7 @@ def as_table(scores: list[Score]) -> Table:
         pipeline = score.pipeline
         table.add_row(
             pipeline.daemon.name,
-            pipeline.route,
+            score.route,
             f"{score.rate:,.0f}/s" if score.ready else "[yellow]unready",
             f"{score.total:,.0f}",
             f"{score.backlog:,.0f} {pipeline.backlog_unit}",
@@ -54,7 +55,7 @@ def as_table(scores: list[Score]) -> Table:
 
 def as_line(scores: list[Score]) -> str:
     return " | ".join(
-        f"{score.pipeline.daemon.name} {score.rate:,.0f}/s, total {score.total:,.0f},"
+        f"{score.route} {score.rate:,.0f}/s, total {score.total:,.0f},"
         f" backlog {score.backlog:,.0f}, rejects {score.rejects:,.0f}"
         for score in scores
     )
