@@ -30,7 +30,7 @@ class Database:
             return [dict(row) for row in await connection.fetch(query, *arguments)]
 
     async def columns(self, table=None):
-        """Each column's type, in order. A missing table has none."""
+        """Each column's type, in order, without CrateDB's overflow. A missing table has none."""
         found = await self.fetch(
             "SELECT column_name, data_type FROM information_schema.columns"
             " WHERE table_schema = current_schema AND table_name = $1::text"
@@ -38,7 +38,8 @@ class Database:
             table or self.table,
         )
         # CrateDB lists the fields of an object as columns too, named like a['b'].
-        return {c["column_name"]: c["data_type"] for c in found if "['" not in c["column_name"]}
+        types = {c["column_name"]: c["data_type"] for c in found if "['" not in c["column_name"]}
+        return {name: kind for name, kind in types.items() if name != "headrace_overflow"}
 
     async def refresh(self, table=None):
         if self.is_crate:

@@ -1,10 +1,9 @@
 """The enricher's own metrics, and the reasons that it counts documents under."""
 
-from prometheus_client import Counter, Gauge
-
 from headrace.errors import quote
 from headrace.runtime.logs import log
 from headrace.runtime.metrics import REJECTED, SKIPPED, start_at_zero
+from headrace.runtime.series import Counter, Gauge
 
 MARKERS_REMAINING = Gauge(
     "headrace_markers_remaining",

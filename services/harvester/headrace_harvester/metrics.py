@@ -1,6 +1,6 @@
 """The harvester's own metrics. There is a series for each host in SOURCES, and no more."""
 
-from prometheus_client import Counter, Gauge
+from headrace.runtime.series import Counter, Gauge
 
 BYTES_READ = Counter("headrace_bytes_read_total", "Bytes of files that a host sent", ["host"])
 BYTES_BEHIND = Gauge("headrace_bytes_behind", "Listed bytes that are not loaded yet", ["host"])

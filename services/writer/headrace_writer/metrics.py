@@ -1,8 +1,7 @@
 """The writer's own metrics, and the reasons that it counts under."""
 
-from prometheus_client import Counter, Gauge, Histogram
-
 from headrace.runtime.metrics import SECONDS_BUCKETS
+from headrace.runtime.series import Counter, Gauge, Histogram
 
 PAYLOAD_REASONS = ("empty", "too_large", "not_text", "not_object")
 SKIP_REASONS = ("excluded", "without_path", "retained", "duplicate")

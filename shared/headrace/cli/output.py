@@ -39,6 +39,16 @@ def rejects_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return limit(click.option("--reason", help="Only those of this reason.")(style_option(command)))
 
 
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Show what it would do. Change nothing."
+)
+
+
+def replay_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The options of `replay`: `dry_run` and `reason`."""
+    return dry_run_option(click.option("--reason", help="Only those of this reason.")(command))
+
+
 def of_route(line: str) -> str:
     """The line, after the name of the route that it is about."""
     return f"route {route}: {line}" if (route := current_route()) else line

@@ -12,13 +12,15 @@ import click
 
 from headrace.cli import progress
 from headrace.cli.checks import Report
+from headrace.cli.inputs import for_each
 from headrace.cli.settings import show_settings
 from headrace.errors import BadSettings, Stop, leaves, quote
 from headrace.redaction import printable, redact
 from headrace.runtime import logs, metrics
 from headrace.runtime.lifecycle import Process, Run
 from headrace.runtime.logs import log
-from headrace.runtime.supervisor import Supervisor
+from headrace.runtime.series import in_route
+from headrace.runtime.supervisor import Supervisor, raise_for_routes
 from headrace.settings import DaemonSettings, Environment, Settings
 from headrace.settings.routes import load_routes, read_routes
 
@@ -115,12 +117,19 @@ class Program(Generic[Full]):
         return add
 
     def command(self, model: type[Settings], name: str | None = None) -> Callable[[Function], None]:
-        """Add a plain command `(routes, **options)`. It needs the settings of `model` alone."""
+        """Add a plain command `(settings, **options)`. It needs the settings of `model` alone."""
 
         def add(function: Function) -> None:
             @functools.wraps(function)
             def command(**options: Any) -> None:
-                function(self._load(model)[0], **options)
+                routes, failures = self._load(model)[0], {}
+                for settings, given in zip(routes, for_each(len(routes), options), strict=True):
+                    with in_route(settings.route):
+                        try:
+                            function(settings, **given)
+                        except Stop as error:
+                            failures[settings.route] = error
+                raise_for_routes(failures)
 
             self._add(command, name)
 

@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 
-def summary(seconds: float) -> str:
+def summary(seconds: float, written: str) -> str:
     parts = []
     for word, counter in (
         ("received", metrics.RECEIVED),
-        ("written", metrics.WRITTEN),
+        (written, metrics.WRITTEN),
         ("rejected", metrics.REJECTED),
         ("skipped", metrics.SKIPPED),
     ):
@@ -29,7 +29,7 @@ def summary(seconds: float) -> str:
 
 
 @contextmanager
-def reporting(run: Run) -> Iterator[None]:
+def reporting(run: Run, written: str = "written") -> Iterator[None]:
     started = time.monotonic()
     try:
         if sys.stderr.isatty():
@@ -38,7 +38,7 @@ def reporting(run: Run) -> Iterator[None]:
         else:
             yield
     finally:
-        print(of_route(summary(time.monotonic() - started)), flush=True)
+        print(of_route(summary(time.monotonic() - started, written)), flush=True)
 
 
 @contextmanager

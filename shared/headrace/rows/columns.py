@@ -30,8 +30,7 @@ class Column:
     format: str = "iso"
     key: bool = False
     required: bool = False
-    # CrateDB cannot index text over 32 KB, so text has no index unless it is a key or asks for one.
-    index: bool = False
+    index: bool | None = None  # on CrateDB; unset, text has one and an array of texts has none
     strict: bool = True  # or else a value that does not fit is NULL, and counted
     constant: str | None = None  # its `value`, as JSON
 

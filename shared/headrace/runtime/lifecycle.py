@@ -25,6 +25,7 @@ Concern = Literal[
     "left_session",  # the broker has changed, and the one before may still queue for us
     "held_deletes",  # more deletes than absence alone may decide
     "stopped",  # a route met what would end a process that has no other route
+    "not_ageing",  # KEEP fails, so the table grows
     "unread_files",  # files that match the glob and are refused
 ]
 

@@ -14,6 +14,9 @@ RECEIVED = Counter("headrace_records_received_total", "Records taken from the so
 WRITTEN = Counter("headrace_records_written_total", "Records that the sink confirmed")
 REJECTED = Counter("headrace_records_rejected_total", "Records set aside", ["reason"])
 SKIPPED = Counter("headrace_records_skipped_total", "Records that needed no write", ["reason"])
+AGED_OUT = Counter(
+    "headrace_records_aged_out_total", "Rows and rejects that KEEP removed", ["kind"]
+)
 ERRORS = Counter("headrace_errors_total", "Failed calls to a back end", ["backend"])
 BACKEND_UP = Gauge("headrace_backend_up", "1 while a back end takes our calls", ["backend"])
 REQUEST_DURATION = Histogram(

@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import click
@@ -130,7 +130,7 @@ class Supervisor(Generic[Route]):
         }
 
 
-def raise_for_routes(failures: dict[str, Exception]) -> None:
+def raise_for_routes(failures: Mapping[str, Exception]) -> None:
     """Raise one error for all the routes that failed, with a line for each cause."""
     lines, exit_code = [], 0
     for route, error in failures.items():

@@ -1,14 +1,15 @@
 """What the writer's and the harvester's `check` say of the database and its tables."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import asyncpg
 
 from headrace.cli.checks import Report
 from headrace.sql.database import Database
-from headrace.sql.schema import TableSpec, Target, mismatches
+from headrace.sql.schema import TableSpec, Target, missing_columns
 from headrace.sql.session import Session
-from headrace.sql.table import inspect
+from headrace.sql.table import inspect, misfit
 
 CONNECTION_REMEDY = "check DB_URL, DB_USER and DB_PASSWORD, and that the server is up"
 
@@ -35,9 +36,14 @@ async def check_table(
             else:
                 report.fail(subject, "is missing: create it, or grant this user the right to")
             return None
-        if problems := "; ".join(mismatches(spec, shape)):
-            report.fail(subject, f"{problems}: change it, TABLE or COLUMNS")
+        if spec.is_ours and (missing := missing_columns(spec, shape)):
+            report.ok(subject, f"will be given the column {', '.join(e.name for e in missing)}")
+            spec = replace(spec, columns=tuple(e for e in spec.columns if e not in missing))
+        if problem := misfit(session, spec, shape):
+            report.fail(subject, problem)
             return None
+        if weakness := await session.dialect.weakness(session, shape):
+            report.warn(subject, weakness)
         query = "SELECT has_table_privilege($1::text, $2::text)"
         lacking = [
             p for p in privileges if not (await session.fetch(query, shape.name.sql, p))[0][0]

@@ -7,8 +7,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
+from headrace.rows import Column
 from headrace.sql.batches import Batch, Form
 from headrace.sql.commits import Commit, Fate
 from headrace.sql.schema import Location, Shape, TableName, TableSpec, Target
@@ -36,6 +37,11 @@ class Inserted:
     # The rows were not judged one by one, so good ones may be among the unconfirmed.
     as_a_whole: bool = False
     places: Sequence[str] = ()  # where PostgreSQL put each row, if that was asked
+
+
+class Removed(NamedTuple):
+    rows: int
+    is_all: bool
 
 
 class Dialect(ABC):
@@ -91,6 +97,25 @@ class Dialect(ABC):
 
     @abstractmethod
     async def create(self, session: Session, spec: TableSpec) -> None: ...
+
+    @abstractmethod
+    def add_column(self, spec: TableSpec, shape: Shape, column: Column) -> str:
+        """The statement that adds the column as a new table would have it."""
+
+    async def alter(self, session: Session, statement: str) -> None:
+        await session.execute(statement)
+
+    async def tidy(self, session: Session, table: TableName) -> None:
+        """After a large load, do now what the server would do later to make queries quick."""
+        return
+
+    async def weakness(self, session: Session, shape: Shape) -> str | None:
+        """Why a write that this table confirms may still be lost, with the remedy."""
+        return None
+
+    @abstractmethod
+    async def remove_older(self, session: Session, shape: Shape, time: str, than: str) -> Removed:
+        """One short step of removing the rows whose column `time` is before the ISO time `than`."""
 
     # Rows
 

@@ -48,7 +48,7 @@ class Rejects:
     def __init__(self, table: TableName, context: Sequence[Column] = ()) -> None:
         """`context` has the columns that a daemon needs for a replay: text, int or timestamp."""
         self.name = table.suffixed("_rejects")
-        self.table = Table(TableSpec(self.name, (*COLUMNS, *context), key=("id",)))
+        self.table = Table(TableSpec(self.name, (*COLUMNS, *context), key=("id",), is_ours=True))
         self._context = [column.name for column in context]
 
     async def add(self, session: Session, rejects: Sequence[Reject]) -> None:
@@ -108,19 +108,23 @@ class Rejects:
             )
         )
 
-    async def page(self, session: Session, after: str) -> list[Reject]:
+    async def page(self, session: Session, after: str, reason: str | None = None) -> list[Reject]:
         """The next rejects by id. On PostgreSQL they stay locked, so two replays cannot overlap."""
         table, lock = self._sql(session), "FOR UPDATE" * session.dialect.has_transactions
+        wanted = "id > $1 AND reason = coalesce($2::text, reason)"
         while sizes := await session.fetch(
-            f"SELECT id, size FROM {table} WHERE id > $1 ORDER BY id LIMIT {PAGE_ROWS}", after
+            f"SELECT id, size FROM {table} WHERE {wanted} ORDER BY id LIMIT {PAGE_ROWS}",
+            after,
+            reason,
         ):
             fitting = sum(total <= PAGE_BYTES for total in accumulate(size for _, size in sizes))
             last = sizes[max(fitting, 1) - 1][0]
             names = "".join(f", {quote_name(name)}" for name in self._context)
             found = await session.fetch(
                 f"SELECT id, origin, reason, detail, size, encoding, payload{names} FROM {table} "
-                f"WHERE id > $1 AND id <= $2 ORDER BY id {lock}",
+                f"WHERE {wanted} AND id <= $3 ORDER BY id {lock}",
                 after,
+                reason,
                 last,
             )
             if found:

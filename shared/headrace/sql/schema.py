@@ -1,7 +1,7 @@
 """The table that a daemon wants, the table that it finds, and whether they fit."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -79,6 +79,8 @@ class TableSpec:
     volatile: frozenset[str] = frozenset()
     # The timestamp column by whose month a new CrateDB table is partitioned.
     partition_by: str | None = None
+    # A ledger or rejects: small, read by key, and given new columns without a person's word.
+    is_ours: bool = False
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,8 @@ class Shape:
     is_heap: bool = False
     # The triggers on an insert, each with whether it runs before the row is stored.
     triggers: dict[str, bool] = field(default_factory=dict)
+    # CrateDB's, with a column for the texts that are too long for their own column's index.
+    has_overflow: bool = False
 
 
 @dataclass(frozen=True)
@@ -134,6 +138,24 @@ class Target:
         """Whether we fill this column, or the table computes it from the row."""
         existing = self.shape.columns.get(name)
         return name in self.names or (existing is not None and existing.generated)
+
+
+def time_column(columns: Sequence[Column]) -> Column:
+    """The time of a row. Raise `ValueError` if there is none, or no telling which it is."""
+    times = [each for each in columns if each.kind in ("timestamp", "date")]
+    keys = [each for each in times if each.key]
+    named = [each for each in times if each.name.lower() in ("timestamp", "time")]
+    for candidates in (keys, named, times):
+        if len(candidates) == 1:
+            return candidates[0]
+    if not times:
+        raise ValueError("needs a column of the type timestamp in COLUMNS, and there is none")
+    names = ", ".join(each.name for each in times)
+    raise ValueError(f"cannot tell which of {names} is a row's time: name that one timestamp")
+
+
+def missing_columns(spec: TableSpec, shape: Shape) -> list[Column]:
+    return [column for column in spec.columns if column.name not in shape.columns]
 
 
 def mismatches(spec: TableSpec, shape: Shape) -> Iterator[str]:

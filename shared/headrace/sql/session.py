@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
 from headrace.errors import TryAgain
@@ -30,6 +31,7 @@ class Session:
         self.read_only: str | None = None  # why the server takes no writes
         self.history: History | None = None
         self.last_commit: Commit | None = None
+        self.rehearses = False
         self._url_path = url_path
         self._begun = 0.0
 
@@ -39,6 +41,15 @@ class Session:
 
     async def commit(self) -> None:
         self.last_commit = await self.dialect.commit(self) or self.last_commit
+
+    @contextmanager
+    def rehearsing(self, rehearses: bool) -> Iterator[None]:
+        """For a dry run: a `Table` then counts rows as stored, and creates or changes nothing."""
+        self.rehearses = rehearses
+        try:
+            yield
+        finally:
+            self.rehearses = False
 
     def require_writes(self) -> None:
         if self.read_only:

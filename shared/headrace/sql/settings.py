@@ -2,14 +2,16 @@
 
 import re
 import ssl
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import PlainValidator, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from headrace.rows.columns import Column, parse_columns
 from headrace.settings import Duration, Endpoint, FromJson, WrongSetting, setting
-from headrace.sql.schema import TableName
+from headrace.settings.fields import SECONDS
+from headrace.sql.schema import TableName, time_column
 
 SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
 FILES_IN_URL = {"sslrootcert": "tls_ca", "sslcert": "tls_cert", "sslkey": "tls_key"}
@@ -21,6 +23,25 @@ _HOST_LIST = re.compile(r"(?P<start>.*@|.*?://)(?P<hosts>[^/?]*)(?P<end>.*)", re
 LIBPQ_ROOT = Path("~/.postgresql/root.crt")
 
 Columns = Annotated[tuple[Column, ...], PlainValidator(parse_columns), FromJson]
+
+
+def _age(text: str) -> str:
+    # A wrong guess here removes rows for good.
+    if match := re.fullmatch(r"\s*([0-9.]+) *m\s*", text, re.IGNORECASE):
+        raise ValueError(f"m may be minutes or months: write {match[1]}min, or days such as 90d")
+    return text
+
+
+def check_keep(keep: float | None, columns: Sequence[Column]) -> None:
+    try:
+        if keep:
+            time_column(columns)
+    except ValueError as error:
+        raise WrongSetting("keep", str(error)) from None
+
+
+Keep = Annotated[Duration, Field(gt=0, le=100 * SECONDS["y"]), BeforeValidator(_age)] | None
+KEEP = setting(None, "Age past which rows and rejects are removed, such as 90d; unset, none are")
 TableSetting = Annotated[TableName, PlainValidator(TableName.parse)]
 
 

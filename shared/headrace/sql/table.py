@@ -5,13 +5,28 @@ from headrace.rows import Cells
 from headrace.runtime.logs import log
 from headrace.sql.batches import Batch
 from headrace.sql.pace import Pace
-from headrace.sql.schema import Shape, TableName, TableSpec, Target, mismatches
+from headrace.sql.schema import Shape, TableName, TableSpec, Target, mismatches, missing_columns
 from headrace.sql.session import Session
 from headrace.sql.storing import Experience, Stored, Storing
 
 
 async def inspect(session: Session, name: TableName) -> Shape | None:
     return await session.dialect.inspect(session, name)
+
+
+def additions(session: Session, spec: TableSpec, shape: Shape) -> list[str]:
+    """The statements that give the table the columns that it lacks."""
+    return [session.dialect.add_column(spec, shape, each) for each in missing_columns(spec, shape)]
+
+
+def misfit(session: Session, spec: TableSpec, shape: Shape) -> str | None:
+    """Why the table cannot take these columns, and the remedy."""
+    if not (problems := list(mismatches(spec, shape))):
+        return None
+    statements = additions(session, spec, shape)
+    if len(statements) < len(problems):
+        return f"{'; '.join(problems)}. Change it, TABLE or COLUMNS"
+    return f"{'; '.join(problems)}. Run `migrate`, which does this: {'; '.join(statements)};"
 
 
 class Table:
@@ -29,6 +44,8 @@ class Table:
 
     async def open(self, session: Session) -> Target:
         """Create the table if it is missing, and make sure that it fits."""
+        if session.rehearses:
+            return Target(self.spec, Shape(self.spec.name, {}, []))
         session.require_writes()
         dialect = session.dialect
         shape = await dialect.inspect(session, self.spec.name)
@@ -38,9 +55,14 @@ class Table:
             shape = await dialect.inspect(session, self.spec.name)
         if shape is None:
             raise TryAgain(f"the table {self.spec.name} is gone, or this user may not see it")
-        if problems := "; ".join(mismatches(self.spec, shape)):
-            message = f"the table {self.spec.name} does not fit: {problems}"
-            raise (TryAgain if self._was_open else Stop)(f"{message}. Change it, TABLE or COLUMNS")
+        if self.spec.is_ours and (statements := additions(session, self.spec, shape)):
+            for statement in statements:
+                await dialect.alter(session, statement)
+            log.info("upgraded the table", table=self.spec.name)
+            return await self.open(session)
+        if problem := misfit(session, self.spec, shape):
+            error = TryAgain if self._was_open else Stop
+            raise error(f"the table {self.spec.name} does not fit: {problem}")
         self._target, self._was_open = Target(self.spec, shape), True
         return self._target
 
@@ -59,6 +81,8 @@ class Table:
         """
         if not batch.count:
             return Stored()
+        if session.rehearses:
+            return Stored(inserted=batch.count)
         target = self._target or await self.open(session)
         storing = Storing(
             session, target, batch, self._experience, locate=locate, in_parts=in_parts

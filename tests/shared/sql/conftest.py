@@ -37,3 +37,10 @@ def sink():
         return Sink(url or db.url, table or db.table, columns, **spec)
 
     return create
+
+
+@pytest.fixture
+def crate(db):
+    if not db.is_crate:
+        pytest.skip("about CrateDB alone")
+    return db

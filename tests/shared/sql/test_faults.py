@@ -14,13 +14,6 @@ STEERING = [
 ]
 
 
-@pytest.fixture
-def crate(db):
-    if not db.is_crate:
-        pytest.skip("about CrateDB's errors")
-    return db
-
-
 @pytest.mark.parametrize("key", ["", "PRIMARY KEY"])
 async def test_a_bad_row_is_refused_whatever_its_text_says(db, sink, key):
     await db.execute(f"CREATE TABLE {db.table} (id integer {key}, word varchar(3))")

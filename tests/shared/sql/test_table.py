@@ -54,7 +54,7 @@ async def test_any_text_stays_in_its_own_row_also_when_it_comes_again(db, sink, 
     chance = random.Random(seed)
     texts = AWKWARD + ["".join(chance.choices(AWKWARD, k=3)) for _ in range(200)] + ["x" * 40_000]
     rows = [(number, text, [text, text]) for number, text in enumerate(texts)]
-    columns = {"id": "int", "word": "text", "words": "text[]"}
+    columns = {"id": "int", "message": "text", "words": "text[]"}
     await sink(db, columns, key=("id",)).store(rows)
     again = await sink(db, columns).store(rows)
     assert (again.inserted, again.refused) == (0, {})

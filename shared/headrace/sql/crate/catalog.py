@@ -1,9 +1,11 @@
 """What CrateDB says of its tables, and how one is created."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from headrace.rows import Kind
+from headrace.rows import Column, Kind
 from headrace.sql.commits import History
+from headrace.sql.crate import copies
 from headrace.sql.schema import ExistingColumn, Location, Shape, TableName, TableSpec, quote_name
 from headrace.sql.session import Session
 
@@ -21,6 +23,9 @@ TYPES: dict[Kind, str] = {
     "float[]": "array(double precision)",
 }
 WITHOUT_LENGTH_LIMIT = "INDEX OFF STORAGE WITH (columnstore = false)"
+OVERFLOW = "headrace_overflow"
+# These hold whole records, which are often long, and are searched by their words.
+FREE_TEXT = ("message", "line")
 
 _COLUMNS = """
     SELECT column_name, data_type, is_nullable::text IN ('NO', 'f', 'false'),
@@ -80,7 +85,9 @@ async def inspect(session: Session, name: TableName) -> Shape | None:
     if not columns:
         return None
     key = await session.fetch(_KEY, name.schema, name.name)
-    return Shape(name, columns, [tuple(part for (part,) in key if _is_given(part, columns))])
+    given = tuple(part for (part,) in key if _is_given(part, columns))
+    has_overflow = columns.pop(OVERFLOW, None) is not None
+    return Shape(name, columns, [given], has_overflow=has_overflow)
 
 
 def _is_given(name: str, columns: dict[str, ExistingColumn]) -> bool:
@@ -88,11 +95,13 @@ def _is_given(name: str, columns: dict[str, ExistingColumn]) -> bool:
 
 
 async def create(session: Session, spec: TableSpec) -> None:
-    parts, key, partitions = [], list(spec.key), ""
-    for column in spec.columns:
-        unlimited = column.kind.startswith("text") and not (column.index or column.name in key)
-        storage = f" {WITHOUT_LENGTH_LIMIT}" if unlimited else ""
-        parts.append(f"{quote_name(column.name)} {TYPES[column.kind]}{storage}")
+    parts, key, partitions = [_definition(spec, each) for each in spec.columns], list(spec.key), ""
+    if any(may_overflow(spec, each) for each in spec.columns):
+        parts.append(f"{OVERFLOW} {TYPES['json']}")
+    for each in spec.columns:
+        if each.kind == "text" and each.name in FREE_TEXT and each.index is None:
+            index = quote_name(f"{each.name}_words")
+            parts.append(f"INDEX {index} USING FULLTEXT ({quote_name(each.name)})")
     if spec.partition_by:
         month = "month"
         while any(column.name == month for column in spec.columns):
@@ -104,4 +113,27 @@ async def create(session: Session, spec: TableSpec) -> None:
     if key:
         parts.append(f"PRIMARY KEY ({', '.join(map(quote_name, key))})")
     table = session.qualified(spec.name).sql
-    await session.execute(f"CREATE TABLE IF NOT EXISTS {table} ({', '.join(parts)}){partitions}")
+    shards = " CLUSTERED INTO 1 SHARDS" * spec.is_ours
+    await session.execute(
+        f"CREATE TABLE IF NOT EXISTS {table} ({', '.join(parts)}){shards}{partitions} "
+        f"WITH ({await copies.for_new_table(session)})"
+    )
+
+
+def add_column(spec: TableSpec, shape: Shape, column: Column) -> str:
+    if may_overflow(spec, column) and not shape.has_overflow:
+        column = replace(column, index=False)
+    return f"ALTER TABLE {shape.name.sql} ADD COLUMN {_definition(spec, column)}"
+
+
+def may_overflow(spec: TableSpec, column: Column) -> bool:
+    """An index takes 32 KB at most, so a longer text is cut there, and kept whole in `OVERFLOW`."""
+    is_plain = column.kind == "text" and column.name not in spec.key and not spec.is_ours
+    return is_plain and column.index is None and column.name not in FREE_TEXT
+
+
+def _definition(spec: TableSpec, column: Column) -> str:
+    is_indexed = column.index or column.name in spec.key or may_overflow(spec, column)
+    is_unlimited = column.kind.startswith("text") and not is_indexed
+    storage = f" {WITHOUT_LENGTH_LIMIT}" * is_unlimited
+    return f"{quote_name(column.name)} {TYPES[column.kind]}{storage}"

@@ -1,7 +1,7 @@
 """The `Dialect` of CrateDB."""
 
 from headrace.sql.batches import JoinedText
-from headrace.sql.crate import catalog, errors, rows
+from headrace.sql.crate import ageing, catalog, copies, errors, rows
 from headrace.sql.dialect import Dialect
 
 
@@ -20,6 +20,9 @@ class Crate(Dialect):
     may_create = staticmethod(catalog.may_create)
     grant = staticmethod(catalog.grant)
     create = staticmethod(catalog.create)
+    add_column = staticmethod(catalog.add_column)
+    weakness = staticmethod(copies.weakness)
+    remove_older = staticmethod(ageing.remove_older)
     fastest_form = staticmethod(rows.fastest_form)
     insert = staticmethod(rows.insert)
     try_no_rows = staticmethod(rows.try_no_rows)

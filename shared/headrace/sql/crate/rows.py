@@ -8,12 +8,15 @@ from decimal import Decimal
 from headrace.rows import Column
 from headrace.rows.columns import NUMBER_ARRAYS
 from headrace.sql.batches import Batch, Form, JoinedText
-from headrace.sql.crate.catalog import TYPES
+from headrace.sql.crate.catalog import OVERFLOW, TYPES, may_overflow
 from headrace.sql.crate.errors import distrusting_nul
 from headrace.sql.dialect import Inserted
 from headrace.sql.schema import Target, quote_name
 from headrace.sql.session import Session
 from headrace.sql.spelling import Text, Texts
+
+LONGEST_TERM = 32_766  # bytes in an index
+KEPT_START = LONGEST_TERM // 4 - 1  # characters that are sure to fit, with the … after them
 
 
 def fastest_form(target: Target) -> Form:
@@ -36,16 +39,17 @@ async def try_no_rows(session: Session, target: Target) -> None:
 
 
 async def _insert(session: Session, target: Target, batch: JoinedText) -> Inserted:
-    into = f"INSERT INTO {target.shape.name.sql} ({', '.join(map(quote_name, target.names))})"
-    columns = target.spec.columns
+    columns, long = target.spec.columns, _with_long_texts(target, batch)
+    names = [*map(quote_name, target.names), *[OVERFLOW] * bool(long)]
+    into = f"INSERT INTO {target.shape.name.sql} ({', '.join(names)})"
     if batch.count == 1:  # only this form says why a row fails
         # Without coalesce, the driver would be told to send each parameter as its final type.
         given = [f"coalesce(${number}::text, NULL)" for number in range(1, len(columns) + 1)]
         parameters = [None if text == batch.null else text for text in batch.texts]
-        values = ", ".join(_values(target, columns, given))
+        values = _row(target, given, long)
         count = await session.execute(f"{into} VALUES ({values})", *parameters)
     else:
-        values = ", ".join(_values(target, columns, _aliases(columns)))
+        values = _row(target, _aliases(columns), long)
         statement = f"{into} SELECT {values} FROM {_unnest(columns)}"
         if not target.key:
             return await _insert_without_key(session, target, batch, statement)
@@ -99,12 +103,44 @@ async def _as_stored(
 ) -> list[str]:
     """Each row as the table's own types would hold it: a `real` rounds, a time loses digits."""
     values = [
-        f"try_cast({value} AS {target.shape.columns[column.name].declared})"
+        _cut(value)
+        if _can_overflow(target, column)
+        else f"try_cast({value} AS {target.shape.columns[column.name].declared})"
         for column, value in zip(columns, _values(target, columns, _aliases(columns)), strict=True)
     ]
     query = f"SELECT {_document(values)} FROM {_unnest(columns)}"
     with distrusting_nul(batch.texts):
         return [_canonical(row) for (row,) in await session.fetch(query, *_parameters(batch))]
+
+
+def _can_overflow(target: Target, column: Column) -> bool:
+    return target.shape.has_overflow and may_overflow(target.spec, column)
+
+
+def _with_long_texts(target: Target, batch: JoinedText) -> list[int]:
+    """The positions of the columns in which this batch may have a text that an index refuses."""
+    return [
+        at
+        for at, (column, text) in enumerate(zip(target.spec.columns, batch.texts, strict=True))
+        if _can_overflow(target, column) and max(map(len, text.split(batch.separator))) > KEPT_START
+    ]
+
+
+def _row(target: Target, texts: Sequence[str], long: Sequence[int]) -> str:
+    values, is_long, members = _values(target, target.spec.columns, texts), [], []
+    for at in long:
+        is_long.append(f"octet_length({texts[at]}) > {LONGEST_TERM}")
+        members.append(f"{quote_name(target.names[at])} = if({is_long[-1]}, {texts[at]})")
+        values[at] = _cut(texts[at])
+    if long:
+        values.append(f"if({' OR '.join(is_long)}, {{{', '.join(members)}}})")
+    return ", ".join(values)
+
+
+def _cut(text: str) -> str:
+    # Not left(), which counts UTF-16 units, and would cut an emoji in two.
+    start = f"substring({text} FROM '(?s)^.{{{KEPT_START}}}')"
+    return f"if(octet_length({text}) > {LONGEST_TERM}, {start} || '…', {text})"
 
 
 def _values(target: Target, columns: Sequence[Column], texts: Sequence[str]) -> list[str]:

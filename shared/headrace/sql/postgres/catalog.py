@@ -2,8 +2,16 @@
 
 from collections.abc import Sequence
 
-from headrace.rows import Kind
-from headrace.sql.schema import ExistingColumn, Location, Shape, TableName, TableSpec, quote_name
+from headrace.rows import Column, Kind
+from headrace.sql.schema import (
+    ExistingColumn,
+    Location,
+    Shape,
+    TableName,
+    TableSpec,
+    quote_name,
+    time_column,
+)
 from headrace.sql.session import Session
 
 TYPES: dict[Kind, str] = {
@@ -43,6 +51,12 @@ _TRIGGERS = """
       AND NOT tgisinternal AND tgenabled <> 'D' AND tgtype & 4 <> 0
     ORDER BY 1
 """
+_RANGE_INDEXES = """
+    SELECT c.oid FROM pg_index JOIN pg_class c ON c.oid = indexrelid JOIN pg_am a ON a.oid = relam
+    WHERE indrelid = to_regclass($1) AND amname = 'brin' AND pg_has_role(relowner, 'USAGE')
+      AND relkind = 'i' AND 'autosummarize=on' = ANY(reloptions)
+"""
+_RANGES_WORTH_STATISTICS = 20
 _LOCATION = """
     SELECT current_database(),
            coalesce((SELECT nspname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
@@ -108,3 +122,42 @@ async def create(session: Session, spec: TableSpec) -> None:
     if spec.key:
         parts.append(f"PRIMARY KEY ({', '.join(map(quote_name, spec.key))})")
     await session.execute(f"CREATE TABLE IF NOT EXISTS {spec.name.sql} ({', '.join(parts)})")
+    if not spec.is_ours and (time := _unindexed_time(spec)):
+        await _index_by_time(session, spec.name, time)
+
+
+def _unindexed_time(spec: TableSpec) -> str | None:
+    try:
+        name = time_column(spec.columns).name
+    except ValueError:
+        return None
+    return None if spec.key[:1] == (name,) else name
+
+
+async def _index_by_time(session: Session, table: TableName, time: str) -> None:
+    """Rows come roughly in the order of their times, so a block range index costs little."""
+    if not await session.fetch(_RANGE_INDEXES, table.sql):  # a replica may have been first
+        await session.execute(
+            f"CREATE INDEX ON {table.sql} USING brin ({quote_name(time)}) "
+            "WITH (pages_per_range = 64, autosummarize = on)"
+        )
+
+
+def add_column(spec: TableSpec, shape: Shape, column: Column) -> str:
+    definition = f"{quote_name(column.name)} {TYPES[column.kind]}"
+    return f"ALTER TABLE {shape.name.sql} ADD COLUMN IF NOT EXISTS {definition}"
+
+
+async def alter(session: Session, statement: str) -> None:
+    # While it waits behind a long query, every other use of the table waits behind it.
+    await session.execute(f"SET LOCAL lock_timeout = '2s'; {statement}")
+
+
+async def tidy(session: Session, table: TableName) -> None:
+    """A query reads all blocks that a range index has not summed up, and needs fresh statistics."""
+    for (index,) in await session.fetch(_RANGE_INDEXES, table.sql):
+        # A vacuum that is under way does the same, and would be cancelled if we waited for it.
+        await session.execute(f"LOCK TABLE {table.sql} IN SHARE UPDATE EXCLUSIVE MODE NOWAIT")
+        [(ranges,)] = await session.fetch("SELECT brin_summarize_new_values($1::oid)", index)
+        if ranges >= _RANGES_WORTH_STATISTICS:
+            await session.execute(f"ANALYZE {table.sql}")

@@ -9,12 +9,13 @@ import asyncpg
 from headrace.sql import binary
 from headrace.sql.batches import Batch, CopyText, Form
 from headrace.sql.binary import CopyBinary
-from headrace.sql.dialect import Inserted
+from headrace.sql.dialect import Inserted, Removed
 from headrace.sql.postgres.catalog import TYPES
-from headrace.sql.schema import Target, quote_name
+from headrace.sql.schema import Shape, Target, quote_name
 from headrace.sql.session import Session
 from headrace.sql.spelling import Texts
 
+REMOVED_AT_ONCE = 10_000
 _WRITES = """
     SELECT relid, EXISTS (SELECT FROM pg_inherits
                           WHERE inhrelid = relid AND inhparent = to_regclass($1)),
@@ -133,6 +134,14 @@ async def find(session: Session, target: Target, cells: Texts) -> set[int]:
     async with _savepoint(session):
         found = await session.fetch(query, *(cells[place] for place in target.identity))
     return {position for (position,) in found}
+
+
+async def remove_older(session: Session, shape: Shape, time: str, than: str) -> Removed:
+    # The age is asked twice, since the partitions of a table have the same ctids.
+    old = f"{shape.name.sql} WHERE {quote_name(time)} < $1::text::{shape.columns[time].type}"
+    some = f"array(SELECT ctid FROM {old} LIMIT {REMOVED_AT_ONCE})"
+    rows = await session.execute(f"DELETE FROM {old} AND ctid = ANY({some})", than)
+    return Removed(rows, is_all=rows < REMOVED_AT_ONCE)
 
 
 def _insert_statement(target: Target) -> str:

@@ -1,0 +1,33 @@
+"""Removes old rows from CrateDB: whole partitions at once, and the rest row by row."""
+
+import re
+
+from headrace.sql.dialect import Removed
+from headrace.sql.schema import Shape, quote_name
+from headrace.sql.session import Session
+
+_PARTITION_COLUMNS = """
+    SELECT column_name, generation_expression
+    FROM information_schema.columns c JOIN information_schema.tables t
+        ON c.table_schema = t.table_schema AND c.table_name = t.table_name
+    WHERE t.table_schema = $1 AND t.table_name = $2 AND column_name = ANY(partitioned_by)
+"""
+_TRUNCATED = re.compile(r"""date_trunc\('(?P<unit>\w+)', (?P<column>".*"|\w+)\)""")
+
+
+async def remove_older(session: Session, shape: Shape, time: str, than: str) -> Removed:
+    table, column, limit = shape.name.sql, quote_name(time), "$1::text::timestamptz"
+    await session.refresh(shape.name)
+    old = f"FROM {table} WHERE {column} < {limit}"
+    [(rows,)] = await session.fetch(f"SELECT count(*) {old}", than)
+    for name, expression in await session.fetch(
+        _PARTITION_COLUMNS, shape.name.schema, shape.name.name
+    ):
+        # A DELETE that names only a partition's column drops it, which also frees its shards.
+        truncated = _TRUNCATED.fullmatch(expression or "")
+        if truncated and truncated["column"] in (time, column):
+            start = f"date_trunc('{truncated['unit']}', {limit})"
+            await session.execute(f"DELETE FROM {table} WHERE {quote_name(name)} < {start}", than)
+    if rows:
+        await session.execute(f"DELETE {old}", than)
+    return Removed(rows, is_all=True)

@@ -1,0 +1,132 @@
+"""`KEEP`: rows and rejects are removed once they are too old. The ledger is never touched."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+import asyncpg
+
+from headrace.cli.checks import Report
+from headrace.errors import TryAgain, describe
+from headrace.rows import Column
+from headrace.runtime import metrics
+from headrace.runtime.lifecycle import Run
+from headrace.runtime.logs import log
+from headrace.sql.checks import CONNECTION_REMEDY
+from headrace.sql.database import Database
+from headrace.sql.dialect import Removed
+from headrace.sql.schema import Shape, TableName, quote_name, time_column
+from headrace.sql.session import Session
+from headrace.sql.table import inspect
+
+SHORTEST_PAUSE, LONGEST_PAUSE = 1.0, 600.0  # between two rounds; else a tenth of KEEP
+
+
+@dataclass(frozen=True)
+class Aged:
+    """A table whose rows grow old."""
+
+    name: TableName
+    time: str
+    holds: str  # "rows" or "rejects"
+
+
+class Upkeep:
+    def __init__(
+        self, database: Database, table: TableName, columns: Sequence[Column], keep: float | None
+    ) -> None:
+        self._database, self._table, self._keep = database, table, keep or 0
+        self._aged = (
+            [
+                Aged(table, time_column(columns).name, "rows"),
+                Aged(table.suffixed("_rejects"), "rejected_at", "rejects"),
+            ]
+            if keep
+            else []
+        )
+
+    @asynccontextmanager
+    async def around(self, run: Run) -> AsyncIterator[None]:
+        """Work beside the block in a daemon, and after it under `--once`. It raises nothing."""
+        metrics.start_at_zero(metrics.AGED_OUT, ("rows", "rejects"))
+        rounds = asyncio.create_task(self._keep_removing(run))
+        try:
+            yield
+        finally:
+            rounds.cancel()
+        if run.once and not run.stopping.is_set():
+            await self._round(run)
+            await self._tidy()
+
+    async def check(self, report: Report) -> None:
+        for aged in self._aged:
+            async with report.step("KEEP", CONNECTION_REMEDY), self._database.session() as session:
+                if shape := await _shape(session, aged):
+                    await self._check(report, session, aged, shape)
+
+    async def _check(self, report: Report, session: Session, aged: Aged, shape: Shape) -> None:
+        table, limit = shape.name.sql, self._limit()
+        [(may,)] = await session.fetch("SELECT has_table_privilege($1::text, 'DELETE')", table)
+        if not may:
+            grant = session.dialect.grant(["SELECT", "DELETE"])
+            report.fail("KEEP", f"cannot remove {aged.holds}: GRANT {grant} ON TABLE {shape.name}")
+            return
+        await session.refresh(shape.name)
+        old = f"{quote_name(aged.time)} < $1::text::{shape.columns[aged.time].declared}"
+        [(count,)] = await session.fetch(f"SELECT count(*) FROM {table} WHERE {old}", limit)
+        report.ok(
+            "KEEP", f"would remove {count:,} {aged.holds} whose {aged.time} is before {limit}"
+        )
+
+    async def _keep_removing(self, run: Run) -> None:
+        while self._aged and not run.once:
+            await self._round(run)
+            await asyncio.sleep(min(max(self._keep / 10, SHORTEST_PAUSE), LONGEST_PAUSE))
+
+    async def _round(self, run: Run) -> None:
+        """Its trouble must not count against the database, or it would hold up the writes."""
+        problem = None
+        for aged in self._aged:
+            try:
+                await self._remove(run, aged)
+            except Exception as error:
+                problem = (
+                    f"KEEP cannot remove the old {aged.holds} of {aged.name}: {describe(error)}"
+                )
+                if self._database.backend.problem and not run.once:
+                    return  # which is reported already
+        run.set_concern("not_ageing", problem)
+
+    async def _remove(self, run: Run, aged: Aged) -> None:
+        limit, total, is_all = self._limit(), 0, False
+        while not (is_all or run.stopping.is_set()):
+            async with self._database.session() as session:
+                rows, is_all = await _step(session, aged, limit)
+            metrics.AGED_OUT.labels(aged.holds).inc(rows)
+            total += rows
+        if total:
+            (log.info if run.once else log.debug)("aged out", table=aged.name, rows=total)
+
+    async def _tidy(self) -> None:
+        try:
+            async with self._database.session() as session:
+                await session.dialect.tidy(session, self._table)
+        except (asyncpg.PostgresError, OSError, TryAgain) as error:
+            log.debug("the server will tidy the table later", why=describe(error))
+
+    def _limit(self) -> str:
+        return (datetime.now(UTC) - timedelta(seconds=self._keep)).isoformat(timespec="seconds")
+
+
+async def _shape(session: Session, aged: Aged) -> Shape | None:
+    """None until the table, and its time, are there."""
+    shape = await inspect(session, aged.name)
+    return shape if shape and aged.time in shape.columns else None
+
+
+async def _step(session: Session, aged: Aged, limit: str) -> Removed:
+    if (shape := await _shape(session, aged)) is None:
+        return Removed(0, is_all=True)
+    return await session.dialect.remove_older(session, shape, aged.time, limit)

@@ -1,0 +1,69 @@
+"""A table that Headrace creates is quick to query, and keeps every text whole."""
+
+import json
+
+import pytest
+
+from headrace.rows import Column
+from headrace.sql.rejects import Rejects
+from headrace.sql.schema import TableName
+
+SETTINGS = """
+    SELECT number_of_shards AS shards, settings['write']['wait_for_active_shards'] AS copies
+    FROM information_schema.tables WHERE table_name = $1
+"""
+
+
+@pytest.mark.parametrize("key", [(), ("id",)])
+@pytest.mark.parametrize("one_by_one", [False, True])
+async def test_text_is_indexed_and_a_longer_one_is_kept_whole(crate, sink, key, one_by_one):
+    fits, long = "é" * 16_383, "a" + "🙂" * 9000
+    rows = [(0, "WARN", "disk is full"), (1, fits, long), (2, long, None), (3, None, "")]
+    table = sink(crate, {"id": "int", "level": "text", "message": "text"}, key=key)
+    for batch in [[row] for row in rows] if one_by_one else [rows]:
+        assert (await table.store(batch)).inserted == len(batch)
+    await crate.refresh()
+    found = await crate.fetch(f"SELECT * FROM {crate.table} ORDER BY id")
+    assert [row["level"] for row in found] == ["WARN", fits, f"{long[:8190]}…", None]
+    assert [row["message"] for row in found] == [row[2] for row in rows]
+    overflow = [json.loads(row["headrace_overflow"] or "null") for row in found]
+    assert overflow == [None, None, {"level": long}, None]
+    for match in ("level, 'WARN'", "message_words, 'Disk'"):
+        assert await crate.fetch(f"SELECT id FROM {crate.table} WHERE MATCH({match})") == [
+            {"id": 0}
+        ]
+
+
+async def test_a_write_waits_for_two_copies_where_there_can_be_two(crate, sink):
+    table, rejects = sink(crate, {"n": "int"}), Rejects(TableName.parse(crate.table))
+    await table.store([(1,)])
+    [nodes] = await crate.fetch("SELECT count(*) AS n FROM sys.nodes")
+    async with table.database, table.database.session() as session:
+        shape = (await rejects.table.open(session)).shape
+        [settings] = await crate.fetch(SETTINGS, shape.name.name)
+        assert settings == {"shards": 1, "copies": "2" if nodes["n"] > 1 else "ALL"}
+        assert await session.dialect.weakness(session, shape) is None
+        await crate.execute(f'ALTER TABLE {shape.name} RESET ("write.wait_for_active_shards")')
+        assert bool(await session.dialect.weakness(session, shape)) == (nodes["n"] > 1)
+
+
+async def test_a_query_by_time_reads_few_blocks(pg, sink):
+    table = sink(pg, {"at": "timestamp"})
+    await table.store([("2024-01-01",)])
+    await pg.execute(f"""
+        INSERT INTO {pg.table}
+        SELECT '2024-01-01'::timestamptz + n * interval '1s' FROM generate_series(1, 400000) n
+    """)
+    async with table.database, table.database.session() as session:
+        await session.dialect.tidy(session, table.table.spec.name)
+    query = f"SELECT * FROM {pg.table} WHERE at < '2024-01-01 01:00'"
+    [plan] = await pg.fetch(f"EXPLAIN (ANALYZE, FORMAT JSON) {query}")
+    assert json.loads(plan["QUERY PLAN"])[0]["Plan"]["Lossy Heap Blocks"] == 64
+
+
+async def test_our_own_table_gains_a_column_by_itself(db, sink):
+    name, database = TableName.parse(db.table), sink(db, {}).database
+    async with database:
+        await database.call(Rejects(name).table.open)
+        await database.call(Rejects(name, [Column("topic", "text")]).table.open)
+    assert list(await db.columns(f"{db.table}_rejects"))[-1] == "topic"
