@@ -9,6 +9,7 @@ from headrace.rows import Column, Kind
 from headrace.rows.columns import LONGEST_NAME
 
 _PART = r'(?:"[^".\x00]+"|[^".\s]+)'
+_SCALE = re.compile(r"numeric\((\d+), ?(-?\d+)\)")
 _TEXT = {"text", "character varying", "character", "citext"}
 _FLOATS = {"double precision", "real", "numeric"}
 _INTEGERS = {"bigint", "integer", "smallint", "byte"}
@@ -134,6 +135,13 @@ class Target:
             if name in self.key or not (by_key_alone or name in self.spec.volatile)
         ]
 
+    @property
+    def scales(self) -> dict[int, tuple[int, int]]:
+        """By place, the precision and the scale of the columns that would round a `decimal`."""
+        columns = [(at, c) for at, c in enumerate(self.spec.columns) if c.kind == "decimal"]
+        found = {at: _SCALE.fullmatch(self.shape.columns[c.name].declared) for at, c in columns}
+        return {at: (int(each[1]), int(each[2])) for at, each in found.items() if each}
+
     def depends_on_row(self, name: str) -> bool:
         """Whether we fill this column, or the table computes it from the row."""
         existing = self.shape.columns.get(name)
@@ -173,6 +181,16 @@ def mismatches(spec: TableSpec, shape: Shape) -> Iterator[str]:
     for name, existing in shape.columns.items():
         if existing.required and name not in filled:
             yield f"its column {name} needs a value and gets none"
+
+
+def holds(number: str, precision: int, scale: int) -> bool:
+    """Whether `numeric(precision, scale)` keeps each digit of a decimal's cell."""
+    whole, _, fraction = number.lstrip("-").partition(".")
+    digits = (whole + fraction).rstrip("0")
+    if not digits:
+        return True
+    leading_zeros = len(digits) - len(digits.lstrip("0"))
+    return len(digits) - len(whole) <= scale and len(whole) - leading_zeros <= precision - scale
 
 
 def _fits(kind: Kind, existing: str) -> bool:

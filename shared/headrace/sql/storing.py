@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 import asyncpg
 
-from headrace.errors import SetAside, TryAgain
+from headrace.errors import SetAside, TryAgain, quote
 from headrace.rows.cells import pick
 from headrace.sql.batches import Batch
 from headrace.sql.dialect import Dialect, Fault, Inserted
 from headrace.sql.pace import Pace
-from headrace.sql.schema import Target
+from headrace.sql.schema import Target, holds
 from headrace.sql.session import Session
 from headrace.sql.spelling import Text, Texts
 
@@ -83,6 +83,8 @@ class Storing:
 
     async def run(self) -> Stored:
         experience, waiting = self._experience, list(range(self._batch.count))
+        if self._refuse_roundings():
+            waiting = [at for at in waiting if at not in self._result.refused]
         if experience.left_behind:
             waiting = [at for at in waiting if not self._claim_left_behind(at)]
             self._committed = set(self._settled)
@@ -106,6 +108,16 @@ class Storing:
             good = next(at for at in range(self._batch.count) if at not in self._result.refused)
             experience.good_row = self._batch, good
         return self._result
+
+    def _refuse_roundings(self) -> bool:
+        """Both servers round a number to its column's scale, and say nothing."""
+        for place, (precision, scale) in self._target.scales.items():
+            name = self._target.names[place]
+            for position, cell in enumerate(self._decoded()[place]):
+                if cell and not holds(cell, precision, scale):
+                    why = f"{quote(cell)} has more digits than numeric({precision}, {scale}) holds"
+                    self._refuse(position, "refused", f"column {name}: {why}")
+        return bool(self._result.refused)
 
     async def _store(self, positions: list[int]) -> None:
         if len(positions) <= 1:

@@ -50,3 +50,22 @@ async def test_a_float_column_cannot_hold_a_decimal(db, sink):
     await db.execute(f"CREATE TABLE {db.table} (amount double precision)")
     with pytest.raises(Stop, match="amount is double precision, which cannot hold decimal"):
         await sink(db, {"amount": "decimal"}).store([("1.10",)])
+
+
+async def test_a_decimal_that_its_column_would_round_is_refused(db, sink):
+    await db.execute(f"CREATE TABLE {db.table} (due text, amount numeric(6, 2))")
+    good, bad = ["1.2300", "-9999.99", "0.000", "0.05", "1000"], ["1.239", "0.001", "10000"]
+    result = await sink(db, COLUMNS).store([("2025-07-01", each) for each in bad + good])
+    assert [fault.detail for fault in result.refused.values()] == [
+        f"column amount: '{each}' has more digits than numeric(6, 2) holds" for each in bad
+    ]
+    assert await stored(db) == exact(("2025-07-01", each) for each in good)
+
+
+@pytest.mark.parametrize("amount", ["0.0000000000000000001", "1e20"])
+async def test_a_new_table_rounds_no_decimal_even_if_it_comes_alone(db, sink, amount):
+    rows = [("2025-07-01", amount)]
+    result = await sink(db, COLUMNS).store(rows)
+    assert (len(result.refused), await stored(db)) == (
+        (1, set()) if db.is_crate else (0, exact(rows))
+    )

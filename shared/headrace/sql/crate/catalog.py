@@ -1,5 +1,6 @@
 """What CrateDB says of its tables, and how one is created."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -80,6 +81,8 @@ async def inspect(session: Session, name: TableName) -> Shape | None:
         declared = TYPES["json"] if base == "object" else base
         if base != kind:
             base, declared = f"{base}[]", f"array({declared})"
+        if base == "numeric":
+            declared = await _with_scale(session, name, column)
         required = not_null and not default and not generated
         columns[column] = ExistingColumn(base, declared, required, generated)
     if not columns:
@@ -88,6 +91,14 @@ async def inspect(session: Session, name: TableName) -> Shape | None:
     given = tuple(part for (part,) in key if _is_given(part, columns))
     has_overflow = columns.pop(OVERFLOW, None) is not None
     return Shape(name, columns, [given], has_overflow=has_overflow)
+
+
+async def _with_scale(session: Session, table: TableName, column: str) -> str:
+    """information_schema leaves the scale out."""
+    [(definition,)] = await session.fetch(f"SHOW CREATE TABLE {table.sql}")
+    line = rf"^   {re.escape(quote_name(column))} (NUMERIC\(\d+, \d+\))"
+    found = re.search(line, definition, re.MULTILINE)
+    return found[1].lower() if found else "numeric"
 
 
 def _is_given(name: str, columns: dict[str, ExistingColumn]) -> bool:
