@@ -26,7 +26,7 @@ async def sweep(settings: EnricherSettings, run: Run) -> None:
         idle_passes, next_advice = 0, 0.0
         while True:
             started = time.monotonic()
-            with SWEEP_RUNNING.track_inprogress():
+            with SWEEP_RUNNING.labels().track_inprogress():
                 tally = await _whole_pass(settings, run, servers, is_first=previous is None)
             if run.once and tally.skipped["conflict"]:
                 raise Stop("another writer kept changing some documents: run it again")
