@@ -89,6 +89,27 @@ def test_the_work_for_files_with_one_header_is_linear(monkeypatch, name, row):
     assert comparisons(800) < 4.5 * comparisons(200)
 
 
+def test_generations_of_one_size_and_time_are_told_apart_when_they_move_up():
+    files = {f"app.log.{n}": File(b"generation %d\n" % n, 1) for n in (1, 2, 3)}
+    harvester = Simulation(files)
+    harvester.poll()
+    files |= {f"app.log.{n + 1}": File(b"generation %d\n" % n, 1) for n in (0, 1, 2, 3)}
+    harvester.poll()
+    lines = sorted(line for _, line in harvester.loaded.elements())
+    assert lines == [f"generation {n}" for n in range(4)]
+
+
+def test_a_short_log_that_is_first_seen_between_its_copy_and_its_truncation():
+    files = {"app.log": File(b"banner\nfirst\n", 1)}
+    harvester = Simulation(files)
+    harvester.poll()
+    files["app.log.2"] = files["app.log"]
+    files |= {name: File(b"banner\nsecond\n", 5) for name in ("app.log", "app.log.1")}
+    harvester.poll()
+    lines = sorted(line for _, line in harvester.loaded.elements())
+    assert lines == ["banner", "banner", "first", "second"]
+
+
 def test_a_log_that_grows_is_not_read_again_and_one_that_does_not_is_not_opened():
     files = {"app.log": File(b"line\n" * 20_000, 1), "other.log": File(b"line\n", 1)}
     harvester = Simulation(files)

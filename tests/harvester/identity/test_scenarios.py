@@ -53,7 +53,8 @@ async def test_equal_content_under_other_names_loads_each_time(harvester, db, ss
     assert paths == sorted(f"{sshd.root}/{name}" for name in names)
 
 
-async def test_logs_that_start_alike_keep_their_own_lines(harvester, db, sshd):
+@pytest.mark.parametrize("second", ["job-b.log", "job-a-2.log"])
+async def test_logs_that_start_alike_keep_their_own_lines(harvester, db, sshd, second):
     follower, written = harvester(db), Counter()
 
     def add(name, lines):
@@ -63,9 +64,9 @@ async def test_logs_that_start_alike_keep_their_own_lines(harvester, db, sshd):
     add("web.log", BANNER)
     add("api.log", BANNER)
     await once(follower)
-    add("job-b.log", numbered(0, 1010))
+    add(second, numbered(0, 1010))
     for step in range(2):
-        for name in ("job-a.log", "job-b.log", "web.log", "api.log"):
+        for name in ("job-a.log", second, "web.log", "api.log"):
             add(name, numbered(step * 5, 5, name))
         await once(follower)
     assert await by_name(db) == written

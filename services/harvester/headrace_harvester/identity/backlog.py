@@ -4,11 +4,19 @@ from collections.abc import Sequence
 
 from headrace_harvester.identity.catalog import Catalog
 from headrace_harvester.identity.history import History
-from headrace_harvester.identity.names import age_order, family, generation, uncompressed
+from headrace_harvester.identity.names import (
+    age_order,
+    family,
+    generation,
+    has_inserted_number,
+    uncompressed,
+    with_number,
+)
 from headrace_harvester.sftp.listing import Listed
 
 # Times have whole seconds, so a file may change again without a trace for about this long.
 CLOCK_STEP = 2.0
+MOST_EQUAL = 16  # generations in a row
 
 
 def unread(history: History) -> list[Listed]:
@@ -17,6 +25,8 @@ def unread(history: History) -> list[Listed]:
     files = [file for file in listing.files.values() if not _is_done(file, history)]
     others = (file for file in listing.beside.values() if not _is_done(file, history))
     files += [file for file in others if _is_followed(file, history)]
+    history.doubted = _equal_generations(files, history)
+    files = list({*files, *filter(None, map(listing.get, history.doubted))})
     written = _times_written(files)
     return sorted(files, key=lambda file: _order(file, written[file.path], history))
 
@@ -41,6 +51,22 @@ def _is_done(file: Listed, history: History) -> bool:
     return seen.done and (seen.size, seen.modified) == (file.size, file.modified)
 
 
+def _equal_generations(files: Sequence[Listed], history: History) -> set[str]:
+    """Where two generations have one size and time, a listing does not show that they moved up."""
+    found = set()
+    for file in files:
+        counted = generation(file.path)
+        if counted is None or (counted.is_inserted and not history.is_copy(file.path)):
+            continue
+        for number in range(counted.number - 1, max(counted.number - MOST_EQUAL, -1), -1):
+            path = with_number(file.path, number)
+            known = history.catalog.at(path) and history.catalog.seen(path)
+            if not known or (known.size, known.modified) != (file.size, file.modified):
+                break
+            found.add(path)
+    return found
+
+
 def _times_written(files: Sequence[Listed]) -> dict[str, int]:
     """Compressing may renew a file's time. It is still no newer than the generation after it."""
     times = {file.path: file.modified for file in files}
@@ -48,8 +74,9 @@ def _times_written(files: Sequence[Listed]) -> dict[str, int]:
         return times
     earliest: dict[str, int] = {}
     for path in sorted(times, key=lambda each: age_order(uncompressed(each), 0), reverse=True):
-        log, counted = family(path), generation(path)
-        if log != path and not (counted and counted.is_inserted):  # such may count up or down
+        if (log := family(path)) != path and not has_inserted_number(
+            path
+        ):  # such may count up or down
             if uncompressed(path) != path:
                 times[path] = min(times[path], earliest.get(log, times[path]))
             earliest[log] = times[path]

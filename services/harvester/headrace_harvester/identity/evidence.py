@@ -58,6 +58,17 @@ def digest_of(path: str, found: Measured, end: int) -> Asking[str | None]:
     return found.digests.get(end)
 
 
+def is_banner(content: Content, log: str, history: History) -> Asking[bool | None]:
+    """Whether another generation of the log starts with all of it. None if there is none to ask."""
+    if not content.may_be_banner:
+        return False
+    for other in reversed(history.generations(log)):
+        name = next((name for name in other.names if history.stays(other, name)), None)
+        if name and other.slot != content.slot:
+            return may_hold((yield Measure(name, [content.known])), content, content.known)
+    return None
+
+
 def has_equal_bytes(path: str, found: Measured, content: Content, history: History) -> Asking[bool]:
     """Whether all the bytes that the file and the content share are proven equal."""
     end = min(found.length, content.known)

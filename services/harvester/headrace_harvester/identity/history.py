@@ -9,7 +9,7 @@ from headrace_harvester.identity.catalog import Catalog
 from headrace_harvester.identity.content import Content
 from headrace_harvester.identity.digests import Excerpts
 from headrace_harvester.identity.marks import Marks
-from headrace_harvester.identity.names import folder_of, generation, name_of, originals
+from headrace_harvester.identity.names import folder_of, has_inserted_number, name_of, originals
 from headrace_harvester.sftp.listing import Listed, Listing
 
 
@@ -20,6 +20,7 @@ class History:
         self.catalog = catalog
         self.listing = listing
         self.excerpts = excerpts
+        self.doubted: set[str] = set()  # names whose size and time do not show what they hold
         self._decided: set[str] = set()
         self._index: Candidates | None = None
         self._generations: dict[str, list[Content]] = {}  # by log, as they were before this poll
@@ -32,7 +33,8 @@ class History:
         seen, listed = content.names.get(path), self.listing.get(path)
         if seen is None or listed is None:
             return False
-        return path in self._decided or (seen.size, seen.modified) == (listed.size, listed.modified)
+        is_as_seen = (seen.size, seen.modified) == (listed.size, listed.modified)
+        return path in self._decided or (is_as_seen and path not in self.doubted)
 
     def starting_like(self, path: str, head: Marks) -> list[Content]:
         found = self._candidates().by_start(path, self.listing.real(path), head)
@@ -99,25 +101,24 @@ class History:
         since = self.tracked_since(log)
         if since is None or file.modified < since:
             return False
-        latest = [self.catalog.contents[each.slot] for each in self._generations[log]]
-        counted = generation(file.path)
-        is_doubtful = counted is not None and counted.is_inserted
-        if not is_doubtful and folder_of(file.path) == folder_of(log):
+        folder, is_doubtful = folder_of(file.path), has_inserted_number(file.path)
+        if not is_doubtful and folder == folder_of(log):
             return True
-        # Such a name is believed only if this log is known to be rotated in that way.
-        return any(not each.known and not is_doubtful for each in latest) or any(
-            folder_of(name) == folder_of(file.path) and name != log
-            for each in latest
-            for name in each.names
-        )
+        # Any other name is believed only if this log is known to be rotated in that way.
+        latest = self.generations(log)
+        copies = (name for each in latest for name in each.names if name != log)
+        alike = (has_inserted_number(n) == is_doubtful and folder_of(n) == folder for n in copies)
+        return any(alike) or not (is_doubtful or all(each.known for each in latest))
 
     def may_hold_unread(self, path: str) -> bool:
         """Outside the glob, only if its log has lost a content that was never found again."""
         if path in self.listing.files:
             return True
         log = self.log_of(path) or ""
-        latest = [self.catalog.contents[each.slot] for each in self._generations.get(log, ())]
-        return any(each.known and not each.names and each.path == log for each in latest)
+        return any(c.known and not c.names and c.path == log for c in self.generations(log))
+
+    def generations(self, log: str) -> list[Content]:
+        return [self.catalog.contents[each.slot] for each in self._generations.get(log, ())]
 
     @cached_property
     def _logs(self) -> dict[str, str]:

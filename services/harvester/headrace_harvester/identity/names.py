@@ -11,7 +11,9 @@ _STAMP_AFTER_EXTENSION = re.compile(rf"(?<=.)(\.[A-Za-z]+)[._-]{_STAMP}$|\.[0-9]
 _ANY_STAMP = re.compile(r"[._-][0-9][0-9T_-]*(?=\.|$)|\.old$")
 _DATE_AT_START = re.compile(r"[0-9][0-9T_-]{5,}[._-](.+)")
 _EXTENSION = re.compile(r"(.+)(\.[A-Za-z]\w*)")
-_COUNTER = re.compile(r"(.+)(?:\.([0-9]{1,3})|[._-]([0-9]{1,3})(\.[A-Za-z]\w*))")
+_COUNTER = re.compile(r"(.+)(?:\.([0-9]{1,3})|[._-]([0-9]{1,5})(\.[A-Za-z]\w*))")
+_DATE_AT_END = re.compile(r"[0-9]{4}[0-9T:._-]*$")
+_NUMBER = re.compile(r"(?<=[._-])[0-9]+(?=(?:\.[A-Za-z]\w*)?$)")
 _DIGITS = re.compile(r"[0-9]+")
 
 
@@ -52,11 +54,22 @@ def _unstamped(name: str) -> Iterator[str]:
 def generation(path: str) -> Generation | None:
     """For a name with a small number, which the next rotation may count up."""
     found = _COUNTER.fullmatch(uncompressed(name_of(path)))
-    if found is None:
+    if found is None or _DATE_AT_END.search(found[1]):
         return None
     stem, last, inserted, extension = found.groups()
     log = folder_of(path) + stem + (extension or "")
     return Generation(log, int(last or inserted), bool(inserted))
+
+
+def with_number(path: str, number: int) -> str:
+    """Another generation, of a path that has a `generation`."""
+    plain = uncompressed(path)
+    return _NUMBER.sub(str(number), plain) + path[len(plain) :]
+
+
+def has_inserted_number(path: str) -> bool:
+    counted = generation(path)
+    return counted is not None and counted.is_inserted
 
 
 def are_of_a_series(path: str, other: str) -> bool:

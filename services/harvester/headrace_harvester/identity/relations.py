@@ -9,12 +9,14 @@ from headrace_harvester.identity.evidence import (
     Measured,
     Opened,
     digest_of,
+    is_banner,
     may_hold,
 )
 from headrace_harvester.identity.history import History
 from headrace_harvester.identity.names import (
     are_of_a_series,
     generation,
+    has_inserted_number,
     name_of,
     originals,
     uncompressed,
@@ -77,11 +79,11 @@ def fits(
         case Relation.SAME_NAME:
             return _goes_on(file, found, content, history)
         case Relation.ORIGINAL:
-            return _is_original(file, found, content, history)
+            return (yield from _is_original(file, found, content, history))
         case Relation.COPY | Relation.COPY_ELSEWHERE:
             return (yield from _is_copy(file, found, content, history))
         case Relation.SHIFTED:
-            return _was_shifted(file, found, content, history)
+            return (yield from _was_shifted(file, found, content, history))
         case Relation.RENAMED:
             return (yield from _was_renamed(file, found, content, history))
 
@@ -100,8 +102,7 @@ def _fits_left_out(file: Opened, found: Measured, content: Content, history: His
     if file.path in history.listing.files:
         return False
     if file.path in content.names and found.length > content.known:
-        counted = generation(file.path)
-        return not content.may_be_banner or (counted is not None and counted.is_inserted)
+        return not content.may_be_banner or has_inserted_number(file.path)
     return found.length == content.known and (
         file.is_compressed or is_unchanged(file, found, content)
     )
@@ -132,12 +133,12 @@ def _was_written_again(file: Opened, found: Measured, content: Content) -> bool:
     return bool(times) and not is_as_before and file.modified > max(times)
 
 
-def _is_original(file: Opened, found: Measured, content: Content, history: History) -> bool:
+def _is_original(file: Opened, found: Measured, content: Content, history: History) -> Asking[bool]:
     if found.length < content.known or not any(history.stays(content, n) for n in content.names):
         return False
     if any(uncompressed(name) == file.path for name in content.names):
         return True
-    if content.may_be_banner and history.tracked_since(file.path) is not None:
+    if (yield from is_banner(content, file.path, history)):
         return False  # the copy is a generation that came and went between two polls
     return not _was_written_again(file, found, content)
 
@@ -148,6 +149,8 @@ def _is_copy(file: Opened, found: Measured, content: Content, history: History) 
         return found.length <= twin.length
     if (original := staying.get(content.log)) and original.size:
         return found.length <= original.length
+    if (yield from _log_went_another_way(file, found, content, history)):
+        return False
     if min(found.length, content.known) > WINDOW and found.length != content.known:
         return True
     # What they share is so short, or so exactly equal, that it may be a later generation.
@@ -158,6 +161,18 @@ def _is_copy(file: Opened, found: Measured, content: Content, history: History) 
     if not (has_copy or is_late):
         return True
     return (yield from _log_still_holds(file, found, content))
+
+
+def _log_went_another_way(
+    file: Opened, found: Measured, content: Content, history: History
+) -> Asking[bool]:
+    """Both start with the known bytes and then differ, so each is loaded as a file of its own."""
+    has_more = found.length > content.known and file.path in history.listing.files
+    if not has_more or content.may_be_banner or content.log not in content.names:
+        return False
+    live = yield Measure(content.log, [content.known, found.length])
+    has_the_same = live.marks.get(found.length) == found.marks[found.length]
+    return may_hold(live, content, content.known) and not has_the_same
 
 
 def _log_still_holds(file: Opened, found: Measured, content: Content) -> Asking[bool]:
@@ -173,7 +188,7 @@ def _log_still_holds(file: Opened, found: Measured, content: Content) -> Asking[
     )
 
 
-def _was_shifted(file: Opened, found: Measured, content: Content, history: History) -> bool:
+def _was_shifted(file: Opened, found: Measured, content: Content, history: History) -> Asking[bool]:
     if is_unchanged(file, found, content):
         return True
     if content.absent_since is not None:
@@ -181,9 +196,11 @@ def _was_shifted(file: Opened, found: Measured, content: Content, history: Histo
     staying = [name for name in content.names if history.stays(content, name)]
     if staying and uncompressed(file.path) not in staying and content.may_be_banner:
         return False
-    # Compressing may set a new time, and a program may write on in its renamed log.
+    if file.is_compressed and found.length in content.marks:
+        return True  # compressing may renew the time
+    # A program may write on in its renamed log.
     has_grown = found.length > content.known and file.modified >= content.modified
-    return has_grown or (file.is_compressed and found.length in content.marks)
+    return has_grown and (yield from _has_left_a_name(content, history))
 
 
 def _was_renamed(file: Opened, found: Measured, content: Content, history: History) -> Asking[bool]:
@@ -196,13 +213,18 @@ def _was_renamed(file: Opened, found: Measured, content: Content, history: Histo
             return False
     elif in_series or not _may_have_grown(file, found, content, history):
         return False
-    for name in left:
-        if name not in content.names or history.listing.is_gone(name):
+    return (yield from _has_left_a_name(content, history))
+
+
+def _has_left_a_name(content: Content, history: History) -> Asking[bool]:
+    for name, seen in content.names.items():
+        if history.listing.is_gone(name):
             return True
-        end = max((each for each in content.marks if each <= names[name].length), default=0)
-        if not may_hold((yield Measure(name, [end])), content, end):
-            return True
-    return False
+        if not history.stays(content, name):
+            end = max((each for each in content.marks if each <= seen.length), default=0)
+            if not may_hold((yield Measure(name, [end])), content, end):
+                return True
+    return not content.names
 
 
 def _may_have_grown(file: Opened, found: Measured, content: Content, history: History) -> bool:
@@ -216,17 +238,17 @@ def _may_have_grown(file: Opened, found: Measured, content: Content, history: Hi
     return found.length > seen.length and file.modified >= seen.modified
 
 
-def name_it_has_left(file: Opened, found: Measured, content: Content, history: History) -> str:
+def name_it_has_left(
+    file: Opened, found: Measured, content: Content, history: History
+) -> Asking[str]:
     """A rename keeps the length and the time.
 
-    If a short content shows up so under a new name, then what has its old name now is a new file,
-    even if that starts with the same banner.
+    If a banner shows up so under a new name, then what has its old name now is a new file, even
+    though that starts with the same bytes.
     """
     for name, seen in content.names.items():
-        is_source = name != file.path and (seen.length, seen.modified) == (
-            found.length,
-            file.modified,
-        )
-        if is_source and content.may_be_banner and not history.stays(content, name):
-            return name
+        is_as_seen = (seen.length, seen.modified) == (found.length, file.modified)
+        if is_as_seen and not history.stays(content, name):
+            is_one = yield from is_banner(content, content.log, history)
+            return "" if is_one is False and name == content.log else name
     return ""

@@ -151,6 +151,7 @@ def _is_proven(
     if relation is Relation.SAME_NAME and may_hold(found, content, end):
         seen = content.names[file.path]
         is_as_seen = (seen.size, seen.modified) == (file.size, file.modified)
+        is_as_seen &= file.path not in history.doubted
         has_grown = seen.length >= content.known < found.length and end > CHEAP_TO_DIGEST
         if is_as_seen or (has_grown and end not in found.digests) or history.hard_links(file.path):
             return True
@@ -169,7 +170,7 @@ def _same(
     elif relation is Relation.RENAMED:
         content = replace(content, log=file.path if content.log in content.names else content.log)
     if relation not in (Relation.LINK, Relation.SAME_NAME):
-        content = content.without(name_it_has_left(file, found, content, history))
+        content = content.without((yield from name_it_has_left(file, found, content, history)))
     return Same(content, found)
 
 

@@ -14,7 +14,7 @@ from headrace_harvester.sink.tables import Tables
 
 # The table has no index on its source columns, so only a bounded part of it is looked at.
 FIRST_ROWS = 10_000
-FIRST_ROWS_FOR_A_NEW_HOST = 500_000
+FIRST_ROWS_FOR_A_NEW_HOST = 200_000
 LAST_PAGES = 500
 
 
@@ -53,12 +53,13 @@ async def _against_table(
         if (offset >= known[file] and tables.doubles_rows if file in known else knows_all)
     ]
     ledger, other = tables.ledger.name, rows[-1].owner.table if rows else ""
-    is_foreign = other not in ("", tables.location) and not reached.keys() & known.keys()
-    if is_foreign and any(row.rows for row in rows):
+    has_moved = other not in ("", tables.location) and any(row.rows for row in rows)
+    if has_moved and not reached and not await _has_rows_from(session, tables, host):
         return Finding(
             "foreign_state",
             f"{ledger} was written for the table {other}, and {tables.location} has none of its "
-            f"rows from {host}: restore those rows, or empty {ledger} to load the files again",
+            f"rows from {host}: restore those rows, or delete the host from {ledger} "
+            "to load its files again",
         )
     if ahead:
         return Finding(
@@ -70,13 +71,20 @@ async def _against_table(
     return None
 
 
+async def _has_rows_from(session: Session, tables: Tables, host: str) -> bool:
+    table = session.qualified(tables.name).sql
+    query = f"SELECT 1 FROM {table} WHERE source_host::text = $1 LIMIT 1"
+    return bool(await session.fetch(query, host))
+
+
 async def _furthest_offsets(
     session: Session, tables: Tables, host: str, *, is_new: bool
 ) -> dict[str, int]:
     table = session.qualified(tables.name).sql
     columns = f"SELECT source_host, source_file, source_offset FROM {table}"
     samples = [f"{columns} LIMIT {FIRST_ROWS_FOR_A_NEW_HOST if is_new else FIRST_ROWS}"]
-    if tables.is_heap:  # the newest rows are the ones that an older ledger lacks
+    # An older ledger lacks the newest rows. PostgreSQL 14 and later can scan the last pages alone.
+    if tables.is_heap and session.connection.get_server_version().major >= 14:
         pages = "pg_relation_size($1::text::regclass) / current_setting('block_size')::int"
         [(count,)] = await session.fetch(f"SELECT {pages}", table)
         samples.append(f"{columns} WHERE ctid >= '({max(count - LAST_PAGES, 0):d},0)'")
