@@ -166,6 +166,17 @@ async def test_a_missing_table_or_ledger_stops_it(harvester, pg, sshd, suffix):
     assert f"{pg.table}{suffix} is missing" in result.stderr
 
 
+async def test_commits_shrink_to_fit_the_servers_time_limit(harvester, pg, sshd):
+    follower = harvester(pg, retry_budget="60s")
+    await once(follower)
+    await pg.execute(f"ALTER TABLE {pg.table} ADD CHECK (pg_sleep(0.001)::text = '')")
+    await pg.execute(f"CREATE ROLE {pg.table} LOGIN SUPERUSER PASSWORD 'x'")
+    await pg.execute(f"ALTER ROLE {pg.table} SET transaction_timeout = '1s'")
+    lines = write(sshd.root / "app.log", numbered(0, 1500))
+    await once(follower, db_url=pg.url.replace("postgres@", f"{pg.table}:x@") + "?sslmode=disable")
+    await assert_exact(pg, lines)
+
+
 async def test_csv_takes_its_columns_from_the_header(harvester, db, sshd):
     log, follower = sshd.root / "app.csv", harvester(db, format="csv")
     write(other := sshd.root / "other.csv", ["Id^User Name", "9^zed"])

@@ -1,5 +1,6 @@
 """Reads a file past its content's position, and hands the records to the loader."""
 
+from collections.abc import Iterator
 from contextlib import aclosing
 from datetime import UTC, datetime
 
@@ -73,7 +74,7 @@ class Reader:
                     raise Changed
                 if digester:
                     digester.feed(chunk)
-                for portion in cutter.portions(chunk):
+                for portion in self._portions(cutter, chunk):
                     cutter, cuts = await self._cut(cutter, portion)
                     for cut in cuts:
                         await add(cut)
@@ -105,6 +106,17 @@ class Reader:
             has_own_encoding=marked_encoding(file.head) is not None,
             not_before=datetime.fromtimestamp(content.modified, UTC) if was_level else None,
         )
+
+    def _portions(self, cutter: Cutter, chunk: bytes) -> Iterator[bytes]:
+        """A piece is committed whole, so it must not have more lines than a commit may."""
+        for portion in cutter.portions(chunk):
+            rest = portion
+            while rest:
+                most = self._loader.most_lines
+                parts = 2 * rest.count(b"\n") // most + 1 if most else 1
+                size = -(-len(rest) // parts)
+                yield rest[:size]
+                rest = rest[size:]
 
     async def _cut(self, cutter: Cutter, portion: bytes) -> tuple[Cutter, list[Cut]]:
         if cutter.splitter.is_cheap:

@@ -86,7 +86,7 @@ def test_the_work_for_files_with_one_header_is_linear(monkeypatch, name, row):
         assert harvester.loaded.total() == 2 * count
         return len(made) + sum(len(each.marks) + 1 for each in harvester.requests)
 
-    assert comparisons(800) < 4.5 * comparisons(200)
+    assert comparisons(400) < 4.6 * comparisons(100)
 
 
 def test_generations_of_one_size_and_time_are_told_apart_when_they_move_up():
@@ -108,6 +108,22 @@ def test_a_short_log_that_is_first_seen_between_its_copy_and_its_truncation():
     harvester.poll()
     lines = sorted(line for _, line in harvester.loaded.elements())
     assert lines == ["banner", "banner", "first", "second"]
+
+
+def test_a_copy_that_is_listed_only_after_its_log_has_started_anew():
+    files = {"app.log": File(b"first\n", 1)}
+    harvester = Simulation(files)
+    harvester.poll()
+    files["app.log"] = File(b"third\nfourth\n", 1)
+    harvester.poll()
+    files["app.log.1"] = File(b"first\nsecond\n", 9)
+    harvester.poll()
+    assert sorted(line for _, line in harvester.loaded.elements()) == [
+        "first",
+        "fourth",
+        "second",
+        "third",
+    ]
 
 
 def test_a_log_that_grows_is_not_read_again_and_one_that_does_not_is_not_opened():

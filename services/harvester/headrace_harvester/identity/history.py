@@ -1,6 +1,5 @@
 """The catalog beside one listing: which known files stay where they were, and which have left."""
 
-import math
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -89,11 +88,6 @@ class History:
     def tracked_since(self, log: str) -> int | None:
         """The modification time that the log had when an earlier poll first listed it."""
         return min((each.since for each in self._generations.get(log, ())), default=None)
-
-    def successor_since(self, content: Content) -> float:
-        """The time of the next generation of its log, when that was first listed."""
-        later = (c.since for c in self._generations.get(content.log, ()) if c.slot > content.slot)
-        return min(later, default=math.inf)
 
     def is_missed_generation(self, file: Listed) -> bool:
         """Whether a new file outside the glob held its log for a while between two polls."""

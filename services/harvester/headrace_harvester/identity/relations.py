@@ -154,11 +154,14 @@ def _is_copy(file: Opened, found: Measured, content: Content, history: History) 
     if min(found.length, content.known) > WINDOW and found.length != content.known:
         return True
     # What they share is so short, or so exactly equal, that it may be a later generation.
-    if content.absent_since is not None and content.may_be_banner:
-        return content.path == content.log and file.modified <= history.successor_since(content)
     has_copy = any(name != content.log for name in staying)
-    is_late = found.length < content.known and file.modified > content.modified + 1
-    if not (has_copy or is_late):
+    if found.length < content.known:
+        is_made_in_time = file.modified <= content.modified + 1  # before the bytes that it lacks
+        if is_made_in_time and not has_copy:
+            return True
+    elif not has_copy:
+        return not (content.absent_since and (yield from is_banner(content, content.log, history)))
+    elif content.may_be_banner and (yield from is_banner(content, content.log, history)) is False:
         return True
     return (yield from _log_still_holds(file, found, content))
 

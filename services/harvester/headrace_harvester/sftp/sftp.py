@@ -91,7 +91,10 @@ class Sftp:
         return [entry for entry in entries if entry[0] not in (b".", b"..")]
 
     async def stat(self, path: bytes) -> Stat:
-        return _stat(await self.request(self._client.stat(path)))
+        attributes = await self.request(self._client.stat(path))
+        if attributes.size is None and await self.read_link(path) is not None:
+            raise Missing("is a link that leads to no file")  # as MINA answers for a loop
+        return _stat(attributes)
 
     async def resolve(self, path: bytes) -> bytes:
         """The path without links. Some servers resolve none, and give it back as it is."""

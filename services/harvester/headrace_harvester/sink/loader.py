@@ -1,6 +1,7 @@
 """Gathers pieces into batches. They are parsed and sent side by side, and committed in order."""
 
 import asyncio
+import math
 import time
 from collections import Counter
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from typing import NamedTuple
 from headrace.errors import quote
 from headrace.runtime import metrics
 from headrace.runtime.logs import log
+from headrace.sql.pace import MOST_ROWS
 from headrace_harvester.hosts.status import Status
 from headrace_harvester.identity.content import Content
 from headrace_harvester.parse.hours import is_held
@@ -48,7 +50,7 @@ class Loader:
         self._catalog, self._stored, self._owner = mirror.catalog, mirror.rows, mirror.owner
         self._tasks = tasks
         self._pieces: Pieces = []
-        self._weight = 0
+        self._weight = self._lines = 0
         self._with_tail: set[str] = set()
         self._last: _Turn | None = None
         self._has_committed = self._has_had_tail = False
@@ -60,16 +62,24 @@ class Loader:
         self._catalog.put(content, even_if_same=True)
         self._pieces.append((origin, piece))
         self._weight += weight(piece.data)
+        self._lines += piece.data.count(b"\n") if self.most_lines else 0
         if piece.is_provisional:
             self._with_tail.add(origin.file)
             self._has_had_tail = True
 
+    @property
+    def most_lines(self) -> int | None:
+        """For one commit, once the server has cut a larger one short."""
+        rows = self.sink.tables.rows.pace.rows
+        return rows if rows < MOST_ROWS else None
+
     async def flush_if_full(self) -> None:
-        if self._weight >= BATCH_WEIGHT or self._catalog.change_count >= BATCH_FILES:
+        is_enough = self._lines * 2 > (self.most_lines or math.inf)
+        if is_enough or self._weight >= BATCH_WEIGHT or self._catalog.change_count >= BATCH_FILES:
             await self.flush()
 
     async def flush(self) -> None:
-        size = self._weight
+        size, self._lines = self._weight, 0
         await self.sink.budget.take(size)
         pieces, self._pieces, self._weight, self._with_tail = self._pieces, [], 0, set()
         ahead, self._last = self._last, _Turn(asyncio.Event(), asyncio.Event())

@@ -106,7 +106,8 @@ class Tables:
             if not header:
                 return
             form = form.with_columns(form.columns_in(header))
-        rows = Table(self.spec(form), recreate=False)
+        is_same = self.exists and self.rows.spec == self.spec(form)  # it then keeps its pace
+        rows = self.rows if is_same else Table(self.spec(form), recreate=False)
         await rows.open(session)
         self.format, self.rows = form, rows
         await self.survey(session)
