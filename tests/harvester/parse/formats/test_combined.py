@@ -25,6 +25,11 @@ def test_a_list_of_forwarded_addresses_stays_whole(parse, client):
     assert (row["remote_addr"], row["ident"], row["remote_user"]) == (client, None, None)
 
 
+def test_a_virtual_host_before_an_absent_address_is_no_client(parse):
+    [row] = parse(f"shop.example:443 - - - {TIME} {REQUEST}", format="combined").rows
+    assert (row["remote_addr"], row["remote_user"]) == ("-", None)
+
+
 def test_times_in_either_spelling_are_read_in_one_file(parse):
     times = [
         TIME,

@@ -133,6 +133,7 @@ def test_stray_quotes_merge_no_rows(table, mark, between):
     [
         (",", ("1", "Main St, 4\n10115 Berlin, DE", "5")),
         (",", ("1", "Main St,4\nBerlin,DE", "5")),
+        (",", ("ann", "x", "colours\nred,green,blue")),
         (",", ("ann", "hello\nworld, again")),
         ("\t", ("1", "Exception\n\tat one\n\tat two")),
         (",", ("1", "crlf\r\nlf\n\r\ncr\rend\r\n", "5")),

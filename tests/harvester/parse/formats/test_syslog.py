@@ -10,6 +10,8 @@ LINES = {
     "2025 Jul  1 10:00:04 NAS app: up": ("2025-07-01T08:00:04", "NAS", "app"),
     "Jul  1 10:00:04 NAS app: up": ("2026-07-01T08:00:04", "NAS", "app"),
     "Jul  1 10:00:04 2025-web app: up": ("2026-07-01T08:00:04", "2025-web", "app"),
+    "Jul  1 10:00:04 2001:db8::1 app: up": ("2026-07-01T08:00:04", "2001:db8::1", "app"),
+    "Jul  1 10:00:04 WEST app: up": ("2026-07-01T08:00:04", "WEST", "app"),
     "Jul  1 10:00:04 CEST 2025 ap7 app: up": ("2025-07-01T08:00:04", "ap7", "app"),
     "Jul  1 10:00:04 UTC ap7 app: up": ("2026-07-01T10:00:04", "ap7", "app"),
     "Jul  1 10:00:04 -0400 ap7 app: up": ("2026-07-01T14:00:04", "ap7", "app"),
@@ -41,6 +43,7 @@ def test_the_dialects_of_devices_are_read(parse):
     ("line", "reason"),
     [
         ("Jul  1 10:00:04 PDT ap7 app: up", "bad_timestamp"),
+        ("Jul  1 10:00:04 WIB 2025 ap7 app: up", "bad_timestamp"),
         ("Feb 30 2025 10:00:04 ap7 app: up", "bad_timestamp"),
         ("<999>Jul  1 10:00:04 ap7 app: up", "no_match"),
     ],

@@ -23,7 +23,7 @@ from headrace_harvester.parse.formats.base import (
 def _line(client: str, time: str, quoted: str, word: str, rest: str) -> re.Pattern[str]:
     # A user may hold spaces only after the ident "-". Else a field in front would shift the rest.
     return re.compile(
-        rf"""({client})\ (?:-|([^ ]++))\ (?:-|((?(2)[^ \[]++|[^\[]+?)))\ {time}
+        rf"""({client})\ (?:-|([^ ]++))\ (?:-|((?(2)[^ \[]++|(?!-\ )[^\[]+?)))\ {time}
         \ "(?:-"|(?:([A-Z]++)\ |)((?(5){word}|{quoted}))(?(5)\ (HTTP/[0-9.]++))")
         \ (?:([0-9]{{3}})|-)\ (?:([0-9]++)|-)
         (?:\ "(?:-"|({quoted})")\ "(?:-"|({quoted})"))?(?:\ ++({rest}++)?)?""",
@@ -41,7 +41,9 @@ _ANY = _line(
 )
 # An address without a port could as well be the client, with a proxy after it.
 _VIRTUAL_HOST = re.compile(
-    r"((?:[\w.*-]++|\[[0-9A-Fa-f:.]++\]):[0-9]++|(?=[0-9.-]*+[^\W\d])[\w.*-]++) (?=[\w-]*+[.:,])"
+    r"""((?:[\w.*-]++|\[[0-9A-Fa-f:.]++\]):[0-9]++
+    |(?=[0-9.-]*+[^\W\d])[\w.*-]++(?=\ [\w-]*+[.:,]))\ """,
+    re.VERBOSE,
 )
 _NEXT_LINE = re.compile(r'\r[^"\r]++"[^"\r]*+" [0-9]{3} ')
 _TIME = re.compile(

@@ -15,6 +15,7 @@ from headrace.errors import SetAside
 MOST_LINES = 1000  # in one record; past them a quote counts as never closed
 USUAL_DELIMITERS = "\t;|,"  # the rarer in text, the earlier
 _IN_PROSE = ",;"
+_DIGITS = re.compile("[0-9]+")
 # What database dumps mean by these letters. They escape, and do not quote.
 _CONTROLS = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 
@@ -124,16 +125,21 @@ class Punctuation:
         rows = [cells for cells in split if len(cells) == width]
         if not len(split[0]) == len(split[-1]) == width or len(rows) * 2 <= len(split):
             return False
+        if any(self.quote * 2 in line for line in lines):  # so its writer does quote
+            return False
         if self.delimiter not in _IN_PROSE and width > 2:
             return True
         # Text has a space after its commas, and starts otherwise than the rows around it.
         spaced = {cell.startswith(" ") for cells in rows for cell in cells[1:]}
-        starts = [cells[0].lstrip(self.quote)[:1] for cells in rows]
-        kinds = {(start.isdigit(), bool(start.strip())) for start in starts}
-        if len(spaced) > 1 or len(kinds) > 1:
+        starts = [cells[0].lstrip(self.quote) for cells in rows]
+        if len(spaced) > 1 or len({(s[:1].isdigit(), s[:1].isalpha()) for s in starts}) > 1:
             return False
-        is_prose = self.delimiter in _IN_PROSE and len(rows) == 2
-        return not is_prose or (spaced == {False} and width > 2) or starts[0].isdigit()
+        has_ids = len({_DIGITS.sub("0", start) for start in starts}) == 1 and _DIGITS.search(
+            starts[0]
+        )
+        has_inches = re.search(f"[0-9]{re.escape(self.quote)}", lines[-1])
+        is_regular = width > 2 and len(rows) > 2
+        return self.delimiter not in _IN_PROSE or bool(has_ids or has_inches or is_regular)
 
     def _resumed(self, line: str) -> str:
         """What puts the next line in the state in which this open one ends."""

@@ -20,8 +20,12 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _WITHOUT_SPACES = re.compile(r"[\w.-]++=[^\s=,;\"']*+(?:[,;][\w.-]++=[^\s=,;\"']*+)++[,;]?")
-_NO_FLAG = re.compile(r"^[\d\[({<']|[-.,:;!?)\]}>|']$")
-_SMALL_WORDS = re.compile("a|an|and|as|at|by|for|from|in|is|not|of|on|the|to|was|with")
+_NO_FLAG = re.compile(
+    r"""[\d\[({<'].* | .*[-.,:;!?)\]}>|'] | .*/.* | [A-Z][a-z]+
+    | [mnµ]?s | [kKMG]i?B | bytes | seconds
+    | a | an | and | as | at | by | for | from | in | is | not | of | on | the | to | was | with""",
+    re.VERBOSE,
+)
 _SENTENCES = frozenset(("msg", "message", "err", "error"))
 
 _ESCAPE = re.compile(
@@ -106,9 +110,8 @@ def _refuse_prose(tokens: Sequence[_Token]) -> None:
             len(words) * 2 > len(tokens)
             or {at + 1, at + 2} <= alone
             or ({at, 0} <= alone and at == 1)
-            or _SMALL_WORDS.fullmatch(token.key)
-            or _NO_FLAG.search(token.key)
-            or (before.key in _SENTENCES and not before.is_quoted)
+            or _NO_FLAG.fullmatch(token.key)
+            or (not before.is_quoted and _is_cut_short(before))
         ):
             raise _outside_quotes(token.key)
         text = token.key if token.is_quoted else f"{token.key}={token.value}"
@@ -116,6 +119,11 @@ def _refuse_prose(tokens: Sequence[_Token]) -> None:
         if unclosed and depth < 0:
             raise _outside_quotes(unclosed)
         unclosed = unclosed or (text if depth > 0 else None)
+
+
+def _is_cut_short(pair: _Token) -> bool:
+    """Whether a word that follows this pair belongs to its value."""
+    return pair.key in _SENTENCES or bool(pair.mark) or (pair.value or "").startswith("'")
 
 
 def _outside_quotes(text: str) -> SetAside:

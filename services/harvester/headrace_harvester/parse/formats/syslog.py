@@ -19,10 +19,12 @@ from headrace_harvester.parse.formats.base import (
 )
 
 # A zone's name stands where a host's could. These are taken for zones, and other words for hosts.
-_ZONES = """UTC GMT WET WEST BST CET CEST MET MEST MEZ MESZ EET EEST MSK IST SAST SGT HKT JST KST
+_ZONES = """UTC GMT BST CET CEST MEST MEZ MESZ EET EEST MSK IST SAST SGT HKT JST KST
 AWST ACST ACDT AEST AEDT NZST NZDT BRT AST ADT EST EDT CST CDT MST MDT PST PDT AKST AKDT HST"""
-_ZONE = rf"(?:(?:UTC|GMT)?[+-][0-9]{{2}}(?::?[0-9]{{2}})?|{'|'.join(_ZONES.split())})(?![^ :])"
-_YEAR = r"(?:19|20)[0-9]{2}(?![^ :])"
+_END = r"(?=:?(?![^ ]))"
+_YEAR = rf"(?:19|20)[0-9]{{2}}{_END}"
+_ZONE = rf"""(?:(?:UTC|GMT)?[+-][0-9]{{2}}(?::?[0-9]{{2}})?|{"|".join(_ZONES.split())}
+    |(?:WEST|WET|MET)(?!\ [^ ]+:)|[A-Z]{{3,5}}(?=:\ %|\ {_YEAR}\ [^ ]++\ [^ ]+:)){_END}"""
 _AFTER_TIME = r"""(?:\ ++([^ \[]++)(?<!:))?
     (?:\ ++([^ :\[]++(?::[^ :\[]++)*+)(?:\[([^\]]*+)\])?:(?![^ ])|(?!(?:\ [^ ]++)?\ :\ %))
     (?:\ (.*))?"""
@@ -30,7 +32,7 @@ _TRADITIONAL = re.compile(
     rf"""(?:<([0-9]{{1,3}})>)?
     (?:([A-Za-z]{{3}}\ ++[0-9]{{1,2}}\ [0-9:]{{8}})(\.[0-9]{{1,6}})?
       |([0-9]{{4}}-[0-9-]{{5}}T[^ ]++(?<!:)))
-    (?!\ ++(?:[:+-]|(?=[12A-Z])(?:{_YEAR}|{_ZONE}|[AP]M\ |[A-Z]{{2,5}}:\ %)))
+    (?!\ ++(?:[:+-]|(?=[12A-Z])(?:{_YEAR}|{_ZONE}|[AP]M\ )))
     {_AFTER_TIME}""",
     re.VERBOSE | re.DOTALL,
 )
@@ -44,7 +46,7 @@ _DEVICE = re.compile(
        (?:(?P<year_2>{_YEAR})\ )?)
     \ ?(?P<clock>[0-9]{{1,2}}:[0-9]{{2}}:[0-9]{{2}})(?P<fraction>[.,][0-9]{{1,9}})?
     (?:\ (?P<half>[AP]M)(?![^ :]))?
-    (?:\ *+(?P<zone>{_ZONE}|(?<!\ )Z|[A-Z]{{2,5}}(?=:\ %)))?
+    (?:\ *+(?P<zone>{_ZONE}|(?<!\ )Z))?
     (?:\ (?P<year_3>{_YEAR}))?
     (?:\ ?:(?![^ ])|\ ++(?P<host>[^ \[]++)\ :(?![^ ])|(?![^ ]))(?P<rest>.*)""",
     re.VERBOSE | re.DOTALL,
