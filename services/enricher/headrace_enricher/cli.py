@@ -17,22 +17,21 @@ main = Program(
 @click.option("--dry-run", is_flag=True, help="With --once: show what a sweep would change.")
 async def run_enricher(settings: EnricherSettings, run: Run, dry_run: bool) -> None:
     """Sweep the index for markers, or keep it in sync, as ENRICHER_MODE says."""
-    from headrace_enricher.metrics import DELETED
-    from headrace_enricher.sweep import pipeline as sweep
-    from headrace_enricher.sync import pipeline as sync
-
-    if settings.mode == "sync" and dry_run:
+    if dry_run and settings.mode == "sync":
         raise click.UsageError("--dry-run is for a sweep; `verify` shows what sync would change")
-    if settings.mode == "sync":
-        await sync.sync(settings, run)
+    if dry_run and not run.once:
+        raise click.UsageError("--dry-run needs --once")
+    if settings.mode == "sweep":
+        from headrace_enricher.sweep import pipeline
+
+        await (pipeline.dry_run if dry_run else pipeline.sweep)(settings, run)
+    else:
+        from headrace_enricher.metrics import DELETED
+        from headrace_enricher.sync.pipeline import sync
+
+        await sync(settings, run)
         if run.once and (deleted := sum(counts(DELETED).values())):
             print(f"{deleted:,} deleted")
-    elif not dry_run:
-        await sweep.sweep(settings, run)
-    elif not run.once:
-        raise click.UsageError("--dry-run needs --once")
-    else:
-        await sweep.dry_run(settings, run)
 
 
 @main.check
