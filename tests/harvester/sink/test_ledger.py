@@ -1,5 +1,7 @@
 """A ledger that is emptied, behind, foreign or of a host's other name never doubles a row."""
 
+import os
+
 import pytest
 
 from headrace_sandbox.servers import Postgres
@@ -42,9 +44,11 @@ async def test_a_failover_to_a_standby_that_lacks_the_last_commits(harvester, ss
 @pytest.mark.parametrize("while_running", [False, True])
 async def test_an_emptied_ledger_stops_it(harvester, db, sshd, while_running):
     lines, follower = write(sshd.root / "a.log", numbered(0, 10)), harvester(db)
-    await (follower.start() if while_running else once(follower))
-    await eventually(db.count, 10)
-    await eventually(lambda: db.count(f"{db.table}_files"), 1)
+    os.utime(sshd.root / "a.log", (1e9, 1e9))  # so that its row is not written again meanwhile
+    await once(follower)
+    if while_running:
+        await more_polls(await follower.start(), sshd, 2)
+    await db.refresh(f"{db.table}_files")
     await db.execute(f"DELETE FROM {db.table}_files")
     write(sshd.root / "b.log", ["new"])
     result = await (follower.wait() if while_running else follower.run("run", "--once"))
