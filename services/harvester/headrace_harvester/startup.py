@@ -48,10 +48,16 @@ async def harvest(settings: HarvesterSettings, run: Run, workers: Workers) -> No
             for host, status in zip(settings.our_hosts, statuses, strict=True)
         ]
         await run.unless_stopped(database.backend.call(sink.open_tables, deadline=None))
-        async with asyncio.TaskGroup() as tasks:
-            for follower in followers:
-                tasks.create_task(follower.follow())
-            if not run.once:
-                tasks.create_task(database.watch())
+        # In Python 3.11 a failed task group leaves its task marked as cancelled, and a `Stop`
+        # would then pass for the end of a drain. So the group gets a task of its own.
+        await asyncio.create_task(_follow_all(followers, database, run))
     if run.once and (failures := [line for each in followers for line in each.failures()]):
         raise Stop("\n".join(failures))
+
+
+async def _follow_all(followers: list[Follower], database: Database, run: Run) -> None:
+    async with asyncio.TaskGroup() as tasks:
+        for follower in followers:
+            tasks.create_task(follower.follow())
+        if not run.once:
+            tasks.create_task(database.watch())
