@@ -17,7 +17,7 @@ from headrace.sql.schema import Location, TableName
 from headrace_writer.concerns import SHOWN_FOR, Incident
 from headrace_writer.settings import WriterSettings
 from headrace_writer.spool import folder
-from headrace_writer.spool.file import check_writable, peek
+from headrace_writer.spool.file import check_writable, emptied_mark, peek
 from headrace_writer.spool.owner import ID_PREFIX, Owner, owner_path, read_owner, write_owner
 
 LOCATE_DEADLINE = 3.0
@@ -61,6 +61,7 @@ class Claim:
         self._lost = Incident(run, "lost_state")
         check_writable(path)
         self.contents = peek(path)
+        self._was_emptied = emptied_mark(path).exists()
         # Of a spool that is in use we cannot know.
         self._holds_messages = bool(self.contents.messages) if self.contents else path.exists()
         has_default_id = client_id == ID_PREFIX + wanted.spelling.table
@@ -146,8 +147,9 @@ class Claim:
         self._note(replace(self.owner, broker=now))
 
     def note_lost_spool(self) -> None:
-        self._lost.report(self.lost_spool)
-        self._note(replace(self.owner, lost_at=time.time()))
+        if not self._was_emptied:
+            self._lost.report(self.lost_spool)
+            self._note(replace(self.owner, lost_at=time.time()))
 
     def note_drained(self) -> None:
         self._note(replace(self.owner, is_drained=True))

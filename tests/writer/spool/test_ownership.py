@@ -1,5 +1,6 @@
 """A spool and its session belong to one table, however the settings spell it."""
 
+import resource
 import shutil
 
 import pytest
@@ -161,6 +162,17 @@ async def test_a_session_without_its_spool_is_reported_as_a_lost_spool(
     assert "lost_state: the broker had a session for" in (await writer.get("/readyz"))[1]
     checked = await writer.run("check")
     assert (checked.code, "Messages that waited in the lost spool" in checked.stdout) == (1, True)
+
+
+async def test_a_spool_that_made_way_on_a_full_disk_is_not_lost(pg, writer_for):
+    writer = await writer_for(pg, columns=NUMBERED, log_level="error").up()
+    [spool] = spools(writer)
+    resource.prlimit(writer.pid, resource.RLIMIT_FSIZE, (4096, 4096))
+    await writer.send({"n": 1})
+    await eventually(lambda: not spool.exists() or spool.stat().st_size <= 4096)
+    await writer.kill()
+    assert (await writer.run("run", "--once")).code == 0
+    assert await numbers(pg) == [1]
 
 
 async def test_another_broker_is_reported_and_the_spool_still_written(pg, serve, with_backlog):

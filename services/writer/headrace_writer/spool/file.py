@@ -123,6 +123,7 @@ class SpoolFile:
         with self._transaction() as db:
             db.execute("REPLACE INTO notes VALUES ('subscriptions', ?)", [json.dumps(filters)])
         self.subscriptions = filters
+        emptied_mark(self.path).unlink(missing_ok=True)
 
     def probe(self) -> None:
         """Fail unless the disk takes writes again."""
@@ -143,6 +144,8 @@ class SpoolFile:
         """For a spool whose entries are all in the database: on a full disk, DELETE fails too."""
         self._disconnect()
         with _translated(self.path):
+            with suppress(OSError):
+                emptied_mark(self.path).touch(0o600)
             self.path.unlink(missing_ok=True)  # SQLite discards the log of a file that is gone
             Path(f"{self.path}-wal").unlink(missing_ok=True)
 
@@ -164,6 +167,7 @@ class SpoolFile:
                 with db:
                     noted = json.dumps(self.subscriptions)
                     db.execute("INSERT INTO notes VALUES ('subscriptions', ?)", [noted])
+                emptied_mark(self.path).unlink(missing_ok=True)
         except BaseException:
             db.close()
             raise
@@ -173,6 +177,11 @@ class SpoolFile:
         if self._connection:
             self._connection.close()
             self._connection = None
+
+
+def emptied_mark(path: Path) -> Path:
+    """Tells a spool that we deleted from a lost one. It has no content, so a full disk takes it."""
+    return path.with_suffix(".emptied")
 
 
 def check_writable(path: Path) -> None:
