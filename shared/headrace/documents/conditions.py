@@ -49,7 +49,9 @@ class Test:
 
     def verdicts(self, records: Records, read_numbers: ReadNumbers) -> Verdicts:
         values, blocked = records.find(self.path, ABSENT)
-        doubts = {at: each.fault for at, each in blocked.items() if each.is_container}
+        doubts = {
+            at: each.fault for at, each in blocked.items() if each.depth and each.is_container
+        }
         if self.name == "$exists":
             compare = operator.is_not if self.operand else operator.is_
             return Verdicts(list(map(compare, values, repeat(ABSENT))), doubts)

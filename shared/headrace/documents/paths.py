@@ -140,8 +140,15 @@ class Path:
 
     def get(self, document: Document) -> Any:
         """The value, or None."""
-        if len(self.steps) == 1 and not self.is_wild:
-            return document.get(self.whole.key)
+        if keys := self._keys:
+            value: Any = document
+            try:
+                for key in keys:
+                    value = value[key]
+            except (KeyError, TypeError):
+                value = None
+            if value is not None or len(keys) == 1:
+                return value
         found = self._find(document, 0)
         return None if found is ABSENT or type(found) is Blocked else found
 
@@ -153,6 +160,10 @@ class Path:
         blocked = {at: each for at, each in enumerate(found) if type(each) is Blocked}
         values = [absent if each is ABSENT or type(each) is Blocked else each for each in found]
         return Found(values, blocked)
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return [] if self.is_wild else [step.key for step in self.steps]
 
     @cached_property
     def _ways(self) -> list[list[tuple[Step, int]]]:

@@ -98,9 +98,9 @@ class Table(Records):
     """Records that share their fields, which are kept by name. None is a field that is absent."""
 
     fields: Mapping[str, Sequence[Any]]
-    # Where a field has further names, such as its spelling in a header: the field that one means.
-    field_of: Callable[[str], str | None] | None = None
-    spellings: Sequence[str] = ()  # of the fields, in their order, for a wildcard to match too
+    # Where a field has further names, as in a header: the field that each path's name means.
+    meanings: Mapping[str, str] | None = None
+    spellings: Mapping[str, str] = field(default_factory=dict)  # which a wildcard matches too
 
     def only(self, kept: Sequence[int]) -> Self:
         fields = {name: at_positions(values, kept) for name, values in self.fields.items()}
@@ -134,8 +134,7 @@ class Table(Records):
 
     def _names(self, path: Path) -> list[str]:
         if pattern := path.whole.pattern:
-            spelt = dict(zip(self.fields, self.spellings, strict=False))
-            fits = pattern.fullmatch
+            fits, spelt = pattern.fullmatch, self.spellings
             return [name for name in self.fields if fits(name) or fits(spelt.get(name, name))]
-        name = self.field_of(path.whole.key) if self.field_of else path.whole.key
-        return [name] if name is not None and name in self.fields else []
+        name = path.whole.key if self.meanings is None else self.meanings.get(path.whole.key, "")
+        return [name] if name in self.fields else []

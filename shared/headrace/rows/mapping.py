@@ -4,16 +4,12 @@ A mapping is compiled once, and works on a batch of records a column at a time. 
 it raise: each ends as a row, a refusal or a skip, under its position in the batch.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
-from itertools import compress
-from operator import not_
 from typing import Any, NamedTuple, TypeVar
 
-from headrace.documents.conditions import Condition
 from headrace.documents.paths import ABSENT, Blocked
 from headrace.documents.records import Records, at_positions
 from headrace.documents.syntax import PAYLOAD, RECEIVED, Vocabulary
@@ -23,32 +19,21 @@ from headrace.rows.columns import Column
 from headrace.rows.digits import needs_digits
 from headrace.rows.jsontext import parse_json
 from headrace.rows.notation import USUAL, Notation
-from headrace.rows.sources import Source, Values
+from headrace.rows.selection import Filter, Selection, select
+from headrace.rows.sources import Source, Values, names_of
 from headrace.rows.timestamps import Clock, Repeats, Twice
 
 Item = TypeVar("Item")
 
-NOT_SELECTED, MATCHED_SKIP = FILTER_REASONS = ("not_selected", "matched_skip")
-_NUMBER = Column("number", "float")
+
+class Options(NamedTuple):
+    """What the settings say about a mapping, besides its columns."""
+
+    filters: Sequence[Filter] = ()
+    notation: Notation = USUAL
 
 
-class Filter(NamedTuple):
-    reason: str  # under which it counts its skips
-    condition: Condition
-    keeps: bool  # the records that meet the condition, or else those that do not
-
-
-@dataclass
-class Selection:
-    """The records that are wanted, and what became of the others, by position in the batch."""
-
-    records: Records
-    skipped: dict[int, str] = field(default_factory=dict)
-    faults: dict[int, SetAside] = field(default_factory=dict)
-
-    @property
-    def counts(self) -> Counter[str]:
-        return Counter(self.skipped.values())
+NO_OPTIONS = Options()
 
 
 @dataclass
@@ -65,13 +50,10 @@ class Mapping:
     """The constructor raises `ValueError`, which names each column that cannot be filled."""
 
     def __init__(
-        self,
-        columns: Sequence[Column],
-        vocabulary: Vocabulary,
-        filters: Sequence[Filter] = (),
-        notation: Notation = USUAL,
+        self, columns: Sequence[Column], vocabulary: Vocabulary, options: Options = NO_OPTIONS
     ) -> None:
-        self.filters, self.notation = filters, notation
+        self.options = options
+        self.filters, self.notation = options
         self.columns = [replace(c, format="us") if c.origin == RECEIVED else c for c in columns]
         self.sources: list[Source] = []
         problems = []
@@ -85,10 +67,14 @@ class Mapping:
         if problems:
             raise ValueError("; ".join(problems))
         self.fields = [path for each in self.sources for path in each.paths if not path.reserved]
+        tested = (path for each in self.filters for path in each.condition.paths)
+        self.tested_fields = [path for path in tested if not path.reserved]
+        self.names = list(dict.fromkeys(names_of([*self.fields, *self.tested_fields])))
         self.keeps_rest = any(each.is_rest for each in self.sources)
-        self._loses_nothing = self.keeps_rest or any(
+        self.loses_nothing = self.keeps_rest or any(
             PAYLOAD in each.reserved and each.kind in ("json", "text") for each in self.sources
         )
+        self.lenient = [column.name for column in columns if not column.strict]
         self._gives_texts = all(each.gives_texts for each in self.sources)
         # The columns that have a record's content, of which it must fill at least one.
         self._content = [
@@ -101,32 +87,7 @@ class Mapping:
         return convert([column], [[constant]], Clock(), notation=self.notation).refused.get(0)
 
     def select(self, records: Records) -> Selection:
-        """A record in doubt is refused, unless another filter is sure to skip it."""
-        chosen = Selection(records)
-        for reason, condition, keeps in self.filters:
-            met, doubts = condition.verdicts(records, self._read_numbers)
-            unwanted = list(map(not_, met)) if keeps else list(met)
-            for at, why in doubts.items():
-                unwanted[at] = False
-                chosen.faults.setdefault(records.positions[at], why)
-            if True in unwanted:
-                chosen.skipped |= dict.fromkeys(compress(records.positions, unwanted), reason)
-                records = records.only(list(compress(range(len(records)), map(not_, unwanted))))
-        if faults := {at: why for at, why in chosen.faults.items() if at not in chosen.skipped}:
-            sound = [at for at, place in enumerate(records.positions) if place not in faults]
-            records = records.only(sound)
-        return Selection(records, chosen.skipped, faults)
-
-    def _read_numbers(self, texts: Sequence[Any]) -> tuple[list[Any], dict[int, SetAside]]:
-        """A condition reads a number in text as a column would."""
-        rows = convert([_NUMBER], [texts], Clock(), notation=self.notation)
-        numbers: list[Any] = [None] * len(texts)
-        for at, cell in zip(rows.kept, rows.cells[0], strict=True):
-            if isinstance(cell, str):  # a float would round a long id
-                numbers[at] = int(texts[at]) if str(texts[at]).isdecimal() else float(cell)
-        start = f"column {_NUMBER.name}: "
-        refused = rows.refused.items()
-        return numbers, {at: SetAside(e.reason, e.detail.removeprefix(start)) for at, e in refused}
+        return select(records, self.filters, self.notation)
 
     def read(self, records: Records) -> Reading:
         found = [Values(()) if each.is_rest else each.values(records) for each in self.sources]
@@ -156,7 +117,7 @@ class Mapping:
     def _keeps(self, blocked: Blocked) -> bool:
         """A plain value has no fields, so NULL is true. But the value itself must not be lost."""
         place = blocked.path.steps[: blocked.depth]
-        return self._loses_nothing or any(path.steps == place for path in self.fields)
+        return self.loses_nothing or any(path.steps == place for path in self.fields)
 
     def needs_digits(self, reading: Reading, texts: Sequence[bytes]) -> bool:
         """Whether the JSON in `texts` must be read again, with its numbers as they were sent."""
@@ -203,7 +164,7 @@ class Mapping:
 
     def _empty(self, reading: Reading) -> set[int]:
         """The records that would give a row of NULLs, which hides that the mapping does not fit."""
-        if self._loses_nothing or not self._content:
+        if self.loses_nothing or not self._content:
             return set()
         # A value shows that a field is there, unless it may have come from the topic or the like.
         columns = [reading.raw[at] for at in self._content if not self.sources[at].reserved]

@@ -8,10 +8,10 @@ from pydantic import BeforeValidator, PlainValidator
 
 from headrace.documents.conditions import parse_condition
 from headrace.documents.syntax import Vocabulary
-from headrace.rows.columns import Column
-from headrace.rows.mapping import MATCHED_SKIP, NOT_SELECTED, Filter, Mapping
+from headrace.rows.mapping import Options
 from headrace.rows.notation import NULLS, Notation
-from headrace.settings import FromJson, Settings, WrongSetting, setting
+from headrace.rows.selection import MATCHED_SKIP, NOT_SELECTED, Filter
+from headrace.settings import FromJson, Settings, WrongSetting, items_of, setting
 
 
 def _condition(definition: object) -> dict[str, Any]:
@@ -21,20 +21,23 @@ def _condition(definition: object) -> dict[str, Any]:
 
 
 def _words(text: str) -> tuple[str, ...]:
+    """As JSON, a word may hold a comma, a stand-in may be a number, and the list may be empty."""
+    if not text.lstrip().startswith("["):
+        return tuple(items_of(text))
     try:
-        words = json.loads(text) if text.lstrip().startswith("[") else text.split(",")
+        words = json.loads(text)
     except json.JSONDecodeError as error:
         raise ValueError(f"is not JSON: {error}") from None
-    if not all(type(each) in (str, int) for each in words):
-        raise ValueError("must be words between commas, or a JSON list of texts")
-    return tuple(filter(None, (str(each).strip() for each in words)))
+    if not all(type(each) in (str, int, float) for each in words):
+        raise ValueError("must be words between commas, or a JSON list of texts and numbers")
+    return tuple(map(str, words))
 
 
 ConditionSetting = Annotated[dict[str, Any], PlainValidator(_condition), FromJson]
 
 
 class RowSettings(Settings):
-    """A daemon adds its own `COLUMNS`, and calls `compile` when its settings are checked."""
+    """A daemon adds its own `COLUMNS`, and compiles the mapping when its settings are checked."""
 
     select: ConditionSetting | None = setting(
         None, "A condition, as JSON: records that do not meet it are skipped"
@@ -49,9 +52,7 @@ class RowSettings(Settings):
         None, "The decimal mark, . or , for numbers in text that have two readings"
     )
 
-    def compile(
-        self, columns: Sequence[Column], vocabulary: Vocabulary, filters: Sequence[Filter] = ()
-    ) -> Mapping:
+    def mapping_options(self, vocabulary: Vocabulary, filters: Sequence[Filter] = ()) -> Options:
         """Raises `WrongSetting`. `filters` are the daemon's own, which come first."""
         given = [("select", self.select, NOT_SELECTED), ("skip", self.skip, MATCHED_SKIP)]
         filters = list(filters)
@@ -62,7 +63,4 @@ class RowSettings(Settings):
                 except ValueError as error:
                     raise WrongSetting(name, str(error)) from None
                 filters.append(Filter(reason, condition, keeps=name == "select"))
-        try:
-            return Mapping(columns, vocabulary, filters, Notation(self.nulls, self.decimal))
-        except ValueError as error:
-            raise WrongSetting("columns", str(error)) from None
+        return Options(filters, Notation(self.nulls, self.decimal))

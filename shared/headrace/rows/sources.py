@@ -1,7 +1,7 @@
 """Where one column's raw values come from: its `from` or its `value`, compiled."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -55,6 +55,17 @@ class Source:
                 f"{quote(str(wild))} finds a list, so it needs an array type such as {array}; "
                 f"a key of that name is written {as_typed(escaped(wild.whole.key))}"
             )
+
+    @property
+    def names(self) -> list[list[str]]:
+        """For each choice, the fields that it needs, where fields do not nest."""
+        return [names_of(_paths_of(choice)) for choice in self.choices]
+
+    @property
+    def field(self) -> str | None:
+        """The name of the field, if the column is just that."""
+        is_plain = len(self.choices) == 1 and isinstance(self.choices[0], Path)
+        return next(iter(self.names[0]), None) if is_plain else None
 
     @property
     def gives_texts(self) -> bool:
@@ -134,6 +145,10 @@ def _text_of(template: Template, parts: Sequence[Any], gaps: Sequence[object]) -
 def _spelt(column: Column) -> Sequence[str]:
     """A name that stands in for `from` is a key as it is, unless it may be a reserved name."""
     return column.origins if column.source is not None or column.name.startswith("@") else ()
+
+
+def names_of(paths: Iterable[Path]) -> list[str]:
+    return [path.whole.key for path in paths if not (path.reserved or path.is_wild)]
 
 
 def _paths_of(choice: Path | Template) -> Sequence[Path]:

@@ -17,6 +17,11 @@ SKIPPED = Counter("headrace_records_skipped_total", "Records that needed no writ
 AGED_OUT = Counter(
     "headrace_records_aged_out_total", "Rows and rejects that KEEP removed", ["kind"]
 )
+NULLED = Counter(
+    "headrace_values_nulled_total",
+    "Values that did not fit, and were stored as NULL",
+    ["column"],
+)
 ERRORS = Counter("headrace_errors_total", "Failed calls to a back end", ["backend"])
 BACKEND_UP = Gauge("headrace_backend_up", "1 while a back end takes our calls", ["backend"])
 REQUEST_DURATION = Histogram(

@@ -117,6 +117,7 @@ def test_escapes_in_a_template():
         ("a.b", {"a": {}, "a.b": 3}, {"a": {}}),
         ("a.0", {"a": [1, 2]}, {"a": [1, 2]}),
         ("a.*.id", {"a": [{"id": 1}, {"id": 2, "n": 3}]}, {"a": [{}, {"n": 3}]}),
+        ("a.*.id", {"a": [{"id": 1}, {}]}, {}),
         ("s:*", {"s:0": 1, "s:1": 2, "t": 3}, {"t": 3}),
     ],
 )
@@ -165,6 +166,9 @@ def test_a_batch_gives_what_each_document_gives_alone(batch, absent):
     assert blocked == {at: each for at, each in enumerate(alone) if type(each) is Blocked}
     expected = [absent if each is ABSENT or type(each) is Blocked else each for each in alone]
     assert repr(list(found)) == repr(expected)
+    for document, value in zip(documents, expected, strict=True):
+        if type(document) is dict:
+            assert chosen.get(document) == (None if value is ABSENT else value)
 
 
 @seeded
