@@ -5,6 +5,8 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from headrace.documents.paths import Path, as_typed
+from headrace.documents.syntax import Template, Vocabulary, parse_path, parse_source
 from headrace.errors import quote
 from headrace.settings import (
     DaemonSettings,
@@ -21,7 +23,7 @@ from headrace.settings import (
 from headrace.settings.model import AnyCase
 
 STAMP = "headrace"
-PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+VOCABULARY = Vocabulary()
 
 COMPANY_FILL = (
     '{"company": {"marker": "NO_COMPANY", "from": "company_name"},'
@@ -35,23 +37,40 @@ COMPANY_FIELDS = (
 )
 
 
+def path_of(text: str) -> Path:
+    return parse_path(text, VOCABULARY)
+
+
+def source_of(text: str) -> Path | Template:
+    return parse_source(text, VOCABULARY)
+
+
+# The settings keep each path as its text, of which the checkpoint holds a digest.
 def _path(text: str) -> str:
-    if not all(text.strip().split(".")):
-        raise ValueError(f"{quote(text)} is not a field name or a dotted path")
+    path_of(text.strip())
     return text.strip()
 
 
-def _index_field(path: str) -> str:
-    if path.partition(".")[0] in (STAMP, "_id"):
-        raise ValueError(f"{quote(path)} is reserved")
-    return path
+def _single_path(text: str) -> str:
+    if path_of(text.strip()).is_wild:
+        raise ValueError(f"{quote(text)} finds a list, and a document has one key and one id")
+    return text.strip()
 
 
 def _path_or_template(text: str) -> str:
-    if re.search("[{}]", PLACEHOLDER.sub("", text)):
-        raise ValueError(f"{quote(text)} has a brace that encloses no path")
-    paths = [_path(each) for each in PLACEHOLDER.findall(text)]
-    return text if paths else _path(text)
+    return text if isinstance(source_of(text.strip()), Template) else text.strip()
+
+
+def _index_field(text: str) -> str:
+    """The cluster's name for the field."""
+    path = path_of(text.strip())
+    if path.is_wild:
+        plain = ".".join(str(step) for step in path.steps if not step.pattern)
+        advice = f": write {as_typed(plain)}, which is in each object of an array" * bool(plain)
+        raise ValueError(f"{quote(text)} has a wildcard, and names no one field{advice}")
+    if path.whole.key.partition(".")[0] in (STAMP, "_id"):
+        raise ValueError(f"{quote(text)} is reserved")
+    return path.whole.key
 
 
 def _pattern(text: str) -> str:
@@ -77,8 +96,8 @@ def _markers(value: object) -> list[object]:
     return markers
 
 
-Path = Annotated[str, AfterValidator(_path)]
-IndexField = Annotated[Path, AfterValidator(_index_field)]
+SinglePath = Annotated[str, AfterValidator(_single_path)]
+IndexField = Annotated[str, AfterValidator(_index_field)]
 Source = Annotated[str, AfterValidator(_path_or_template)]
 
 
@@ -88,7 +107,7 @@ class Fill(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     markers: Annotated[list[object], BeforeValidator(_markers)] = Field(alias="marker")
-    source: Path = Field(alias="from")
+    source: Annotated[str, AfterValidator(_path)] = Field(alias="from")
 
 
 class CouchEndpoint(Endpoint):
@@ -124,7 +143,7 @@ class EnricherSettings(DaemonSettings):
     interval: Duration = setting(
         "10s", "Pause between sweeps; it grows while they change nothing", gt=0
     )
-    key_field: Path = setting(
+    key_field: SinglePath = setting(
         "duns",
         "Field that leads to a document's parent. Setting it drops the company defaults of"
         " KEY_PATTERN, FILL and FIELDS",
@@ -142,7 +161,7 @@ class EnricherSettings(DaemonSettings):
     fields: Annotated[dict[IndexField, Source], FromJson] = setting(
         COMPANY_FIELDS, "For sync, JSON: each index field's source path or template"
     )
-    id_field: Path | None = setting(
+    id_field: SinglePath | None = setting(
         None,
         "For sync: the CouchDB field that gives the index id; else KEY_FIELD, or _id where"
         " its whole value names a parent",
@@ -172,6 +191,11 @@ class EnricherSettings(DaemonSettings):
             if inner := [each for each in self.fields if each.startswith(f"{outer}.")]:
                 raise WrongSetting("fields", f"{quote(inner[0])} lies inside {quote(outer)}")
         return self
+
+    @property
+    def key_name(self) -> str:
+        """KEY_FIELD as the cluster and FIELDS name it."""
+        return path_of(self.key_field).whole.key
 
     @property
     def parent_pattern(self) -> str | None:

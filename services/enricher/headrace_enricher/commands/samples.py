@@ -8,10 +8,11 @@ from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
 
 from headrace.cli.checks import Report
-from headrace.documents.paths import Document, without
+from headrace.documents.paths import Document
 from headrace.errors import SetAside, quote
 from headrace_enricher.couch import ranges
 from headrace_enricher.couch.client import Couch
+from headrace_enricher.rules.fields import without
 from headrace_enricher.rules.fills import Fills
 from headrace_enricher.rules.keys import Keys
 from headrace_enricher.rules.parents import Parents

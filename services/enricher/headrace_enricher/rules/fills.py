@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from headrace.documents.paths import Document, edited, is_blank, lookup
-from headrace_enricher.settings import EnricherSettings
+from headrace.documents.paths import Document, is_blank
+from headrace_enricher.rules.fields import edited
+from headrace_enricher.settings import EnricherSettings, path_of
 
 # What a parent hands down: a value or None for each rule of FILL, in order.
 Inheritance = Sequence[Any]
@@ -13,7 +14,7 @@ Inheritance = Sequence[Any]
 class FillRule:
     def __init__(self, field: str, markers: list[object], source: str) -> None:
         self.field = field
-        self.source = source
+        self.source = path_of(source)
         self.markers = [each for each in markers if each is not None]
         self.fills_empty = None in markers
 
@@ -48,7 +49,7 @@ class Fills:
         ]
 
     def inheritance(self, parent: Document) -> Inheritance:
-        values = ((rule, lookup(parent, rule.source)) for rule in self.rules)
+        values = ((rule, rule.source.get(parent)) for rule in self.rules)
         return [None if is_blank(v) or rule.is_marker(v) else v for rule, v in values]
 
     def holds_marker(self, document: Document) -> bool:

@@ -4,11 +4,11 @@ import asyncio
 import re
 from collections.abc import Sequence
 
-from headrace.documents.paths import Document, lookup, obstacle
+from headrace.documents.paths import Blocked, Document, Path
 from headrace.errors import SetAside, quote
 from headrace.runtime.deadline import match_each
 from headrace_enricher.batches import batches
-from headrace_enricher.settings import EnricherSettings
+from headrace_enricher.settings import EnricherSettings, path_of
 
 KEYS_AT_ONCE = 200
 PAUSE_AFTER_A_RUNAWAY = 0.05
@@ -27,18 +27,16 @@ def as_key(value: object) -> str | None:
     return str(value) if type(value) is int else None
 
 
-def key_at(document: Document, path: str) -> object:
+def key_at(document: Document, path: Path) -> object:
     """What stands at the path, or a `SetAside` if something other than an object is in the way."""
-    if (value := lookup(document, path)) is None and (
-        inner := obstacle(document, path)
-    ) is not None:
-        return SetAside("bad_key", f"{path} leads into {quote(inner)}, which is no object")
+    if (value := path.get(document)) is None and isinstance(way := path.find(document), Blocked):
+        return SetAside("bad_key", f"{path} leads into {quote(way.value)}, which is no object")
     return value
 
 
 class Keys:
     def __init__(self, settings: EnricherSettings) -> None:
-        self.field = settings.key_field
+        self.path, self.field = path_of(settings.key_field), settings.key_name
         self._pattern = re.compile(settings.parent_pattern) if settings.parent_pattern else None
         self._strip = str.maketrans("", "", settings.key_strip)
         self._template = settings.key_template

@@ -51,7 +51,7 @@ class Pass:
         self._keys = Keys(settings)
         self._parents = Parents(servers.couch, self._fills, settings.parent_cache)
         # Whole top-level fields, since an update replaces an array with what it is given.
-        self._fields = sorted({p.partition(".")[0] for p in (settings.key_field, *settings.fill)})
+        self._fields = sorted({p.partition(".")[0] for p in (settings.key_name, *settings.fill)})
         self._may_rewrite = all(shape.may_rewrite for shape in shapes)
         # A block on every index is waited out. One on some, such as the old ones behind an
         # alias, must not hold up the others.
@@ -185,7 +185,7 @@ class Pass:
 async def parent_ids(keys: Keys, hits: Sequence[Hit]) -> list[ParentId]:
     field = keys.field
     return await keys.parent_ids(
-        [h.id if field == "_id" else key_at(h.source, field) for h in hits]
+        [h.id if field == "_id" else key_at(h.source, keys.path) for h in hits]
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from headrace.cli.output import print_records
-from headrace.documents.paths import lookup
+from headrace_enricher.rules.fields import value_of
 from headrace_enricher.sweep.tally import Filled, Tally
 from headrace_enricher.wire import dumps
 
@@ -23,8 +23,8 @@ class Preview:
         for hit, source, _ in self._sample:
             for field in self._fields:
                 # A path through an array has no single value, so show the field around it.
-                path = field if lookup(source, field) is not None else field.partition(".")[0]
-                if (old := lookup(hit.source, path)) != (new := lookup(source, path)):
+                path = field if value_of(source, field) is not None else field.partition(".")[0]
+                if (old := value_of(hit.source, path)) != (new := value_of(source, path)):
                     records.append((hit.id, path, _shown(old), _shown(new)))
         if records:
             print_records(["id", "field", "now", "would be"], records, "table")

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from headrace.documents.paths import Document
+from headrace.documents.syntax import Template
 from headrace_enricher.search import Shape
 from headrace_enricher.search.shape import UNLIMITED
-from headrace_enricher.settings import STAMP, EnricherSettings
+from headrace_enricher.settings import STAMP, EnricherSettings, source_of
 from headrace_enricher.sync.projection import SEARCHED_STAMP_FIELDS, Projection
 
 EXACT_IN_A_DOUBLE = 2**53
@@ -24,7 +25,8 @@ _NUMBERS = [
 
 def new_index(settings: EnricherSettings, long_fields: Iterable[str] = ()) -> Document:
     """Fields whose type the settings don't tell are mapped on first sight."""
-    templates = [field for field, source in settings.mapped_fields.items() if "{" in source]
+    sources = settings.mapped_fields.items()
+    templates = [field for field, source in sources if isinstance(source_of(source), Template)]
     names = [
         field
         for field, fill in settings.fill.items()
@@ -32,8 +34,8 @@ def new_index(settings: EnricherSettings, long_fields: Iterable[str] = ()) -> Do
     ]
     properties: Document = {path: {"type": "long"} for path in long_fields}
     properties |= dict.fromkeys([*templates, *names], _WORDS)
-    if settings.key_field in settings.mapped_fields:
-        properties[settings.key_field] = {"type": "keyword"}
+    if settings.key_name in settings.mapped_fields:
+        properties[settings.key_name] = {"type": "keyword"}
     mapping = {
         "date_detection": False,  # one text that looks like a date would shut out all that don't
         "dynamic_templates": _NUMBERS,

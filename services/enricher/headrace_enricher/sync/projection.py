@@ -4,12 +4,13 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from headrace.documents.paths import Document, is_blank, lookup, with_value, without
+from headrace.documents.paths import Document, Path, is_blank
 from headrace.errors import SetAside, Stop
+from headrace_enricher.rules.fields import value_of, with_value, without
 from headrace_enricher.rules.fills import Fills, Inheritance
 from headrace_enricher.rules.keys import Keys, as_key, key_at
 from headrace_enricher.search.partial import changes
-from headrace_enricher.settings import PLACEHOLDER, STAMP, EnricherSettings
+from headrace_enricher.settings import STAMP, EnricherSettings, source_of
 from headrace_enricher.wire import dumps
 
 STAMP_VERSION = 1
@@ -38,14 +39,13 @@ class Stamp(NamedTuple):
     fields: list[str] | None  # what we wrote; None in a stamp that lists none
 
 
-def _reader(source: str) -> Callable[[Document], Any]:
-    if not (paths := [path.strip() for path in PLACEHOLDER.findall(source)]):
-        return partial(lookup, path=source)
-    form = PLACEHOLDER.sub("{}", source)
+def _reader(text: str) -> Callable[[Document], Any]:
+    if isinstance(source := source_of(text), Path):
+        return source.get
 
     def render(document: Document) -> str | None:
-        parts = [_as_text(lookup(document, path)) for path in paths]
-        return form.format(*parts).strip() if any(parts) else None
+        parts = [_as_text(path.get(document)) for path in source.paths]
+        return source.form.format(*parts).strip() if any(parts) else None
 
     return render
 
@@ -60,14 +60,14 @@ def _texts(value: object) -> list[str]:
     return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
 
 
-def _key_reader(source: str) -> Callable[[Document], object]:
-    if not (paths := [path.strip() for path in PLACEHOLDER.findall(source)]):
+def _key_reader(text: str) -> Callable[[Document], object]:
+    if isinstance(source := source_of(text), Path):
         return partial(key_at, path=source)
-    render = _reader(source)
+    render = _reader(text)
 
     def read(document: Document) -> object:
         # A template would spell a list as text, and so move the document to another id.
-        parts = (key_at(document, path) for path in paths)
+        parts = (key_at(document, path) for path in source.paths)
         wrong = [part for part in parts if isinstance(part, list | dict | SetAside)]
         return wrong[0] if wrong else render(document)
 
@@ -87,7 +87,7 @@ class Projection:
         self.owned = [p for p in paths if not any(p.startswith(f"{o}.") for o in self._sources)]
         self._is_flat = not any("." in path for path in self.owned)
         self._unlisted = unlisted
-        self._key = _key_reader(self._sources.get(settings.key_field, settings.key_field))
+        self._key = _key_reader(self._sources.get(settings.key_name, settings.key_field))
         # Many children share a key that is nothing but their parent's name.
         is_reference = settings.fill and not settings.parent_pattern
         id_field = settings.id_field or ("_id" if is_reference else None)
@@ -137,7 +137,7 @@ class Projection:
         for path in retired:
             merged = without(merged, path)
         for path in self.owned:
-            merged = with_value(merged, path, lookup(ours, path))
+            merged = with_value(merged, path, value_of(ours, path))
         merged = merged | ({STAMP: ours[STAMP]} if self.owned else ours)
         if stamp and stamp.fields is None and self.owned and not retired:
             # A list of the fields is not worth a write of its own.
@@ -163,7 +163,7 @@ class Projection:
             return list(source)
         if self._is_flat:
             return sorted(source)  # the order of FIELDS means nothing
-        return sorted(path for path in self.owned if lookup(source, path) is not None)
+        return sorted(path for path in self.owned if value_of(source, path) is not None)
 
     def _fields(self, document: Document) -> Document:
         if not self._readers:
