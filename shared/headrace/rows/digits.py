@@ -35,7 +35,8 @@ def needs_digits(
             case "text" | "text[]" | "decimal":
                 needs = has_floats(values) or (0 in values and bool(_MINUS_ZERO.search(data())))
             case "json":
-                needs = has_floats(values) and _would_respell(data())
+                is_suspect = values.count(None) < len(values) and bool(_SUSPECT.search(data()))
+                needs = is_suspect and has_floats(values) and _would_respell(data())
             case "int":
                 needs = _has_coarse_floats(values)
             case _:
@@ -62,5 +63,4 @@ def _has_coarse_floats(values: Sequence[Any]) -> bool:
 
 def _would_respell(data: bytes) -> bool:
     """Most floats in `json` were written by a program, and come out as they went in."""
-    numbers = _FRACTION.findall(data) if _SUSPECT.search(data) else []
-    return any(repr(float(number)).encode() != number for number in numbers)
+    return any(repr(float(number)).encode() != number for number in _FRACTION.findall(data))

@@ -132,7 +132,9 @@ def plain_iso(texts: Sequence[Any], zone: tzinfo) -> list[datetime] | None:
             if all(offsets := list(map(attrgetter("tzinfo"), moments))):
                 return list(map(datetime.astimezone, moments, repeat(UTC)))
             if not any(offsets) and zone.utcoffset(None) == timedelta(0):
-                return [each.replace(tzinfo=UTC) for each in moments]
+                return list(
+                    map(datetime.combine, moments, map(datetime.time, moments), repeat(UTC))
+                )
             if not any(offsets):
                 return list(map(_in_zone, moments, repeat(zone)))
     return None
@@ -275,7 +277,8 @@ def _in_zone(moment: datetime, zone: tzinfo) -> datetime:
     offset = zone.utcoffset(moment) or timedelta(0)
     if offset > (zone.utcoffset(moment.replace(fold=1)) or timedelta(0)):
         raise Twice(moment.replace(tzinfo=zone))
-    return (moment - offset).replace(tzinfo=UTC)
+    moment -= offset
+    return datetime.combine(moment, moment.time(), UTC)  # `replace` takes several times as long
 
 
 def _from_seconds(layout: re.Pattern[str], text: str) -> datetime:
