@@ -10,13 +10,16 @@ from dataclasses import dataclass, field
 
 from tests.chaos import schedule, soak
 from tests.chaos.enricher import SweepRoute, SyncRoute
-from tests.chaos.harvester import HarvesterRoute
+from tests.chaos.events import EventsRoute
+from tests.chaos.harvester import HarvesterRoute, TracesRoute
 from tests.chaos.site import Site
 from tests.chaos.writer import WriterRoute
 
 ROUTES = {
     "writer": WriterRoute,
+    "events": EventsRoute,
     "harvester": HarvesterRoute,
+    "traces": TracesRoute,
     "sync": SyncRoute,
     "sweep": SweepRoute,
 }
@@ -65,6 +68,7 @@ class Campaign:
         # The broker keeps nothing for a writer that has not subscribed yet.
         await asyncio.gather(*(patient.daemon.start() for patient in patients))
         await asyncio.gather(*(patient.daemon.wait_ready(180) for patient in patients))
+        await asyncio.gather(*(warm_up() for warm_up in self._site.warm_ups))
         async with asyncio.TaskGroup() as tasks:
             nurses = [tasks.create_task(self._nurse(patient)) for patient in patients]
             await self._storm(events)

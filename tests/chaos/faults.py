@@ -10,6 +10,8 @@ from functools import partial
 from tests.chaos.schedule import Fault
 
 SLOW_SERVER = 4  # rounds between two restarts of a server on the JVM
+SLOW_BANDWIDTH = 50_000  # bytes a second
+SLOW_ROUND_TRIP = 0.3
 
 
 async def happens(probe, within):
@@ -21,18 +23,20 @@ async def happens(probe, within):
     return True
 
 
-def of_server(name, server, *, every=1, around=nullcontext):
-    async def restart(end, seconds):
+def of_server(name, current, *, every=1, around=nullcontext, may_kill=True):
+    """`current()` gives the server that has this role now."""
+
+    async def restart(is_killed, seconds):
         async with around():
-            await asyncio.to_thread(end)
+            server = current()
+            await asyncio.to_thread(server.kill if is_killed else server.stop)
             await asyncio.sleep(seconds / 4)
             await asyncio.to_thread(server.start)
         return True
 
-    return [
-        Fault("server restarted", name, partial(restart, server.stop), every=every),
-        Fault("server killed", name, partial(restart, server.kill), every=every),
-    ]
+    restarted = Fault("server restarted", name, partial(restart, False), every=every)
+    killed = Fault("server killed", name, partial(restart, True), every=every)
+    return [restarted, killed] if may_kill else [restarted]
 
 
 def of_command(name, command):
@@ -48,38 +52,49 @@ def of_command(name, command):
     ]
 
 
-def of_link(name, proxy, commits=()):
-    """`commits` has the bytes that mark each kind of request that changes the server."""
+def of_link(name, current, commits=()):
+    """`current()` gives the proxy. `commits` mark each kind of request that changes the server."""
 
-    async def is_open():
-        return proxy.open_connections > 0
+    async def on_open_link(harm, seconds):
+        async def is_open():
+            return current().open_connections > 0
 
-    async def reset(seconds):
         was_open = await happens(is_open, within=3)
-        proxy.refuse()
-        await asyncio.sleep(seconds / 4)
-        proxy.allow()
-        return was_open
-
-    async def stall(seconds):
-        was_open = await happens(is_open, within=3)
-        proxy.stall()
-        await asyncio.sleep(seconds)
-        proxy.resume()
+        await harm(current(), seconds)
         return was_open
 
     async def cut(marker, _):
         async def was_cut():
             return proxy.cuts > before
 
+        proxy = current()
         before = proxy.cuts
         proxy.cut_after(marker)
         hit = await happens(was_cut, within=6)
         proxy.cut_after(marker, times=0)
         return hit
 
+    harms = {"link reset": _reset, "link stalled": _stall, "link slowed": _slow}
     return [
-        Fault("link reset", name, reset),
-        Fault("link stalled", name, stall),
+        *(Fault(kind, name, partial(on_open_link, harm)) for kind, harm in harms.items()),
         *(Fault("link cut after a commit", name, partial(cut, marker)) for marker in commits),
     ]
+
+
+async def _reset(proxy, seconds):
+    proxy.refuse()
+    await asyncio.sleep(seconds / 4)
+    proxy.allow()
+
+
+async def _stall(proxy, seconds):
+    proxy.stall()
+    await asyncio.sleep(seconds)
+    proxy.resume()
+
+
+async def _slow(proxy, seconds):
+    usual = proxy.bandwidth, proxy.latency
+    proxy.bandwidth, proxy.latency = SLOW_BANDWIDTH, SLOW_ROUND_TRIP
+    await asyncio.sleep(1 + seconds)
+    proxy.bandwidth, proxy.latency = usual

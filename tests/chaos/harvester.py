@@ -1,39 +1,64 @@
-"""The harvester's route: a live log of one name on each of two hosts."""
+"""The harvesters' routes: a live log of one name on each host, and files that look alike."""
 
 import asyncio
 import random
+import re
+from typing import NamedTuple
 
 from headrace_sandbox.servers import Sshd
 from headrace_sandbox.traffic import logs
-from tests.chaos.logfile import LogFile
-from tests.chaos.oracle import compare
+from tests.chaos import lookalikes
+from tests.chaos.logfile import RECORD_START, LogFile
+from tests.chaos.oracle import compare, until_exact
 from tests.chaos.schedule import Fault
 
-RATE = 20  # lines a second on each host
+RATE = 20  # records a second on each host
+_ROTATED = re.compile(rf"(?<={re.escape(logs.NAME)})[.-][0-9]+(\.gz)?$")
+
+
+class Host(NamedTuple):
+    glob: str
+    banner: bool
+    has_look_alikes: bool = False
 
 
 class HarvesterRoute:
+    """Records of one line. The second host's glob matches no rotated copy."""
+
+    NAME = "harvester"
+    HOSTS = (Host(f"{logs.NAME}*", banner=True, has_look_alikes=True), Host(logs.NAME, False))
+    HAS_TRACES = False
+
     def __init__(self, site):
-        self._db, settings = site.table("harvester", b"order.price", b"core dumped")
-        self._logs = {}
-        first = Sshd()
-        sources, known_hosts = [], ""
-        for number, host in enumerate([first, Sshd(client_key=first.client_key)], 1):
-            name = f"host {number}"
-            site.serve(name, host)
-            link = site.link(f"harvester to {name}", host.url)
-            sources.append(link.url_for(host.source(f"{logs.NAME}*")))
-            known_hosts += host.known_hosts_at(link.port)
+        markers = b"order.price", b"core dumped"
+        self._db, settings = site.table(self.NAME, *markers, may_lose_commits=True)
+        self._logs, self._look_alikes = {}, {}
+        sources, known_hosts, key = [], "", None
+        for number, host in enumerate(self.HOSTS, 1):
+            name = f"host {number} of {self.NAME}"
+            server = site.serve(name, Sshd(client_key=key))
+            link, key = site.link(f"link to {name}", server.url), server.client_key
+            known_hosts += server.known_hosts_at(link.port)
+            address, globs = f"127.0.0.1:{link.port}", [host.glob]
             chance = random.Random(f"{site.options.seed}/{name}")
-            log = LogFile(host.root / logs.NAME, chance, banner=number == 1)
+            log = LogFile(
+                server.root / logs.NAME, chance, banner=host.banner, traces=self.HAS_TRACES
+            )
             site.cleanup.callback(log.close)
             site.faults += _faults(f"log on {name}", log)
-            self._logs[f"127.0.0.1:{link.port}"] = log
+            self._logs[address] = log
+            if host.has_look_alikes:
+                self._look_alikes[address] = lookalikes.LookAlikes(server.root)
+                site.faults += self._look_alikes[address].faults(f"files on {name}")
+                globs += lookalikes.GLOBS
+            sources += [link.url_for(server.source(glob)) for glob in globs]
+        if self.HAS_TRACES:
+            settings["record_start"] = RECORD_START
         site.admit(
-            "harvester",
+            self.NAME,
             "harvester",
             sources=" ".join(sources),
-            ssh_key_file=first.client_key,
+            ssh_key_file=key,
             ssh_known_hosts=known_hosts,
             ssh_timeout="5s",
             format="regex",
@@ -43,6 +68,8 @@ class HarvesterRoute:
             quiet_period="1s",
             **settings,
         )
+        # Copies outside the glob are followed only from the time that their log is tracked.
+        site.warm_ups.append(lambda: until_exact(self))
 
     async def flow(self, stop):
         async def keep_writing(log):
@@ -54,12 +81,11 @@ class HarvesterRoute:
         await asyncio.gather(*map(keep_writing, self._logs.values()))
 
     async def audit(self):
-        written = [
-            ((host, *key), value) for host, log in self._logs.items() for key, value in log.rows
-        ]
+        files = [*self._logs.items(), *self._look_alikes.items()]
+        written = [((host, *key), value) for host, each in files for key, value in each.rows]
         rows = [
             (
-                (row["source_host"], row["seq"], row["source_offset"]),
+                (row["source_host"], _log_of(row), row["seq"], row["source_offset"]),
                 (row["timestamp"], row["duration_ms"], row["detail"]),
             )
             for row in await self._db.rows()
@@ -70,9 +96,22 @@ class HarvesterRoute:
             for row in await self._db.rows(f"{self._db.table}_rejects")
         ]
         return [
-            compare("harvester rows", written, rows),
-            compare("harvester rejects", bad, rejects),
+            compare(f"{self.NAME} rows", written, rows),
+            compare(f"{self.NAME} rejects", bad, rejects),
         ]
+
+
+class TracesRoute(HarvesterRoute):
+    """Records of several lines, so that the last of each file is always provisional."""
+
+    NAME = "traces"
+    HOSTS = (Host(logs.NAME, banner=True), Host(f"{logs.NAME}*", banner=False))
+    HAS_TRACES = True
+
+
+def _log_of(row):
+    """A row has the name that its file had when it was read, which rotation may have given it."""
+    return _ROTATED.sub("", row["source_path"])
 
 
 def _faults(name, log):

@@ -10,12 +10,25 @@ import shutil
 from datetime import UTC, datetime, timedelta
 
 START = datetime(2024, 3, 1, tzinfo=UTC)
+RECORD_START = r"\d{4}-|core dumped"
+TRACE = ("\n\tat Order.price(Order.java:41)", "\nCaused by: größe", "\n2024 rows were read", "\n")
+
+
+def record(number, detail):
+    """Its bytes, and the values that its row must have."""
+    moment, took = START + timedelta(seconds=number), number % 1000 / 8
+    head = f"{moment.isoformat()} INFO [worker-1] seq={number} op=order.price took={took}ms"
+    return f"{head} {detail}\n".encode(), (moment, took, detail)
 
 
 class LogFile:
-    """`rows` and `rejects` have all that was written. `banner` opens each generation alike."""
+    """`rows` and `rejects` have all that was written.
 
-    def __init__(self, path, chance, *, banner):
+    `banner` opens each generation alike. With `traces`, some records have several lines.
+    """
+
+    def __init__(self, path, chance, *, banner, traces):
+        self._traces = traces
         self.rows, self.rejects = [], []
         self.writing = asyncio.Lock()
         self._path, self._chance, self._banner = path, chance, banner
@@ -96,14 +109,14 @@ class LogFile:
             self._offset += len(text) + 1
             return f"{text}\n".encode(), 1
         detail = "größe " * self._chance.randrange(1, 30) + "end"
+        if self._traces and self._chance.random() < 0.3:
+            detail += "".join(self._chance.choices(TRACE, k=self._chance.randint(1, 9))) + "\n\t..."
         lines = [self._good_line(self._number, detail) for _ in range(2 if luck > 0.97 else 1)]
         return lines[0], len(lines)
 
     def _good_line(self, number, detail):
-        moment, took = START + timedelta(seconds=number), number % 1000 / 8
-        self.rows.append(((number, self._offset), (moment, took, detail)))
-        head = f"{moment.isoformat()} INFO [worker-1] seq={number} op=order.price took={took}ms"
-        line = f"{head} {detail}\n".encode()
+        line, value = record(number, detail)
+        self.rows.append(((str(self._path), number, self._offset), value))
         self._offset += len(line)
         return line
 

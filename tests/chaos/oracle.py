@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from tests.support import eventually
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -31,3 +33,7 @@ def compare(sink, written, found):
         *(f"wrong {key}: {value}, not {values.get(key, 'absent')}" for key, value in wrong[:5]),
     ]
     return Tally(sink, len(written), lost.total(), doubled.total(), len(wrong), examples)
+
+
+async def until_exact(route):
+    await eventually(route.audit, lambda tallies: all(t.is_exact for t in tallies), interval=0.2)

@@ -6,8 +6,9 @@ from functools import cached_property
 
 from headrace_sandbox.daemon import Daemon
 from headrace_sandbox.proxy import Proxy
-from headrace_sandbox.servers import CouchDB, OpenSearch, Postgres
+from headrace_sandbox.servers import CouchDB, OpenSearch
 from tests.chaos import faults
+from tests.chaos.cluster import Cluster
 from tests.chaos.patient import Patient
 from tests.support import Database
 
@@ -21,15 +22,19 @@ class Site:
         self.faults = []
         self.patients = []
         self.skipped = []
+        self.warm_ups = []  # awaited once the daemons are ready, before the first fault
 
     def serve(self, name, server, **how):
-        self.faults += faults.of_server(name, server, **how)
+        self.faults += faults.of_server(name, lambda: server, **how)
         return self.cleanup.enter_context(server)
 
     def link(self, name, url, commits=()):
-        proxy = self.cleanup.enter_context(Proxy(url))
-        self.faults += faults.of_link(name, proxy, commits)
+        proxy = self.proxy(url)
+        self.faults += faults.of_link(name, lambda: proxy, commits)
         return proxy
+
+    def proxy(self, url):
+        return self.cleanup.enter_context(Proxy(url))
 
     def admit(self, name, program, **settings):
         patient = Patient(name, self.cleanup.enter_context(Daemon(program, **settings)))
@@ -37,15 +42,18 @@ class Site:
         self.faults += patient.faults
         return patient
 
-    def table(self, name, *markers):
+    def table(self, name, *markers, may_lose_commits=False):
         """A table, and the settings that reach it. `markers` occur in the values of its writes."""
-        is_crate = bool(os.environ.get("TEST_CRATEDB_URL"))
-        db = Database(self._database_url, is_crate=is_crate)
-        if is_crate:
+        link_name = f"{name} to database"
+        if self._cratedb_url:
+            db = Database(self._cratedb_url, is_crate=True)
             self.cleanup.push_async_callback(db.drop_tables)
-        # CrateDB has no COMMIT, and a statement's text travels a round trip ahead of its values.
-        link = self.link(f"{name} to database", db.url, markers if is_crate else [b"COMMIT\0"])
-        return db, {"db_url": link.url_for(db.url), "table": db.table, "db_timeout": "5s"}
+            # It has no COMMIT, and a statement's text travels a round trip ahead of its values.
+            url = self.link(link_name, db.url, markers).url_for(db.url)
+        else:
+            cluster = self._asynchronous if may_lose_commits else self._synchronous
+            db, url = cluster.table(link_name)
+        return db, {"db_url": url, "table": db.table, "db_timeout": "5s"}
 
     @cached_property
     def couch_url(self):
@@ -59,9 +67,18 @@ class Site:
         return self.serve("OpenSearch", OpenSearch(), every=faults.SLOW_SERVER).url
 
     @cached_property
-    def _database_url(self):
+    def _synchronous(self):
+        return Cluster(self, "PostgreSQL of writers", is_synchronous=True)
+
+    @cached_property
+    def _asynchronous(self):
+        return Cluster(self, "PostgreSQL of harvesters", is_synchronous=False)
+
+    @cached_property
+    def _cratedb_url(self):
         if not (url := os.environ.get("TEST_CRATEDB_URL")):
-            return self.serve("PostgreSQL", Postgres()).url
+            return None
+        self.skipped.append("database failovers: they need PostgreSQL")
         if self.options.restart_cratedb:
             self.faults += faults.of_command("CrateDB", self.options.restart_cratedb)
         else:

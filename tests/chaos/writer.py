@@ -73,7 +73,7 @@ class WriterRoute:
             for row in await self._db.rows()
         ]
         rejects = [
-            (_payload(row), row["topic"])
+            (payload_of(row), row["topic"])
             for row in await self._db.rows(f"{self._db.table}_rejects")
         ]
         return [
@@ -109,6 +109,6 @@ class WriterRoute:
             yield
 
 
-def _payload(reject):
+def payload_of(reject):
     text = reject["payload"]
     return base64.b64decode(text) if reject["encoding"] == "base64" else text.encode()
