@@ -33,7 +33,12 @@ def parse_options():
         help="gets TERM or KILL as its last argument, and returns once CrateDB answers again",
     )
     add("--patience", type=float, default=90, help="seconds to wait for progress (%(default)s)")
-    add("--logs", type=Path, metavar="FOLDER", help="keep the daemons' output here")
+    add(
+        "--logs",
+        type=Path,
+        metavar="FOLDER",
+        help="keep the daemons' output here, and after a failure the ledgers and log files",
+    )
     options = parser.parse_args()
     if options.faults < 1 or options.pace <= 0 or options.patience <= 0:
         parser.error("--faults, --pace and --patience must be above 0")

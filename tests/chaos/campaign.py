@@ -49,7 +49,10 @@ async def run(options):
         site = Site(options, cleanup)
         routes = [route(site) for name, route in ROUTES.items() if name in options.routes]
         try:
-            return await Campaign(site, routes).run()
+            outcome = await Campaign(site, routes).run()
+            for keep in site.keepers if options.logs and not outcome.passed else ():
+                await keep(options.logs)
+            return outcome
         finally:
             for patient in site.patients:
                 if options.logs:

@@ -1,8 +1,10 @@
 """The harvesters' routes: a live log of one name on each host, and files that look alike."""
 
 import asyncio
+import json
 import random
 import re
+import shutil
 from typing import NamedTuple
 
 from headrace_sandbox.servers import Sshd
@@ -32,7 +34,7 @@ class HarvesterRoute:
     def __init__(self, site):
         markers = b"order.price", b"core dumped"
         self._db, settings = site.table(self.NAME, *markers, may_lose_commits=True)
-        self._logs, self._look_alikes = {}, {}
+        self._logs, self._look_alikes, self._roots = {}, {}, {}
         sources, known_hosts, key = [], "", None
         for number, host in enumerate(self.HOSTS, 1):
             name = f"host {number} of {self.NAME}"
@@ -46,7 +48,7 @@ class HarvesterRoute:
             )
             site.cleanup.callback(log.close)
             site.faults += _faults(f"log on {name}", log)
-            self._logs[address] = log
+            self._logs[address], self._roots[address] = log, server.root
             if host.has_look_alikes:
                 self._look_alikes[address] = lookalikes.LookAlikes(server.root)
                 site.faults += self._look_alikes[address].faults(f"files on {name}")
@@ -70,6 +72,7 @@ class HarvesterRoute:
         )
         # Copies outside the glob are followed only from the time that their log is tracked.
         site.warm_ups.append(lambda: until_exact(self))
+        site.keepers.append(self._keep)
 
     async def flow(self, stop):
         async def keep_writing(log):
@@ -99,6 +102,14 @@ class HarvesterRoute:
             compare(f"{self.NAME} rows", written, rows),
             compare(f"{self.NAME} rejects", bad, rejects),
         ]
+
+    async def _keep(self, folder):
+        for suffix in ("", "_files"):
+            rows = await self._db.rows(f"{self._db.table}{suffix}")
+            lines = (f"{json.dumps(row, default=str)}\n" for row in rows)
+            (folder / f"{self.NAME}{suffix}.jsonl").write_text("".join(lines))
+        for address, root in self._roots.items():
+            shutil.copytree(root, folder / address.replace(":", "-"), dirs_exist_ok=True)
 
 
 class TracesRoute(HarvesterRoute):

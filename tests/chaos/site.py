@@ -23,6 +23,7 @@ class Site:
         self.patients = []
         self.skipped = []
         self.warm_ups = []  # awaited once the daemons are ready, before the first fault
+        self.keepers = []  # given a folder after a failure, for what the servers hold
 
     def serve(self, name, server, **how):
         self.faults += faults.of_server(name, lambda: server, **how)
