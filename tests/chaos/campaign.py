@@ -131,7 +131,7 @@ class Campaign:
         last, changed_at = None, time.monotonic()
         while time.monotonic() - changed_at < self._options.patience:
             tallies = await self._audit()
-            unready = [each.name for each in self._site.patients if not await each.daemon.ready()]
+            unready = [each for each in self._site.patients if not await each.daemon.ready()]
             if all(tally.is_exact for tally in tallies) and not unready:
                 await asyncio.sleep(AFTERMATH)
                 return
@@ -139,7 +139,9 @@ class Campaign:
             if (state := [(tally.lost, tally.wrong) for tally in tallies]) != last:
                 last, changed_at = state, time.monotonic()
             await asyncio.sleep(1)
-        self._outcome.incidents += [f"{name} did not become ready again" for name in unready]
+        for each in unready:
+            last_words = each.daemon.output[-2000:]
+            self._outcome.incidents.append(f"{each.name} did not become ready again:\n{last_words}")
 
     async def _audit(self):
         return [tally for route in self._routes for tally in await route.audit()]
