@@ -38,6 +38,7 @@ DRAIN_SHARE = 0.8  # of SHUTDOWN_TIMEOUT starts new batches; the rest lets them 
 async def write(settings: WriterSettings, run: Run, max_time: float | None) -> None:
     metrics.start_at_zero(metrics.REJECTED, PAYLOAD_REASONS + CONVERSION_REASONS + REFUSAL_REASONS)
     metrics.start_at_zero(metrics.SKIPPED, SKIP_REASONS)
+    metrics.start_at_zero(metrics.NULLED, settings.mapping.lenient)
     metrics.CONCURRENCY_LIMIT.set(settings.db_concurrency)
     collect_by_the_clock()
     async with Database(settings.db, run, settings.db_concurrency) as database:
@@ -149,6 +150,8 @@ class Pipeline:
         rows = batch.rows
         metrics.WRITTEN.inc(inserted)
         repeats = Counter(duplicate=len(rows.ids) - inserted - len(refused))
+        for column, number in rows.nulled.items():
+            metrics.NULLED.labels(column).inc(number)
         for reason, number in (rows.skipped + repeats).items():
             metrics.SKIPPED.labels(reason).inc(number)
         for reason, number in Counter(e.fault.reason for e in rows.refusals + refused).items():

@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
@@ -10,12 +11,13 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from headrace.errors import quote
 from headrace.rows import Column
+from headrace.rows.mapping import Mapping
+from headrace.rows.settings import RowSettings
 from headrace.settings import (
     DaemonSettings,
     Duration,
     Endpoint,
     Port,
-    Settings,
     Size,
     TimeZone,
     WrongSetting,
@@ -82,7 +84,7 @@ class BrokerEndpoint(Endpoint):
         return [share + each for each in self.topics]
 
 
-class MappingSettings(Settings):
+class MappingSettings(RowSettings):
     """From a payload to rows."""
 
     prefix: ClassVar = "WRITER_"
@@ -104,23 +106,33 @@ class MappingSettings(Settings):
 
     @field_validator("columns")
     @classmethod
-    def _columns_have_sources(cls, columns: tuple[Column, ...]) -> tuple[Column, ...]:
+    def _columns_are_the_users(cls, columns: tuple[Column, ...]) -> tuple[Column, ...]:
         if not columns:
             raise ValueError("names no column")
         for column in columns:
-            sources.check_source(column)
             if column.name == sources.MESSAGE_ID:
                 raise ValueError(
                     f'{column.name} is the writer\'s own column: rename it, use "from"'
                 )
         return columns
 
-    @field_validator("skip_without")
-    @classmethod
-    def _is_a_path(cls, path: str | None) -> str | None:
-        if path and path.strip():
-            sources.check_single_path(path.strip())
-        return path and path.strip()
+    @model_validator(mode="after")
+    def _compiles(self) -> Self:
+        _ = self.mapping
+        return self
+
+    @cached_property
+    def mapping(self) -> Mapping:
+        needed = (self.skip_without or "").strip()
+        try:
+            filters = [sources.skipping_without(needed)] if needed else []
+        except ValueError as error:
+            raise WrongSetting("skip_without", str(error)) from None
+        options = self.mapping_options(sources.VOCABULARY, filters)
+        try:
+            return Mapping(self.columns, sources.VOCABULARY, options)
+        except ValueError as error:
+            raise WrongSetting("columns", str(error)) from None
 
 
 class TableSettings(MappingSettings, DaemonSettings):

@@ -1,63 +1,43 @@
-"""What a column's `from` means for a message: a path in its payload, or a name with @."""
+"""What a message offers to a mapping, and what the columns' sources mean for its time."""
 
 import re
 from collections.abc import Sequence
 
-from headrace.errors import quote
+from headrace.documents.conditions import Test
+from headrace.documents.syntax import PAYLOAD, RECEIVED, REST, TOPIC, Vocabulary, parse_path
 from headrace.rows import Column
-from headrace.rows.columns import split_path
+from headrace.rows.selection import Filter
 
-PAYLOAD, RECEIVED, TOPIC = "@payload", "@received", "@topic"
+VOCABULARY = Vocabulary((TOPIC, RECEIVED, PAYLOAD, REST))
 MESSAGE_ID = "message_id"  # the column that the writer fills itself
 
-_SPECIAL = re.compile(r"@payload|@received|@topic(\.[0-9]{1,5})?")
-# What people write for a list, a wildcard or JSONPath. As part of a name, each takes a backslash.
-_NOT_IN_A_PATH = re.compile(r"(?<!\\)(?:[,;|&*\[\]]|^\$\.)")
 
-
-def check_single_path(path: str) -> None:
-    """For a path that decides on skips: one that can match nothing would skip every message."""
-    if path.startswith("@"):
-        raise ValueError("takes a path in the payload; a leading @ is written \\@")
-    if found := _NOT_IN_A_PATH.search(path):
+def skipping_without(text: str) -> Filter:
+    """Raises `ValueError` for what is not one path, since that would skip every message."""
+    if found := re.search(r"(?<!\\)[,;|&]", text):
         raise ValueError(
-            f"takes one dotted path, such as a.b or a.0; a name that holds {found[0][0]} is "
-            f"written with \\{found[0][0]}"
+            f"takes one path, and SELECT takes several; a name that holds {found[0]} is "
+            f"written with \\{found[0]}"
         )
-    if "" in split_path(path):
-        raise ValueError(f"{quote(path)} has an empty step; a dot in a name is written \\.")
+    path = parse_path(re.sub(r"\\([,;|&])", r"\1", text), VOCABULARY)
+    if path.reserved or path.is_wild:
+        raise ValueError("takes the path of one field in the payload: for others, use SELECT")
+    return Filter("without_path", Test(path, "$exists", True), keeps=True)
 
 
-def unescaped(path: str) -> str:
-    return re.sub(r"\\([,;|&*\[\]$])", r"\1", path)
-
-
-def check_source(column: Column) -> None:
-    origin = column.origin
-    if origin.startswith("@") and not _SPECIAL.fullmatch(origin):
-        raise ValueError(
-            f"column {quote(column.name)}: {quote(origin)} is not @topic, @topic.N, @received or "
-            f'@payload; a field of that name is written "\\\\{origin}"'
-        )
-    if origin == RECEIVED and column.kind != "timestamp":
-        raise ValueError(f"column {quote(column.name)}: @received needs the type timestamp")
-
-
-def payload_path(column: Column) -> list[str] | None:
-    if column.origin.startswith("@"):
-        return None
-    first, *rest = column.path
-    return [first[1:] if first.startswith("\\@") else first, *rest]
+def may_be_arrival(column: Column) -> bool:
+    """Then its value differs when the broker sends a message again."""
+    return RECEIVED in column.origins
 
 
 def key_time(columns: Sequence[Column]) -> Column | None:
     """The key timestamp that a message carries itself. With one, equal messages are one event."""
-    times = (each for each in columns if each.kind == "timestamp" and each.origin != RECEIVED)
-    return next((each for each in times if each.key), None)
+    times = (each for each in columns if each.kind == "timestamp" and each.key and each.origins)
+    return next((each for each in times if not may_be_arrival(each)), None)
 
 
 def series_time(columns: Sequence[Column]) -> Column | None:
     """The time to order and partition by. It joins the key, so it must never be NULL."""
     times = [each for each in columns if each.kind == "timestamp"]
-    certain = (each for each in times if each.required or each.origin == RECEIVED)
+    certain = (each for each in times if each.key or each.required or each.origin == RECEIVED)
     return key_time(columns) or next(certain, None)

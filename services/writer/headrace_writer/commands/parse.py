@@ -9,7 +9,7 @@ from typing import BinaryIO
 import click
 
 from headrace.cli.output import Style, print_records
-from headrace.errors import SetAside
+from headrace.errors import SetAside, Stop
 from headrace.redaction import printable
 from headrace.rows import parse_json, typed_records
 from headrace_writer.decode.mapping import Mapping
@@ -29,6 +29,7 @@ def show(
         groups = iter(lambda: list(islice(messages, AT_A_TIME)), [])
         for rows in (part for some in groups for part in mapping.decode_in_parts(some, AT_A_TIME)):
             tally.update(rows=len(rows.ids), bad=len(rows.refusals), skipped=rows.skipped.total())
+            tally.update(nulled=rows.nulled.total())
             for _, message, fault in sorted(rows.refusals, key=lambda each: each.message.received):
                 element = "" if message.element is None else f" [{message.element}]"
                 line = f"{message.token}{element}: rejected ({fault.reason}): {fault.detail}"
@@ -37,7 +38,11 @@ def show(
 
     print_records([each.name for each in settings.columns], records(), style)
     summary = f"{tally['rows']:,} rows, {tally['bad']:,} rejected, {tally['skipped']:,} skipped"
+    if tally["nulled"]:
+        summary += f", {tally['nulled']:,} values made NULL"
     click.echo(summary, err=True)
+    if tally["bad"] and not tally["rows"]:
+        raise Stop("no record gave a row")
 
 
 def _messages(file: BinaryIO, topic: str, settings: MappingSettings) -> Iterator[Message]:

@@ -7,19 +7,20 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from headrace.documents.paths import ABSENT, Blocked, Path
 from headrace.errors import SetAside, quote
-from headrace.rows import Column, parse_json, pluck
+from headrace.rows import Column, parse_json
 from headrace.runtime.lifecycle import Run
 from headrace.runtime.logs import log
 from headrace.sql import commands
 from headrace.sql.database import Database
 from headrace.sql.rejects import Reject
 from headrace.sql.session import Session
-from headrace_writer import sources, topics
-from headrace_writer.decode import payloads
+from headrace_writer import topics
 from headrace_writer.decode.mapping import Mapping
 from headrace_writer.settings import ReplaySettings
 from headrace_writer.sink.tables import Sink, rejects_of
+from headrace_writer.sources import may_be_arrival
 
 _BLAMED_COLUMN = re.compile(r"column (.+?): ")
 LIKENESS = 0.75  # of a field's name to a path that finds nothing, from which we suspect a typo
@@ -52,9 +53,10 @@ class Doubts:
             topics.matcher(each) if each else None
             for each in (settings.mqtt_topics, settings.mqtt_exclude)
         )
-        paths = {each: sources.payload_path(each) for each in settings.columns}
-        self._paths = {column: path for column, path in paths.items() if path}
-        self._keeps_all = any(each.origin == sources.PAYLOAD for each in settings.columns)
+        mapping = settings.mapping
+        fields = ([path for path in each.paths if not path.reserved] for each in mapping.sources)
+        self._paths = {c: paths for c, paths in zip(mapping.columns, fields, strict=True) if paths}
+        self._keeps_all = mapping.loses_nothing
 
     def about(self, reject: Reject) -> str | None:
         """Why a row from this reject would not stand for it, if so."""
@@ -72,8 +74,10 @@ class Doubts:
     def _about_document(self, document: Any, reject: Reject) -> str | None:
         if self._keeps_all or not isinstance(document, dict | list):
             return None
-        absent = [each for each, path in self._paths.items() if not payloads.has(document, path)]
-        if any(each.key or each.required for each in absent):
+        absent = [
+            each for each, paths in self._paths.items() if not any(_has(document, p) for p in paths)
+        ]
+        if any((each.key or each.required) and not may_be_arrival(each) for each in absent):
             return None  # the mapping refuses it, and names the column
         blamed = _BLAMED_COLUMN.match(reject.detail) if reject.reason != "missing_value" else None
         for column in absent:
@@ -84,24 +88,25 @@ class Doubts:
                     f"column {column.name}: {quote(column.origin)} finds nothing, and no column "
                     f"reads {quote(alike)}. Mend the path, or replay without that column"
                 )
-        values = [each for each in self._paths if not each.key]
-        if values and len(absent) == len(values):
-            return "no column outside the key finds its path in them"
         return None
 
     def _unread_field_like(self, column: Column, document: Any) -> str | None:
-        path = self._paths[column]
-        depth = next(n for n in range(len(path)) if not payloads.has(document, path[: n + 1]))
-        [parent] = pluck([document], path[:depth])
+        path = self._paths[column][0].steps
+        depth = next(n for n in range(len(path)) if not _has(document, Path(path[: n + 1])))
+        parent = Path(path[:depth]).find(document)
         if type(parent) is not dict:
             return None
-        read = {
-            each[depth]
-            for each in self._paths.values()
-            if each[:depth] == path[:depth] and len(each) > depth
-        }
+        others = [each.steps for paths in self._paths.values() for each in paths]
+        onward = (each[depth:] for each in others if each[:depth] == path[:depth] and each[depth:])
+        ways = (step for steps in onward for step, _ in Path(steps).ways(0))
+        read = {key for step in ways for key in step.keys_in(parent)}
         unread = {name.casefold(): name for name in parent if name not in read}
-        for name in (path[depth], column.name):
+        for name in (path[depth].key, column.name):
             for alike in difflib.get_close_matches(name.casefold(), unread, 1, LIKENESS):
                 return str(unread[alike])
         return None
+
+
+def _has(document: Any, path: Path) -> bool:
+    """A field that holds null or NaN is there all the same."""
+    return (found := path.find(document)) is not ABSENT and not isinstance(found, Blocked)

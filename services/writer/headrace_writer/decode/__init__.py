@@ -1,4 +1,5 @@
 """Messages to rows, without I/O.
 
-`payloads` reads the bytes, `mapping` fills the columns, and `times` doubts what a clock says.
+`payloads` reads the bytes, `documents` picks those that are wanted, `mapping` fills the columns,
+and `times` doubts what a clock says.
 """

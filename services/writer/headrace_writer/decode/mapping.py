@@ -3,17 +3,19 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from headrace.errors import SetAside, describe, quote
-from headrace.rows import Cell, Clock, Column, Rows, convert, pluck
+from headrace.documents.syntax import RECEIVED
+from headrace.errors import SetAside, describe
+from headrace.rows import Cell, Clock, Rows
 from headrace.rows.cells import pick
+from headrace.rows.mapping import Reading
 from headrace.rows.timestamps import moment_of
 from headrace_writer import sources
-from headrace_writer.decode import payloads
+from headrace_writer.decode.documents import Reader
 from headrace_writer.decode.times import Month, RepeatedHour, Window
 from headrace_writer.messages import Message, digest, place
 from headrace_writer.settings import MappingSettings
@@ -34,6 +36,7 @@ class Decoded:
     ids: list[str] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
+    nulled: Counter[str] = field(default_factory=Counter)  # by column
     left_over: list[Message] = field(default_factory=list)  # there was no room for their rows
 
     def extend(self, more: "Decoded") -> None:
@@ -44,6 +47,7 @@ class Decoded:
         self.ids += more.ids
         self.refusals += more.refusals
         self.skipped += more.skipped
+        self.nulled += more.nulled
         self.left_over += more.left_over
 
 
@@ -57,37 +61,22 @@ class Mapping:
         is_in_order: bool = True,
     ) -> None:
         """Times in the months of `partitions` pass at any age. A replay is not `is_in_order`."""
-        self._columns = [
-            replace(each, format="us") if each.origin == sources.RECEIVED else each
-            for each in settings.columns
-        ]
+        self._mapping, self._columns = settings.mapping, settings.mapping.columns
         self._zone = settings.timezone
-        self._largest = settings.max_payload
+        self._reader = Reader(settings.mapping, settings.max_payload)
         self._keep_retained = keep_retained
-        needed = settings.skip_without and sources.unescaped(settings.skip_without)
-        self._needed = sources.payload_path(Column(needed, "json")) if needed else None
         time = sources.key_time(self._columns)
         self._key_time = self._columns.index(time) if time else None
         self._name = digest if time else place
         self._own_times = [
             at
             for at, each in enumerate(self._columns)
-            if each.kind == "timestamp" and each.origin != sources.RECEIVED
+            if each.kind == "timestamp" and each.origin != RECEIVED
         ]
         series = sources.series_time(self._columns)
         self._series = next((at for at in self._own_times if self._columns[at] == series), None)
         self._window = Window(settings, partitions)
         self._repeated_hour = RepeatedHour(self._zone, is_in_order=is_in_order)
-
-        paths = [path for each in self._columns if (path := sources.payload_path(each))]
-        whole = {each.kind for each in self._columns if each.origin == sources.PAYLOAD}
-        self._takes_text = not paths and "json" not in whole
-        # Any other document would give a row of NULLs, and hide that the mapping does not fit.
-        self._shapes: tuple[type, ...] = (dict,)
-        if whole or not paths:
-            self._shapes = (object,)
-        elif any(path[0].isdecimal() for path in paths):
-            self._shapes = (dict, list)
 
     def nothing(self) -> Decoded:
         return Decoded([[] for _ in self._columns])
@@ -120,70 +109,32 @@ class Mapping:
             news = [each for each in messages if not each.retained]
             decoded.skipped["retained"] = len(messages) - len(news)
             messages = news
-        messages, documents = self._parse(messages, decoded, room)
-        if messages:
-            self._convert(messages, documents, decoded)
+        for exact in (False, True):  # few batches need the slower reading that keeps each digit
+            wanted = self._reader.read(messages, room, exact=exact)
+            reading = self._mapping.read(wanted.records)
+            if exact or not self._mapping.needs_digits(reading, [e.payload for e in messages]):
+                break
+        decoded.refusals = [Refusal(place(each), each, fault) for each, fault in wanted.faults]
+        decoded.skipped += wanted.skipped
+        decoded.left_over = wanted.left_over
+        if wanted.messages:
+            self._convert(list(wanted.messages), reading, decoded)
         return decoded
 
-    def _parse(
-        self, messages: Sequence[Message], decoded: Decoded, room: float
-    ) -> tuple[list[Message], list[Any]]:
-        """A message and a document for each row."""
-        if not self._needed and (objects := payloads.read_objects(messages, self._largest)):
-            return list(messages), objects
-        found: list[Message] = []
-        documents: list[Any] = []
-
-        def add(message: Message, document: Any) -> None:
-            if self._needed and not payloads.has(document, self._needed):
-                decoded.skipped["without_path"] += 1
-            elif isinstance(document, self._shapes):
-                found.append(message)
-                documents.append(document)
-            else:
-                fault = SetAside("not_object", f"{quote(document)} is not a JSON object")
-                decoded.refusals.append(Refusal(place(message), message, fault))
-
-        for message in (remaining := iter(messages)):
-            try:
-                document = self._read(message)
-                if type(document) is list and payloads.has_rows(message, document):
-                    for each in zip(payloads.elements(message, document), document, strict=True):
-                        add(*each)
-                    if len(found) + len(decoded.refusals) >= room:
-                        decoded.left_over = list(remaining)
-                else:
-                    add(message, document)
-            except SetAside as error:
-                fault = SetAside(error.reason, error.detail)  # without the frames that it holds
-                decoded.refusals.append(Refusal(place(message), message, fault))
-        return found, documents
-
-    def _read(self, message: Message) -> Any:
-        try:
-            return payloads.read(message, self._largest)
-        except SetAside as fault:
-            if self._needed and fault.reason in ("not_json", "empty"):
-                if payloads.is_a_word(message):
-                    return None
-            elif self._takes_text and fault.reason == "not_json":
-                return payloads.as_text(message)
-            raise
-
-    def _convert(self, messages: list[Message], documents: list[Any], decoded: Decoded) -> None:
-        raw = [_values(column, messages, documents) for column in self._columns]
-
+    def _convert(self, messages: list[Message], reading: Reading, decoded: Decoded) -> None:
         # A time is read as of its arrival, however long it waited since.
         latest = _arrival(max(messages, key=attrgetter("received")))
         clock = Clock(self._zone, latest, written_at=lambda at: _arrival(messages[at]))
-        rows = convert(self._columns, raw, clock)
+        raw, rows = reading.raw, self._mapping.convert(reading, clock)
+        decoded.nulled = rows.nulled
         doubts = self._doubt_the_hour(messages, raw, rows) | self._doubt_the_clock(messages, rows)
         if doubts:
             left = [n for n, at in enumerate(rows.kept) if at not in doubts]
             rows = Rows(pick(rows.cells, left), [rows.kept[n] for n in left], doubts | rows.refused)
         for at, fault in rows.refused.items():
             # Without its time, a message cannot be told from an equal one that came before.
-            has_time = self._key_time is not None and raw[self._key_time][at] is not None
+            time = None if self._key_time is None else raw[self._key_time][at]
+            has_time = not isinstance(time, SetAside | None)
             name = digest if has_time and fault.reason != "bad_timestamp" else place
             decoded.refusals.append(Refusal(name(messages[at]), messages[at], fault))
         decoded.cells = [list(column) for column in rows.cells]
@@ -221,21 +172,3 @@ class Mapping:
 
 def _arrival(message: Message) -> datetime:
     return moment_of(message.received)
-
-
-def _values(column: Column, messages: list[Message], documents: list[Any]) -> Sequence[Any]:
-    if path := sources.payload_path(column):
-        return pluck(documents, path)
-    match column.origin:
-        case sources.RECEIVED:
-            return [each.received for each in messages]
-        case sources.TOPIC:
-            return [each.topic for each in messages]
-        case sources.PAYLOAD if column.kind == "text":  # as it was sent: 1.10 is not 1.1
-            return [
-                document if type(document) is str else payloads.as_text(message)
-                for message, document in zip(messages, documents, strict=True)
-            ]
-        case sources.PAYLOAD:
-            return documents
-    return pluck([each.topic.split("/") for each in messages], column.path[1:])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace.errors import SetAside
-from headrace.rows import parse_json, parse_objects, pluck
+from headrace.rows import parse_json, parse_objects
 from headrace.rows.jsontext import json_text
 from headrace_writer.messages import Message, digest
 
@@ -13,7 +13,7 @@ MOST_ELEMENTS = 50_000
 MOST_TOPIC_BYTES = 16 * 2**20
 
 
-def read(message: Message, largest: int) -> Any:
+def read(message: Message, largest: int, *, exact: bool) -> Any:
     """The payload as JSON."""
     if message.size > largest:
         detail = f"the payload has {message.size:,} bytes, and MAX_PAYLOAD is {largest:,}"
@@ -22,14 +22,16 @@ def read(message: Message, largest: int) -> Any:
         raise SetAside("too_large", f"only the start of its {message.size:,} bytes was kept")
     if not message.payload:
         raise SetAside("empty", "the payload is empty")
-    return parse_json(message.payload)
+    return parse_json(message.payload, exact=exact)
 
 
-def read_objects(messages: Sequence[Message], largest: int) -> list[dict[str, Any]] | None:
+def read_objects(
+    messages: Sequence[Message], largest: int, *, exact: bool
+) -> list[dict[str, Any]] | None:
     """All the payloads at once, if each is a whole and plain JSON object."""
     payloads, sizes = [each.payload for each in messages], [each.size for each in messages]
     is_whole = max(sizes, default=0) <= largest and sum(sizes) == sum(map(len, payloads))
-    return parse_objects(payloads) if is_whole else None
+    return parse_objects(payloads, exact=exact) if is_whole else None
 
 
 def as_text(message: Message) -> str:
@@ -60,11 +62,3 @@ def elements(message: Message, document: list[Any]) -> list[Message]:
         Message(topic, payload, len(payload), retained, received, token, at, whole, packet_id)
         for at, payload in enumerate(json_text(each).encode() for each in document)
     ]
-
-
-def has(document: Any, path: list[str]) -> bool:
-    """A field that holds null or NaN is there all the same."""
-    [parent] = pluck([document], path[:-1])
-    if type(parent) is list:
-        return path[-1].isdecimal() and int(path[-1]) < len(parent)
-    return type(parent) is dict and path[-1] in parent

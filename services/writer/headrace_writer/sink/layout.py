@@ -6,7 +6,7 @@ from typing import Self
 
 from headrace.rows import Column
 from headrace.sql.schema import Shape, TableName, TableSpec, Target
-from headrace_writer.sources import MESSAGE_ID, RECEIVED, key_time, series_time
+from headrace_writer.sources import MESSAGE_ID, key_time, may_be_arrival, series_time
 
 _ID_COLUMN = Column(MESSAGE_ID, "text", key=True)
 
@@ -19,7 +19,7 @@ class Layout:
     @classmethod
     def of(cls, name: TableName, columns: Sequence[Column], shape: Shape | None) -> Self:
         """`shape` is the table if it exists."""
-        volatile = frozenset(each.name for each in columns if each.origin == RECEIVED)
+        volatile = frozenset(each.name for each in columns if may_be_arrival(each))
         time = series_time(columns)
         key = _new_key(columns, time) if shape is None else _key_with_id(columns, shape)
         if key:
@@ -56,7 +56,7 @@ class Layout:
 
 def _new_key(columns: Sequence[Column], time: Column | None) -> tuple[str, ...]:
     # The time of receipt differs for a redelivery, so it stays out beside the payload's own time.
-    others = [each for each in columns if each.key and each != time and each.origin != RECEIVED]
+    others = [each for each in columns if each.key and each != time and not may_be_arrival(each)]
     return (*([time.name] if time else []), *(each.name for each in others), MESSAGE_ID)
 
 
