@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from headrace_harvester.identity.content import Content
 from headrace_harvester.identity.history import History
 from headrace_harvester.identity.marks import Marks, agree
+from headrace_harvester.identity.names import log_name
 
 Result = TypeVar("Result")
 
@@ -62,7 +63,7 @@ def is_banner(content: Content, log: str, history: History) -> Asking[bool | Non
     """Whether another generation of the log starts with all of it. None if there is none to ask."""
     if not content.may_be_banner:
         return False
-    for other in reversed(history.generations(log)):
+    for other in reversed(history.generations(log_name(log)) or history.generations(log)):
         name = next((name for name in other.names if history.stays(other, name)), None)
         if name and other.slot != content.slot:
             return may_hold((yield Measure(name, [content.known])), content, content.known)

@@ -145,7 +145,9 @@ def _is_original(file: Opened, found: Measured, content: Content, history: Histo
 
 def _is_copy(file: Opened, found: Measured, content: Content, history: History) -> Asking[bool]:
     staying = {n: seen for n, seen in content.names.items() if history.stays(content, n)}
-    if twin := next((s for n, s in staying.items() if uncompressed(file.path) == n), None):
+    if twin := next(
+        (s for n, s in staying.items() if uncompressed(file.path) == uncompressed(n)), None
+    ):
         return found.length <= twin.length
     if (original := staying.get(content.log)) and original.size:
         return found.length <= original.length
@@ -194,10 +196,10 @@ def _log_still_holds(file: Opened, found: Measured, content: Content) -> Asking[
 def _was_shifted(file: Opened, found: Measured, content: Content, history: History) -> Asking[bool]:
     if is_unchanged(file, found, content):
         return True
-    if content.absent_since is not None:
-        return False
-    staying = [name for name in content.names if history.stays(content, name)]
-    if staying and uncompressed(file.path) not in staying and content.may_be_banner:
+    staying = [uncompressed(name) for name in content.names if history.stays(content, name)]
+    is_elsewhere = staying and uncompressed(file.path) not in staying and content.may_be_banner
+    is_doubtful = is_elsewhere or content.absent_since is not None
+    if is_doubtful and (yield from is_banner(content, content.log, history)) is not False:
         return False
     if file.is_compressed and found.length in content.marks:
         return True  # compressing may renew the time

@@ -181,7 +181,9 @@ def _doubt(file: Opened, found: Measured, alike: list[Content], history: History
     if here and is_shorter and not (here.may_be_banner or file.is_quiet or len(here.names) > 1):
         return Later.REST
     is_as_listed = listed and (listed.size, listed.modified) == (file.size, file.modified)
-    if alike and not is_as_listed and file.put_off < MOST_PUT_OFF:
+    # Files that are opened during a rotation may be one file twice, under two generations' names.
+    may_be_known = alike or history.is_copy(file.path)
+    if may_be_known and not is_as_listed and file.put_off < MOST_PUT_OFF:
         return Later.RELIST
     if (
         not file.put_off
