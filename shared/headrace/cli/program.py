@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -19,7 +19,7 @@ from headrace.redaction import printable, redact
 from headrace.runtime import logs, metrics
 from headrace.runtime.lifecycle import Process, Run
 from headrace.runtime.logs import log
-from headrace.runtime.series import in_route
+from headrace.runtime.series import Counter, in_route
 from headrace.runtime.supervisor import Supervisor, raise_for_routes
 from headrace.settings import DaemonSettings, Environment, Settings
 from headrace.settings.routes import load_routes, read_routes
@@ -47,7 +47,15 @@ _route_option = click.option(
 class Program(Generic[Full]):
     """One daemon's commands. Calling it runs them, so it serves as the console script."""
 
-    def __init__(self, daemon: str, model: type[Full], about: str) -> None:
+    def __init__(
+        self,
+        daemon: str,
+        model: type[Full],
+        about: str,
+        counted: Sequence[tuple[str, Counter]] = (),
+    ) -> None:
+        """`counted` is what the summary of `run --once` shows beside the common counters."""
+        self._counted = counted
         self._daemon = daemon
         self._model = model
         self._group = click.Group(
@@ -71,7 +79,7 @@ class Program(Generic[Full]):
         def command(once: bool, **options: Any) -> None:
             async def work(settings: Full, run: Run) -> None:
                 if once:
-                    with progress.reporting(run):
+                    with progress.reporting(run, further=self._counted):
                         await pipeline(settings, run, **options)
                 else:
                     log.info("started", daemon=self._daemon, version=version("headrace"))

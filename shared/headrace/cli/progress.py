@@ -2,25 +2,28 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from headrace.cli.output import of_route
 from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
+from headrace.runtime.series import Counter
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 
-def summary(seconds: float, written: str) -> str:
+def summary(seconds: float, written: str, further: Sequence[tuple[str, Counter]]) -> str:
+    """`further` is a daemon's own counters, each with its word. They show once they are above 0."""
     parts = []
     for word, counter in (
         ("received", metrics.RECEIVED),
         (written, metrics.WRITTEN),
         ("rejected", metrics.REJECTED),
         ("skipped", metrics.SKIPPED),
+        *((word, counter) for word, counter in further if metrics.counts(counter)),
     ):
         counts = metrics.counts(counter)
         reasons = ", ".join(f"{reason} {count:,}" for reason, count in counts.items() if reason)
@@ -29,7 +32,9 @@ def summary(seconds: float, written: str) -> str:
 
 
 @contextmanager
-def reporting(run: Run, written: str = "written") -> Iterator[None]:
+def reporting(
+    run: Run, written: str = "written", further: Sequence[tuple[str, Counter]] = ()
+) -> Iterator[None]:
     started = time.monotonic()
     try:
         if sys.stderr.isatty():
@@ -38,7 +43,7 @@ def reporting(run: Run, written: str = "written") -> Iterator[None]:
         else:
             yield
     finally:
-        print(of_route(summary(time.monotonic() - started, written)), flush=True)
+        print(of_route(summary(time.monotonic() - started, written, further)), flush=True)
 
 
 @contextmanager

@@ -38,6 +38,8 @@ class Process:
     """What the routes of one process have in common."""
 
     routes: Sequence[Settings] = ()  # all in the file, also under `--route`
+    covered: Sequence[Settings] = ()  # those that the command works on
+    at_once: int = 1  # how many of them work side by side
     cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)  # closed after the last route
     _shared: dict[Hashable, Any] = field(default_factory=dict)
 

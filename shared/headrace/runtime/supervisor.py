@@ -36,7 +36,8 @@ class Supervisor(Generic[Route]):
     ) -> None:
         self._work, self._routes, self._process = work, routes, process
         self._once = once
-        self._turns = asyncio.Semaphore(len(routes) if side_by_side else 1)
+        process.covered, process.at_once = routes, len(routes) if side_by_side else 1
+        self._turns = asyncio.Semaphore(process.at_once)
         self._draining = asyncio.Event()
         self._runs: dict[str, Run] = {}
         self._failures: dict[str, Exception] = {}

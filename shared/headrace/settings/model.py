@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
@@ -113,6 +113,10 @@ class Settings(Group):
     def claims(self) -> dict[Hashable, tuple[str, str]]:
         """What no other route may share: each with the variable to change, and its name."""
         return {}
+
+    def clash(self, other: Self) -> tuple[str, str] | None:
+        """Where `claims` can't say why two routes don't go together: the variable, and why."""
+        return None
 
 
 class DaemonSettings(Settings):

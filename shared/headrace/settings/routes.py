@@ -6,6 +6,7 @@ import re
 import tomllib
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 from headrace.errors import BadSettings, quote
@@ -144,6 +145,9 @@ def _clashes(routes: Sequence[Settings]) -> Iterator[str]:
         for state, (variable, what) in each.claims().items():
             if (owner := owners.setdefault(state, each.route)) != each.route:
                 yield _line(each.route, variable, f"would share {what} with the route {owner}")
+    for earlier, later in combinations(routes, 2):
+        if clash := later.clash(earlier):
+            yield _line(later.route, *clash)
 
 
 def _line(route: str, variable: str, why: str) -> str:
