@@ -55,7 +55,7 @@ def synced_index(lab, size):
     return index
 
 
-def _starting_index(mode, lab, size):
+def starting_index(mode, lab, size):
     index = Index(lab, expected_branches(lab, size))
     if mode == "sweep":
         return index.clone(_index_with_markers(lab, size))
@@ -69,7 +69,7 @@ def command(lab, size, index, *arguments, **settings):
 
 
 def ours(mode, lab, size):
-    index = _starting_index(mode, lab, size)
+    index = starting_index(mode, lab, size)
     return Trial(size, command(lab, size, index, "run", "--once", mode=mode), index)
 
 
@@ -80,7 +80,7 @@ def _couch_access(lab, size):
 
 
 def _peer(launch, route, mode, lab, size, **tuning):
-    index, (couch, login) = _starting_index(mode, lab, size), _couch_access(lab, size)
+    index, (couch, login) = starting_index(mode, lab, size), _couch_access(lab, size)
     source = {"couch": couch, "login": login, "database": couch_database(lab, size)}
     target = {"search": lab.search_url, "index": index.name}
     return Trial(size, launch(route, **source, **target, **tuning), index)
@@ -110,7 +110,7 @@ def _ready_lookups(lab, size):
 
 
 def _bulk_ceiling(mode, lab, size):
-    index = _starting_index(mode, lab, size)
+    index = starting_index(mode, lab, size)
     return Trial(size, ceiling("bulks", index.url, _ready_bulks(lab, mode, size)), index)
 
 

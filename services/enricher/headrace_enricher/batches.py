@@ -1,6 +1,7 @@
 """Work in batches: several at once within a byte limit, and smaller ones when they prove large."""
 
 import asyncio
+import math
 import traceback
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from contextlib import aclosing
@@ -15,6 +16,18 @@ Item = TypeVar("Item")
 
 # As JSON. Parsed, it takes about eight times as much.
 BYTES_IN_FLIGHT = 4 * 2**20
+# All routes together hold as much as this many would alone.
+WHOLE_PORTIONS = 2
+SMALLEST_PORTION = 1 / 16
+
+
+def portion(run: Run, whole: int) -> int:
+    """A route's part of a length or a size that a lone enricher has to itself.
+
+    Routes divide the memory and don't queue for it, so one that is busy or stuck holds none of
+    another's.
+    """
+    return math.ceil(whole * max(min(WHOLE_PORTIONS / run.process.at_once, 1), SMALLEST_PORTION))
 
 
 def batches(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
@@ -31,7 +44,7 @@ async def overlap(
 
     Say whether that was all of them: the drain finishes only those that are under way.
     """
-    budget = ByteBudget("batches", BYTES_IN_FLIGHT)
+    budget = ByteBudget("batches", portion(run, BYTES_IN_FLIGHT))
     slots = asyncio.Semaphore(at_once)
 
     async def work_on(item: Item, size: int) -> None:

@@ -3,13 +3,19 @@
 import click
 
 from headrace.cli.checks import Report
+from headrace.cli.output import of_route
 from headrace.cli.program import Program
 from headrace.runtime.lifecycle import Run
-from headrace.runtime.metrics import counts
+from headrace_enricher.metrics import DELETED
 from headrace_enricher.settings import EnricherSettings
 
+_NO_DRY_SYNC = "--dry-run is for a sweep; `verify` shows what sync would change"
+
 main = Program(
-    "enricher", EnricherSettings, "Fill an Elasticsearch or OpenSearch index from CouchDB."
+    "enricher",
+    EnricherSettings,
+    "Fill an Elasticsearch or OpenSearch index from CouchDB.",
+    counted=[("deleted", DELETED)],
 )
 
 
@@ -17,21 +23,20 @@ main = Program(
 @click.option("--dry-run", is_flag=True, help="With --once: show what a sweep would change.")
 async def run_enricher(settings: EnricherSettings, run: Run, dry_run: bool) -> None:
     """Sweep the index for markers, or keep it in sync, as ENRICHER_MODE says."""
-    if dry_run and settings.mode == "sync":
-        raise click.UsageError("--dry-run is for a sweep; `verify` shows what sync would change")
+    if dry_run and not _covers(run, "sweep"):
+        raise click.UsageError(_NO_DRY_SYNC)
     if dry_run and not run.once:
         raise click.UsageError("--dry-run needs --once")
     if settings.mode == "sweep":
         from headrace_enricher.sweep import pipeline
 
         await (pipeline.dry_run if dry_run else pipeline.sweep)(settings, run)
+    elif dry_run:
+        print(of_route(f"left out: {_NO_DRY_SYNC}"))
     else:
-        from headrace_enricher.metrics import DELETED
         from headrace_enricher.sync.pipeline import sync
 
         await sync(settings, run)
-        if run.once and (deleted := sum(counts(DELETED).values())):
-            print(f"{deleted:,} deleted")
 
 
 @main.check
@@ -47,4 +52,15 @@ async def verify_index(settings: EnricherSettings, run: Run, repair: bool) -> No
     """List the documents that are missing, stale or surplus in the index."""
     from headrace_enricher.commands.verify import verify
 
-    await verify(settings, run, repair=repair)
+    if settings.mode == "sweep" and _covers(run, "sync"):
+        print(
+            of_route("left out: `verify` is for sync; `run --once --dry-run` shows a sweep's work")
+        )
+    else:
+        await verify(settings, run, repair=repair)
+
+
+def _covers(run: Run, mode: str) -> bool:
+    """Whether any route of this command has the mode."""
+    routes = run.process.covered
+    return any(isinstance(each, EnricherSettings) and each.mode == mode for each in routes)

@@ -27,10 +27,14 @@ SNAPSHOT_PROGRESS = Gauge(
 )
 CHANGES_PENDING = Gauge("headrace_changes_pending", "CouchDB changes that sync has yet to apply")
 
-start_at_zero(SKIPPED, ["unchanged", "orphan", "no_key", "no_value", "conflict", "read_only"])
-start_at_zero(
-    REJECTED, ["refused", "too_large", "bad_key", "bad_id", "duplicate_id", "foreign", "unreadable"]
-)
+SKIPS = ("unchanged", "orphan", "no_key", "no_value", "conflict", "read_only")
+REJECTS = ("refused", "too_large", "bad_key", "bad_id", "duplicate_id", "foreign", "unreadable")
+
+
+def show_reasons() -> None:
+    """Call it inside a route, whose label the series then get."""
+    start_at_zero(SKIPPED, SKIPS)
+    start_at_zero(REJECTED, REJECTS)
 
 
 def reject(document_id: str, reason: str, detail: str) -> None:

@@ -129,9 +129,18 @@ class SearchEndpoint(Endpoint):
             raise WrongSetting("url", "mixes http:// and https://")
         return self
 
+    @property
+    def nodes(self) -> set[tuple[str, int, str]]:
+        """Two endpoints that have one of these in common are one cluster."""
+        return {
+            (each.host.replace("localhost", "127.0.0.1"), each.port, each.path.rstrip("/"))
+            for each in self.addresses
+        }
+
 
 class EnricherSettings(DaemonSettings):
     prefix: ClassVar[str] = "ENRICHER_"
+    named_after_route: ClassVar[tuple[str, ...]] = ("ES_INDEX",)
 
     es: SearchEndpoint = setting(..., "Elasticsearch or OpenSearch")
     es_index: str = setting("company_idx", "Index or alias to fill")
@@ -173,7 +182,10 @@ class EnricherSettings(DaemonSettings):
     max_rate: float | None = setting(
         None, "Most documents written in a second", gt=0, allow_inf_nan=False
     )
-    parent_cache: Size = setting("16MiB", "Memory for parents that a pass has looked up")
+    parent_cache: Size = setting(
+        "16MiB",
+        "Memory for parents that a pass has looked up; routes divide the default among them",
+    )
     scroll_keep_alive: Duration = setting(
         "5m", "How long the cluster keeps a search open between two pages", ge=0.001
     )
@@ -210,6 +222,43 @@ class EnricherSettings(DaemonSettings):
     def batch_length(self, usual: int) -> int:
         """Under MAX_RATE a batch is a second's work, so that a drain stays short."""
         return min(max(int(self.max_rate), 10), usual) if self.max_rate else usual
+
+    def clash(self, other: Self) -> tuple[str, str] | None:
+        if not self.es.nodes & other.es.nodes:
+            return None
+        for one, another in ((self, other), (other, self)):
+            if one.mode == "sync" and one.checkpoint_index == another.es_index:
+                why = f"{another.es_index} holds the checkpoint of the route {one.route}"
+                return "ES_INDEX", f"{why}, so the route {another.route} cannot fill it"
+        fight = self.fight(other) if self.es_index == other.es_index else None
+        return ("ES_INDEX", fight) if fight else None
+
+    def fight(self, other: Self) -> str | None:
+        """What this route and another would undo for each other, were their index the same."""
+        are_replicas = self.share.total == other.share.total and self.share != other.share
+        if self.mode == other.mode == "sync":
+            # A stamp tells the documents of two databases apart.
+            if are_replicas or self.couch_db != other.couch_db:
+                return None
+            return (
+                f"would share the checkpoint and the documents of {self.couch_db} in"
+                f" {self.es_index} with the route {other.route}: give each its own index"
+            )
+        if are_replicas and self.mode == other.mode:
+            return None
+        sweep, second = (self, other) if self.mode == "sweep" else (other, self)
+        if contested := next(filter(second._writes, sweep.fill), None):
+            return (
+                f"would write the field {contested} of {self.es_index}, as the route"
+                f" {other.route} does: leave that field to one of them"
+            )
+        return None
+
+    def _writes(self, field: str) -> bool:
+        if self.mode == "sync" and not self.mapped_fields:
+            return True  # a copied document may have any field
+        written = [*self.fill, *(self.mapped_fields if self.mode == "sync" else ())]
+        return any(f"{field}.".startswith(f"{w}.") or w.startswith(f"{field}.") for w in written)
 
     def _applies(self, name: str) -> bool:
         return name in self.model_fields_set or "key_field" not in self.model_fields_set

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from headrace.runtime.lifecycle import Run
 from headrace.settings import Environment
 from headrace_enricher.couch import ranges
-from headrace_enricher.couch.client import open_couch
+from headrace_enricher.couch.client import Couch
 from headrace_enricher.settings import EnricherSettings
 
 chance = random.Random(1)
@@ -36,7 +36,8 @@ async def test_ranges_are_even_and_cover_each_id_once(couchdb, name, kind):
     environment = Environment({f"ENRICHER_{key}": value for key, value in variables.items()})
     run = Run(once=True, retry_budget=10)
 
-    async with open_couch(environment.load(EnricherSettings), run) as couch:
+    async with run.process.cleanup:
+        couch = Couch(environment.load(EnricherSettings), run)
         parts = [
             [each["_id"] async for page in ranges.pages(couch, part) for each in page.documents]
             for part in await ranges.split(couch, len(IDS[kind]), 4)

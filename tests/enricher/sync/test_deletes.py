@@ -71,8 +71,7 @@ async def test_tombstones_always_apply_and_are_not_called_written(site, loaded):
 
     result = await once(loaded)
 
-    assert result.stdout.splitlines()[0] == "100 deleted"
-    assert totals(result) == "100 received, 0 written, 0 rejected, 0 skipped"
+    assert totals(result) == "100 received, 0 written, 0 rejected, 0 skipped, 100 deleted"
     assert site.documents() == {}
 
 

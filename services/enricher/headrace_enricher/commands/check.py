@@ -6,7 +6,7 @@ from headrace_enricher.commands import samples
 from headrace_enricher.rules.fills import Fills
 from headrace_enricher.search import Search, Shape
 from headrace_enricher.search.shape import EVERYTHING
-from headrace_enricher.servers import Servers, connect
+from headrace_enricher.servers import Servers, connect, reserve
 from headrace_enricher.settings import EnricherSettings
 from headrace_enricher.sweep.markers import marked, marker_query
 from headrace_enricher.sweep.pipeline import fit_indices
@@ -35,6 +35,8 @@ async def check(settings: EnricherSettings, run: Run, report: Report) -> None:
             report.ok("search", f"{version} at {settings.es.address}")
         if shapes is None:
             return
+        async with report.step("index", "check ENRICHER_ES_INDEX"):
+            reserve(settings, run, shapes)
         if settings.mode == "sweep":
             if await _check_sweep(settings, search, report) and database:
                 async with report.step("keys", "check ENRICHER_KEY_FIELD"):

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from headrace.cli.output import of_route
 from headrace.errors import Stop
 from headrace.redaction import printable
 from headrace.runtime import metrics
@@ -25,6 +26,7 @@ BUCKETS = 2**16
 
 
 async def verify(settings: EnricherSettings, run: Run, *, repair: bool) -> None:
+    """Print each difference. Raises `Stop` if any is left, or a server stays away."""
     async with connect(settings, run) as servers:
         couch, search, _ = servers
         database = await couch.info()
@@ -107,6 +109,10 @@ class Balance:
         return [claim for claim in claims if self._sums[hash(claim) % BUCKETS]]
 
 
+def _say(line: str) -> None:
+    print(printable(of_route(line)))
+
+
 class _Findings:
     def __init__(self, mirror: Mirror, repair: bool) -> None:
         self.documents = 0
@@ -124,7 +130,7 @@ class _Findings:
             for kind, (index_id, couch_id), *_ in found:
                 self._counts[kind] += 1
                 source = "" if couch_id == index_id else f" (CouchDB id {couch_id})"
-                print(printable(f"{kind:<7}  {index_id}{source}"))
+                _say(f"{kind:<7}  {index_id}{source}")
             if self._repair:
                 written, stale = await self._mirror.write(found)
                 # Look at what was written too: its source may have changed meanwhile, and a
@@ -135,12 +141,12 @@ class _Findings:
 
     def conclude(self, unstamped: int) -> None:
         counts = ", ".join(f"{self._counts[k]:,} {k}" for k in ("missing", "stale", "surplus"))
-        print(f"{self.documents:,} CouchDB documents read: {counts}")
+        _say(f"{self.documents:,} CouchDB documents read: {counts}")
         if unstamped:
-            print(f"{unstamped:,} documents in the index lack our stamp, and are never deleted")
+            _say(f"{unstamped:,} documents in the index lack our stamp, and are never deleted")
         if self._repair:
             written, deleted = (sum(metrics.counts(c).values()) for c in (metrics.WRITTEN, DELETED))
-            print(f"{written + deleted:,} repaired: {written:,} written, {deleted:,} deleted")
+            _say(f"{written + deleted:,} repaired: {written:,} written, {deleted:,} deleted")
         if rejected := metrics.counts(metrics.REJECTED):
             raise Stop(f"some documents cannot be indexed ({', '.join(rejected)}): see the log")
         if self._counts and not self._repair:

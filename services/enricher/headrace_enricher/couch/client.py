@@ -5,8 +5,9 @@ sequence is no use, and `Stop` that a command cannot go on.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -16,8 +17,9 @@ import aiohttp
 from headrace.documents.paths import Document
 from headrace.errors import Stop, TryAgain
 from headrace.runtime.lifecycle import Run
+from headrace_enricher.batches import portion
 from headrace_enricher.metrics import reject
-from headrace_enricher.settings import EnricherSettings
+from headrace_enricher.settings import CouchEndpoint, EnricherSettings
 from headrace_enricher.wire import StartOver, TooLarge, dumps, loads, read_bounded, refusal
 
 LONGEST_POLL_MS = 5000
@@ -71,19 +73,33 @@ def _depth(revision: str) -> int:
     return int(revision.partition("-")[0])
 
 
+def _connect(endpoint: CouchEndpoint, run: Run) -> tuple[aiocouch.CouchDB, str, asyncio.Lock]:
+    user, password = endpoint.credentials
+    url = str(endpoint.address).rstrip("/")
+    tls = endpoint.tls_context() if endpoint.address.scheme == "https" else True
+    # Each route bounds its own requests. Under a common limit, long polls would keep others out.
+    connector = aiohttp.TCPConnector(ssl=tls, limit=0)
+    server = aiocouch.CouchDB(url, user=user, password=password, connector=connector)
+    run.process.cleanup.push_async_callback(server.close)
+    return server, url, asyncio.Lock()
+
+
 class Couch:
-    """aiocouch holds the session. Its readers keep replies of any size, and round long integers
-    or drop missing ids and sequences, so documents are read over that session directly.
+    """aiocouch holds the session, which routes with the same server and login share.
+
+    Its readers keep replies of any size, and round long integers or drop missing ids and
+    sequences, so documents are read over that session directly.
     """
 
-    def __init__(self, server: aiocouch.CouchDB, url: str, name: str, run: Run) -> None:
+    def __init__(self, settings: EnricherSettings, run: Run) -> None:
         self.backend = run.backend("couchdb")
-        self._server = server
-        self._session = server._server._http_session
-        self._server_url = url
-        self._name = name
+        self.portion = partial(portion, run)
+        self._server, self._server_url, self._turn_of_large = run.process.shared(
+            settings.couch, partial(_connect, settings.couch, run)
+        )
+        self._session = self._server._server._http_session
+        self._name = settings.couch_db
         self._once = run.once
-        self._turn_of_large = asyncio.Lock()
 
     async def version(self) -> str:
         await self._server.check_credentials()
@@ -260,14 +276,3 @@ def _require_not_found(error: str) -> None:
     # Taking any other failure for absence would delete the document from the index.
     if error != "not_found":
         raise TryAgain(f"CouchDB could not read a document: {error}")
-
-
-@asynccontextmanager
-async def open_couch(settings: EnricherSettings, run: Run) -> AsyncIterator[Couch]:
-    endpoint = settings.couch
-    user, password = endpoint.credentials
-    url = str(endpoint.address).rstrip("/")
-    tls = endpoint.tls_context() if endpoint.address.scheme == "https" else True
-    connector = aiohttp.TCPConnector(ssl=tls)
-    async with aiocouch.CouchDB(url, user=user, password=password, connector=connector) as server:
-        yield Couch(server, url, settings.couch_db, run)

@@ -74,7 +74,8 @@ async def pages(
 ) -> AsyncGenerator[Page, None]:
     """Each page's length follows from the size of the one before."""
     rest: KeyRange | None = key_range
-    limit = min(FIRST_ROWS, most_rows)
+    limit = min(couch.portion(FIRST_ROWS), most_rows)
+    page_bytes, most_rows = couch.portion(PAGE_BYTES), min(couch.portion(MOST_ROWS), most_rows)
     while rest:
         try:
             rows = await couch.rows(*rest, limit=limit, documents=True)
@@ -87,7 +88,7 @@ async def pages(
                 reject(couch_id, error.reason, error.detail)
         rest = KeyRange(rows.ids[-1] + "\0", rest.end) if len(rows.ids) == limit else None
         yield Page(rows.documents, len(rows.ids), rest)
-        limit = max(1, min(PAGE_BYTES * limit // rows.size, limit * 4, most_rows))
+        limit = max(1, min(page_bytes * limit // rows.size, limit * 4, most_rows))
 
 
 async def sample(couch: Couch, parts: int, rows: int) -> AsyncGenerator[list[Document], None]:

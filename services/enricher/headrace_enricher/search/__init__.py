@@ -5,7 +5,7 @@ A call waits while the cluster is away, unless it is "one try". `TooLarge` means
 """
 
 from headrace_enricher.search.bulk import Bulk, Write, create, delete, replace
-from headrace_enricher.search.client import Hit, Search, open_search
+from headrace_enricher.search.client import Hit, Search
 from headrace_enricher.search.scroll import Page, Paging, scan
 from headrace_enricher.search.shape import Shape
 
@@ -19,7 +19,6 @@ __all__ = [
     "Write",
     "create",
     "delete",
-    "open_search",
     "replace",
     "scan",
 ]

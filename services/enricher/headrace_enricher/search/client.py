@@ -2,14 +2,16 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Collection, Sequence
-from contextlib import aclosing, asynccontextmanager, suppress
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple, Self
 from urllib.parse import quote
 
 from headrace.documents.paths import Document
 from headrace.errors import HeadraceError, TryAgain
 from headrace.runtime.lifecycle import Run
+from headrace_enricher.batches import portion
 from headrace_enricher.search.shape import Shape
 from headrace_enricher.search.transport import Reply, Transport, explain
 from headrace_enricher.settings import EnricherSettings
@@ -71,7 +73,10 @@ class Search:
     def __init__(self, settings: EnricherSettings, run: Run) -> None:
         self.backend = run.backend("search")
         self.keep_alive = f"{round(settings.scroll_keep_alive * 1000)}ms"
-        self._transport = Transport(settings.es)
+        self.portion = partial(portion, run)
+        self._transport = run.process.shared(
+            settings.es, partial(Transport, settings.es, run.process.cleanup)
+        )
         self._once = run.once
 
     async def send(
@@ -236,9 +241,6 @@ class Search:
         target = f"{path_of(hit.index_name)}/_doc/{quote(hit.id, safe='')}?{condition}"
         await self.call("DELETE", target, accept=[404, 409])
 
-    async def aclose(self) -> None:
-        await self._transport.close()
-
     async def _create(self, target: str, definition: Document) -> Reply:
         """Under forced zone awareness, OpenSearch takes only an index with a copy for each zone."""
         reply = await self.send("PUT", target, definition, accept=[400, 403])
@@ -261,9 +263,3 @@ class Search:
     def _refusal(self, reply: Reply) -> HeadraceError:
         remedy = f": {_REMEDIES[reply.status]}" if reply.status in _REMEDIES else ""
         return refusal(reply.status, reply.problem + remedy, once=self._once)
-
-
-@asynccontextmanager
-async def open_search(settings: EnricherSettings, run: Run) -> AsyncIterator[Search]:
-    async with aclosing(Search(settings, run)) as search:
-        yield search

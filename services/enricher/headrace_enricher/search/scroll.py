@@ -48,7 +48,7 @@ async def scan(
     too large, it does so with the next of the pagings.
     """
     most = min(shape.largest_page for shape in shapes)
-    pagings = [Paging(source, min(hits, most)) for source, hits in pagings]
+    pagings = [Paging(source, min(search.portion(hits), most)) for source, hits in pagings]
     missed_a_shard = False
     with search.backend.attempts() as attempts:
         while True:
@@ -89,7 +89,7 @@ async def _scroll(
     try:
         while True:
             problem = problem or shard_problem(reply)  # go on: the other shards need not wait
-            if paging.source is True and reply.size > LARGEST_WHOLE_PAGE:
+            if paging.source is True and reply.size > search.portion(LARGEST_WHOLE_PAGE):
                 raise TooLarge("too large to fetch whole")
             hits = [Hit.of(each, paging.source is True) for each in reply.body["hits"].pop("hits")]
             yield Page(hits, reply.size, total, is_first=not seen, has_source=bool(paging.source))

@@ -14,9 +14,9 @@ MOST_DOCUMENTS = 4000
 class Limits:
     """They rise by steps while the cluster keeps up, and halve when it pushes back."""
 
-    def __init__(self, most_at_once: int) -> None:
+    def __init__(self, most_at_once: int, most_bytes: int = LARGEST_BULK) -> None:
         self.at_once = 1
-        self.bulk_bytes = LARGEST_BULK
+        self.bulk_bytes = self._most_bytes = most_bytes
         self.era = 0
         self._most_at_once = most_at_once
         self._accepted = 0
@@ -26,7 +26,7 @@ class Limits:
         if self._accepted >= self.at_once:
             self._accepted = 0
             self.at_once = min(self.at_once + 1, self._most_at_once)
-            self.bulk_bytes = min(self.bulk_bytes * 9 // 8 + 1024, LARGEST_BULK)
+            self.bulk_bytes = min(self.bulk_bytes * 9 // 8 + 1024, self._most_bytes)
 
     def pushed_back(self, sent_in_era: int) -> None:
         """Requests that were under way together report one overload, so they halve once."""
@@ -40,8 +40,8 @@ class Limits:
 
 
 class Throttle:
-    def __init__(self, most_at_once: int, rate: float | None) -> None:
-        self.limits = Limits(most_at_once)
+    def __init__(self, limits: Limits, rate: float | None) -> None:
+        self.limits = limits
         # Under a rate, a request holds a tenth of a second's worth, so that the load is even.
         self.bulk_documents = (
             max(1, min(int(rate / 10), MOST_DOCUMENTS)) if rate else MOST_DOCUMENTS

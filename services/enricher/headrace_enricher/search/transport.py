@@ -7,6 +7,7 @@ version 9 fail on Elasticsearch 8.
 import asyncio
 import logging
 from base64 import b64encode
+from contextlib import AsyncExitStack
 from typing import Any, NamedTuple
 
 import aiohttp
@@ -59,7 +60,8 @@ class _BoundedNode(AiohttpHttpNode):
         super().__init__(config)
         self._loop = asyncio.get_running_loop()  # the node sets it only with a session of its own
         self.session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=config.ssl_context or True),
+            # Under a common limit, requests that hang on one index would keep other routes out.
+            connector=aiohttp.TCPConnector(ssl=config.ssl_context or True, limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             response_class=_BoundedResponse,
             skip_auto_headers=["accept-encoding"],  # compressing replies costs the cluster dearly
@@ -89,7 +91,9 @@ def _authorization(endpoint: SearchEndpoint) -> dict[str, str]:
 
 
 class Transport:
-    def __init__(self, endpoint: SearchEndpoint) -> None:
+    """Routes with the same cluster and login share one."""
+
+    def __init__(self, endpoint: SearchEndpoint, cleanup: AsyncExitStack) -> None:
         # With any handler in reach, the client spells out each body for a log that is off.
         logging.getLogger("elastic_transport.node").propagate = False
         tls = endpoint.tls_context() if endpoint.address.scheme == "https" else None
@@ -103,6 +107,7 @@ class Transport:
             node_class=_BoundedNode,
             serializers=dict.fromkeys([JSON, JSON_LINES, "text/*"], _Untouched()),
         )
+        cleanup.push_async_callback(self._client.close)
 
     async def send(self, method: str, target: str, body: object = None) -> Reply:
         """One try, whatever its status. Bytes go as JSON lines."""
@@ -124,6 +129,3 @@ class Transport:
         if meta.status < 300 or (meta.mimetype == JSON and raw.startswith(b"{")):
             return Reply(meta.status, loads(raw), len(raw))
         return Reply(meta.status, {"error": raw.decode(errors="replace")}, len(raw))
-
-    async def close(self) -> None:
-        await self._client.close()

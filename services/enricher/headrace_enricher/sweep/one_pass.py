@@ -15,7 +15,7 @@ from headrace_enricher.rules.keys import Keys, ParentId, key_at
 from headrace_enricher.rules.parents import Parents
 from headrace_enricher.search import Hit, Paging, Shape, replace, scan
 from headrace_enricher.search.scroll import PAGE_HITS
-from headrace_enricher.servers import Servers
+from headrace_enricher.servers import Servers, parent_cache
 from headrace_enricher.settings import EnricherSettings
 from headrace_enricher.sweep.markers import marker_query
 from headrace_enricher.sweep.preview import Preview
@@ -49,7 +49,7 @@ class Pass:
         _, self._search, self._bulk = servers
         self._fills = Fills(settings)
         self._keys = Keys(settings)
-        self._parents = Parents(servers.couch, self._fills, settings.parent_cache)
+        self._parents = Parents(servers.couch, self._fills, parent_cache(settings, run))
         # Whole top-level fields, since an update replaces an array with what it is given.
         self._fields = sorted({p.partition(".")[0] for p in (settings.key_name, *settings.fill)})
         self._may_rewrite = all(shape.may_rewrite for shape in shapes)

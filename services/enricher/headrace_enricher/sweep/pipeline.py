@@ -8,7 +8,7 @@ from headrace.runtime.lifecycle import Run
 from headrace.runtime.logs import log
 from headrace_enricher.metrics import MARKERS_RETURNED, PASSES, SWEEP_RUNNING
 from headrace_enricher.search import Search, Shape
-from headrace_enricher.servers import Servers, connect
+from headrace_enricher.servers import Servers, connect, reserve
 from headrace_enricher.settings import EnricherSettings
 from headrace_enricher.sweep.one_pass import Pass
 from headrace_enricher.sweep.preview import Preview
@@ -66,6 +66,7 @@ async def _whole_pass(
     tally = None
     while tally is None:
         shapes = await fit_indices(settings, servers.search)
+        reserve(settings, run, shapes)
         if is_first:
             await servers.search.try_refresh(settings.es_index)
         try:

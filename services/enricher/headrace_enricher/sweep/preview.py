@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from headrace.cli.output import print_records
+from headrace.cli.output import of_route, print_records
 from headrace_enricher.rules.fields import value_of
 from headrace_enricher.sweep.tally import Filled, Tally
 from headrace_enricher.wire import dumps
@@ -28,9 +28,8 @@ class Preview:
                     records.append((hit.id, path, _shown(old), _shown(new)))
         if records:
             print_records(["id", "field", "now", "would be"], records, "table")
-        print(
-            f"dry run: {tally.filled:,} of {tally.marked:,} documents with a marker would be filled"
-        )
+        filled = f"{tally.filled:,} of {tally.marked:,} documents with a marker would be filled"
+        print(of_route(f"dry run: {filled}"))
 
 
 def _shown(value: object) -> str:

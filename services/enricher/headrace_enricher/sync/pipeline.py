@@ -9,12 +9,12 @@ from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
 from headrace.runtime.logs import log
 from headrace.runtime.retries import back_off
-from headrace_enricher.batches import batches, overlap
+from headrace_enricher.batches import batches, overlap, portion
 from headrace_enricher.couch import ranges
 from headrace_enricher.couch.client import Changes
 from headrace_enricher.metrics import CHANGES_PENDING, SNAPSHOT_PROGRESS
 from headrace_enricher.rules.parents import Parents
-from headrace_enricher.servers import Servers, connect
+from headrace_enricher.servers import Servers, connect, parent_cache
 from headrace_enricher.settings import EnricherSettings
 from headrace_enricher.sync.absences import Absences
 from headrace_enricher.sync.claims import CLAIMS_AT_ONCE, Claim
@@ -64,7 +64,7 @@ class _Sync:
             await self._follow()
 
     async def _snapshot(self) -> None:
-        parents = self._mirror.parents(self._settings.parent_cache)
+        parents = self._mirror.parents(parent_cache(self._settings, self._run))
         self._show_snapshot_progress()
         async with asyncio.TaskGroup() as tasks:
             for number in range(len(self._checkpoint.ranges)):
@@ -160,7 +160,7 @@ class _Sync:
         metrics.LAST_SUCCESS.set_to_current_time()
 
     async def _touched(self, changes: Changes) -> AsyncGenerator[tuple[list[Claim], int], None]:
-        for ids in batches(list(changes.revisions), CLAIMS_AT_ONCE):
+        for ids in batches(list(changes.revisions), portion(self._run, CLAIMS_AT_ONCE)):
             claims = await self._current_claims(ids, changes)
             yield claims, 0
             covered = {claim.index_id for claim in claims}

@@ -10,7 +10,7 @@ from headrace_enricher.couch import ranges
 from headrace_enricher.couch.client import Couch, Info
 from headrace_enricher.metrics import SNAPSHOT_PROGRESS, SNAPSHOTS
 from headrace_enricher.search import Shape
-from headrace_enricher.servers import Servers
+from headrace_enricher.servers import Servers, reserve
 from headrace_enricher.settings import EnricherSettings
 from headrace_enricher.sync import target
 from headrace_enricher.sync.checkpoint import (
@@ -57,9 +57,9 @@ class CheckpointStore:
         start = await find_start(settings, servers, shape, distrust)
         await require_access(settings, search, shape)
 
-        shape = await target.made_writable(
-            settings, search, shape or await target.create(settings, servers)
-        )
+        shape = shape or await target.create(settings, servers)
+        reserve(settings, run, [shape])
+        shape = await target.made_writable(settings, search, shape)
         if not await search.uuids(settings.checkpoint_index):
             await search.create_index(settings.checkpoint_index, INDEX_DEFINITION)
         concerns = Concerns(settings, run, servers, shape, start.other_databases)
