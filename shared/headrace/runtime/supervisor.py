@@ -51,7 +51,8 @@ class Supervisor(Generic[Route]):
             raise Stop("interrupted before the work was done")
 
     async def _supervise(self) -> None:
-        loop, settings, drain = asyncio.get_running_loop(), self._routes[0], asyncio.timeout(None)
+        loop, settings = asyncio.get_running_loop(), self._routes[0]
+        self._drain = drain = asyncio.timeout(None)
 
         def on_signal() -> None:
             is_first = not self._draining.is_set()
@@ -111,8 +112,7 @@ class Supervisor(Generic[Route]):
         try:
             await self._work(settings, run)
         except Exception as error:
-            task = asyncio.current_task()
-            if not (task and task.cancelling()) and not _is_abandoned(error):
+            if not self._drain.expired() and not _is_abandoned(error):
                 return error
             _report_short_drain()
             return None

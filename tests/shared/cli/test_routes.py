@@ -1,5 +1,6 @@
 """The routes file and the life of routes, on a small program of the test's own."""
 
+import asyncio
 import textwrap
 from typing import Annotated, ClassVar
 
@@ -32,10 +33,14 @@ class Sample(DaemonSettings):
 def call(tmp_path):
     program = Program("sample", Sample, "A sample.")
 
+    async def fail():
+        raise Stop("the table does not fit")
+
     @program.run
     async def run(settings, run):
         if settings.table.startswith("broken"):
-            raise Stop("the table does not fit")
+            async with asyncio.TaskGroup() as tasks:  # as in a pipeline, which it cancels
+                tasks.create_task(fail())
         metrics.RECEIVED.inc(len(settings.topics))
 
     @program.job(Sample)
