@@ -7,14 +7,15 @@ from fnmatch import fnmatch
 
 import click
 
-from tests.bench import enricher, harvester, idle, latency, report, wide, writer
+from tests.bench import enricher, harvester, idle, latency, queries, report, wide, writer
 from tests.bench.lab import Lab
 from tests.bench.rounds import SLOW_SECONDS, attempt, compete, say, scaled
-from tests.bench.trial import Failed
+from tests.bench.trial import Contestant, Failed, as_baseline
 
 CONTESTS = writer.CASES | harvester.CASES | enricher.CASES
 LATENCIES = {"latency-postgres": "postgres", "latency-cratedb": "cratedb"}
-GROUPS = {"main": [*CONTESTS, *LATENCIES, "latency-sync"], "wide": [*wide.CASES, "idle"]}
+QUERIES = {"queries-postgres": "postgres", "queries-cratedb": "cratedb"}
+GROUPS = {"main": [*CONTESTS, *LATENCIES, "latency-sync"], "wide": [*wide.CASES, "idle", *QUERIES]}
 NAMES = [*GROUPS["main"], *GROUPS["wide"]]
 
 
@@ -35,6 +36,10 @@ def _chosen(cases):
 
 def _entrants(case, patterns):
     contestants = CONTESTS[case].contestants
+    if os.environ.get("BENCH_BASELINE") and "headrace" in contestants:
+        contestants = contestants | {
+            "baseline": Contestant(as_baseline(contestants["headrace"].prepare))
+        }
     return {name: contestants[name] for name in _matching(patterns, contestants)}
 
 
@@ -62,8 +67,9 @@ def main(cases, patterns, runs, scale, slow_seconds):
 
     CASES are names or globs, `main` (the default) or `wide`. JAVA_HOME chooses Camel's JDK, and
     BENCH_JAVA_OPTIONS adds to its tuning. CrateDB's cases need TEST_CRATEDB_URL.
+    BENCH_BASELINE, the bin folder of another install of Headrace, adds that as `baseline`.
     """
-    everyone = {name for case in CONTESTS.values() for name in case.contestants}
+    everyone = {name for case in CONTESTS.values() for name in case.contestants} | {"baseline"}
     if unknown := [pattern for pattern in patterns if not _matching([pattern], everyone)]:
         choices = ", ".join(sorted(everyone))
         raise click.UsageError(f"no contestant matches {', '.join(unknown)}: there are {choices}")
@@ -98,8 +104,13 @@ def _headrace_alone(lab, chosen, runs, scale):
         sizes = [scaled(size, scale) * times for times in (1, 10)]
         pairs[name] = [attempt(name, prepare, lab, each) for each in sizes]
         yield all(pairs[name])
+        if os.environ.get("BENCH_BASELINE"):
+            label = f"{name}, baseline"
+            pairs[label] = [attempt(label, as_baseline(prepare), lab, each) for each in sizes]
     if pairs:
         click.echo(report.growth(pairs))
+    for name in _matching(chosen, QUERIES):
+        yield _print(name, queries.measure_queries, lab, QUERIES[name], scaled(queries.ROWS, scale))
     if "idle" in chosen:
         yield _print("idle", idle.measure_idling, lab, scale)
 

@@ -8,7 +8,7 @@ from headrace_sandbox.ports import HOST
 from headrace_sandbox.traffic import logs
 from tests.bench import camel, log_kinds
 from tests.bench.checksum import checksum
-from tests.bench.lab import new_name, once
+from tests.bench.lab import new_name, once, once_for_programs
 from tests.bench.tables import Table
 from tests.bench.trial import Case, Command, Contestant, Trial, headrace, run
 
@@ -43,7 +43,7 @@ def command(lab, table, sources, *arguments, **settings):
     return headrace("harvester", *arguments, sources=sources, **table.settings, **ssh | settings)
 
 
-@once
+@once_for_programs
 def _model_table(lab, kind):
     """The table as Headrace creates it."""
     table, (path, _) = Table(lab, "postgres"), one_log(lab, kind, 10)

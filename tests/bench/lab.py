@@ -9,6 +9,7 @@ from functools import cached_property, wraps
 from headrace_sandbox.certificates import Certificates
 from headrace_sandbox.process import make_scratch, remove_scratch
 from headrace_sandbox.servers import CouchDB, Mosquitto, OpenSearch, Postgres, Sshd
+from tests.bench.trial import PROGRAMS
 
 
 class Lab(ExitStack):
@@ -64,3 +65,9 @@ def once(make):
 
 def new_name():
     return f"bench_{secrets.token_hex(5)}"
+
+
+def once_for_programs(make):
+    """Like `once`, for what a daemon makes: the baseline's may differ from ours."""
+    remembered = once(lambda lab, _, *arguments: make(lab, *arguments))
+    return lambda lab, *arguments: remembered(lab, PROGRAMS.get(), *arguments)

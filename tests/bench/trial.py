@@ -8,6 +8,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import ExitStack, closing, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from headrace_sandbox.process import Child, make_scratch, remove_scratch
 from headrace_sandbox.usage import Usage
 
 ROOT = Path(__file__).parents[2]
+PROGRAMS = ContextVar("programs", default=Path(sys.executable).parent)
 POLL = 0.1
 LONGEST_RUN = 900
 
@@ -36,7 +38,20 @@ def headrace(daemon, *arguments, **settings):
         f"{daemon}_{name}".upper(): json.dumps(value) if isinstance(value, dict) else str(value)
         for name, value in settings.items()
     }
-    return Command([Path(sys.executable).with_name(f"headrace-{daemon}"), *arguments], variables)
+    return Command([PROGRAMS.get() / f"headrace-{daemon}", *arguments], variables)
+
+
+def as_baseline(prepare):
+    """The same trial, by the programs of another install, such as that of an earlier commit."""
+
+    def with_its_programs(*arguments):
+        token = PROGRAMS.set(Path(os.environ["BENCH_BASELINE"]))
+        try:
+            return prepare(*arguments)
+        finally:
+            PROGRAMS.reset(token)
+
+    return with_its_programs
 
 
 def ceiling(name, *arguments):

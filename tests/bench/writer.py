@@ -14,7 +14,7 @@ from headrace_sandbox.traffic import boxes
 from tests.bench import camel
 from tests.bench.ceilings import save_batches
 from tests.bench.checksum import checksum
-from tests.bench.lab import new_name, once
+from tests.bench.lab import new_name, once, once_for_programs
 from tests.bench.tables import Table
 from tests.bench.trial import Case, Contestant, Printed, Trial, ceiling, headrace, run
 
@@ -64,7 +64,7 @@ def command(lab, table, *arguments, **settings):
     return headrace("writer", *arguments, **basics | settings)
 
 
-@once
+@once_for_programs
 def model_table(lab, database):
     """The table as Headrace creates it."""
     table = Table(lab, database)

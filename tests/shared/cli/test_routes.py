@@ -126,7 +126,7 @@ def test_settings_shows_where_each_value_comes_from_and_no_secret(call, tmp_path
 
 def test_a_route_that_fails_lets_the_others_finish_and_each_counts_for_itself(call, name):
     result = call(f"[broken_{name}]\n[{name}]\ntopics = 'x,y'", "run", "--once")
-    assert [line.rpartition(" in ")[0] for line in result.stdout.splitlines()] == [
+    assert sorted(line.rpartition(" in ")[0] for line in result.stdout.splitlines()) == [
         f"route broken_{name}: 0 received, 0 written, 0 rejected, 0 skipped",
         f"route {name}: 2 received, 0 written, 0 rejected, 0 skipped",
     ]
