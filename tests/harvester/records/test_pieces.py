@@ -17,7 +17,7 @@ def records(splitter, data, stops, step):
         cutter, cuts = Cutter(splitter, position), []
         for start in range(cutter.start, stop, step):
             cuts += cutter.feed(data[start : min(start + step, stop)])[1]
-        for piece, position, _ in cuts + cutter.finish(with_tail=True):  # noqa: B007
+        for piece, position, *_ in cuts + cutter.finish(with_tail=True):  # noqa: B007
             end = piece.start + len(piece.data)
             found = {at: text for at, text in found.items() if not piece.start <= at < end}
             if piece.oversize:

@@ -19,11 +19,12 @@ from headrace.redaction import printable
 from headrace.rows import Cells, typed_records
 from headrace.rows.timestamps import Twice
 from headrace_harvester.parse.formats import Csv, Format
+from headrace_harvester.parse.formats.csv import LACKING
 from headrace_harvester.parse.hours import Trail
 from headrace_harvester.parse.order import File, Order
 from headrace_harvester.parse.parsing import Origin, parse_piece
 from headrace_harvester.records.compression import Inflater, Undecodable, is_gzip
-from headrace_harvester.records.pieces import Cut, Cutter, Piece, Position
+from headrace_harvester.records.pieces import Cut, Cutter, Position, first_header, lacking
 from headrace_harvester.settings import ParseSettings
 
 CHUNK = 2**20
@@ -52,17 +53,17 @@ def _print_rows(
     splitter, form = settings.splitter(next(_content(name, file), b"")), settings.record_format
     origin = Origin("", name, "", settings.timezone, modified, splitter)
 
-    def pieces() -> Iterator[Piece]:
-        return (cut.piece for cut in _cuts(Cutter(splitter, Position()), _content(name, file)))
+    def cuts() -> Iterator[Cut]:
+        return _cuts(Cutter(splitter, Position()), _content(name, file))
 
     if isinstance(form, Csv) and form.needs_columns:
-        top = splitter.split(next((each.data for each in pieces()), b"")).texts
-        if header := form.first_header(top):
+        headers = map(functools.partial(first_header, form), cuts())
+        if header := next(filter(None, headers), ""):
             form = form.with_columns(form.columns_in(header))
 
     @functools.cache
     def order() -> Order:
-        trails = (parse_piece(form, origin, each, lambda _: None).trail for each in pieces())
+        trails = (parse_piece(form, origin, cut.piece, lambda _: None).trail for cut in cuts())
         return Order([File(name, "", name, 0, functools.reduce(Trail.joined, trails))])
 
     def choose(offset: int, column: str, time: Twice) -> datetime | None:
@@ -72,7 +73,10 @@ def _print_rows(
 
     def records(form: Format) -> Iterator[tuple[object, ...]]:
         nonlocal rows, rejects
-        for piece in pieces():
+        for cut in cuts():
+            for fields in lacking(splitter.format, cut):
+                click.echo(printable(f"warning: {LACKING}: {fields}"), err=True)
+            piece = cut.piece
             parts: list[Cells] = []
             outcome = parse_piece(form, origin, piece, parts.append, choose)
             rows, rejects = rows + len(outcome.kept), rejects + len(outcome.faults)

@@ -1,9 +1,11 @@
 """Cuts a file's bytes into pieces that hold whole records, in bounded memory and without I/O."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
+from headrace.errors import quote
+from headrace_harvester.parse.formats import Csv, Format
 from headrace_harvester.records.splitting import Splitter
 
 WINDOW = 16 * 1024
@@ -25,6 +27,11 @@ class Position(NamedTuple):
     header: str = ""
     skipping: Skipping = ""
 
+    @property
+    def is_headed(self) -> bool:
+        """Of CSV: whether a header was read, if only in a top that is still provisional."""
+        return bool(self.header) or self.offset == 0 < self.loaded
+
 
 @dataclass(frozen=True)
 class Piece:
@@ -39,6 +46,9 @@ class Cut(NamedTuple):
     piece: Piece
     position: Position  # after the piece
     window: bytes  # the last bytes before that position
+    headers: Sequence[
+        tuple[int, str]
+    ] = ()  # that come into force in the piece, and where each ends
 
 
 def window_at(before: bytes, data: bytes, end: int) -> bytes:
@@ -102,7 +112,11 @@ class Cutter:
         if tail and with_tail:
             position = Position(self._at, self._at + len(tail), self._header, self._skipping)
             piece = Piece(self._at, tail, self._header, is_provisional=True)
-            cuts.append(Cut(piece, position, window_at(self._before, tail, len(tail))))
+            window, whole = (
+                window_at(self._before, tail, len(tail)),
+                self.splitter.end_of_lines(tail),
+            )
+            cuts.append(Cut(piece, position, window, self._headers_in(self._at, tail[:whole])))
         return cuts
 
     def _cuts(self) -> Iterator[Cut]:
@@ -114,8 +128,9 @@ class Cutter:
                 yield self._skipped()
             if end := self.splitter.end_of_closed(self._buffer, self._header):
                 piece = Piece(self._at, self._take(end), self._header)
-                self._follow_header(piece.data)
-                yield self._cut(piece)
+                if headers := self._headers_in(piece.start, piece.data):
+                    self._header = headers[-1][1]
+                yield self._cut(piece)._replace(headers=headers)
             whole = self.splitter.end_of_lines(self._buffer) if self.splitter.record_start else 0
             last_line = len(self._buffer) - self.splitter.end_of_lines(self._buffer)
             if max(whole, last_line) <= self.splitter.limit + _LINE_END:
@@ -150,11 +165,14 @@ class Cutter:
         size = self._at - first.start - line_end
         return self._cut(Piece(first.start, first.data, first.header, oversize=size))
 
-    def _follow_header(self, data: bytes) -> None:
-        if self.splitter.format.has_header:
-            texts = self.splitter.split(data, self._header).texts
-            headers = self.splitter.format.headers(texts, self._header)
-            self._header = next(reversed(headers.values()), self._header)
+    def _headers_in(self, start: int, data: bytes) -> list[tuple[int, str]]:
+        if not self.splitter.format.has_header:
+            return []
+        records, changes, latest = self.splitter.split(data, self._header), [], self._header
+        for at, header in self.splitter.format.headers(records.texts, self._header).items():
+            if header != latest:
+                changes.append((start + records.bounds[at + 1], latest := header))
+        return changes
 
     def _cut(self, piece: Piece) -> Cut:
         return Cut(piece, Position(self._at, self._at, self._header, self._skipping), self._before)
@@ -167,3 +185,16 @@ class Cutter:
 
     def _aligned(self, size: int) -> int:
         return size - size % len(self.splitter.newline)
+
+
+def first_header(form: Csv, cut: Cut) -> str:
+    """The one that is in force at the piece's start, or else the first whole one in it."""
+    return cut.piece.header or form.given_header or next((text for _, text in cut.headers), "")
+
+
+def lacking(form: Format, cut: Cut, after: int = 0) -> list[str]:
+    """The fields that COLUMNS names in vain, for each header that ends after this offset."""
+    if not isinstance(form, Csv):
+        return []
+    absent = (form.lacking(text) for end, text in cut.headers if end > after)
+    return list(dict.fromkeys(", ".join(map(quote, names)) for names in absent if names))

@@ -220,3 +220,9 @@ def test_what_python_writes_is_split_as_it_was_written():
 def test_half_an_escape_is_refused():
     with pytest.raises(SetAside, match=r"^ends in the middle of an escape: check CSV_ESCAPE$"):
         PUNCTUATIONS[-1].cells("a,b\\")
+
+
+def test_a_field_that_the_header_lacks_is_reported_once(parse):
+    result = parse("id,a\n1,2\nid,a\n3,4\n", format="csv", columns={"id": "int", "Price": "float"})
+    warning = "warning: the header lacks fields that COLUMNS names, so they are NULL: 'Price'"
+    assert result.stderr.splitlines() == [warning, "2 rows, 0 rejects"]

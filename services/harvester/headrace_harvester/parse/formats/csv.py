@@ -22,6 +22,7 @@ HEADER_ADVICE = (
     "check CSV_DELIMITER, or name the fields in CSV_HEADER. A header has two or more names, "
     "one of them a column's, and no time of day. Without COLUMNS it has no number either"
 )
+LACKING = "the header lacks fields that COLUMNS names, so they are NULL"
 _RARE_IN_TEXT = ";\t"
 
 
@@ -40,6 +41,10 @@ class Csv(Format):
     @property
     def needs_columns(self) -> bool:
         return self.columns == (EXTRA,)
+
+    @property
+    def given_header(self) -> str:
+        return self._options.header
 
     def with_columns(self, columns: Sequence[Column]) -> Self:
         """With the columns of a table or of a first header, in place of COLUMNS."""
