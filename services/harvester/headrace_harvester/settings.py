@@ -12,11 +12,11 @@ from pydantic import AfterValidator, PlainValidator, model_validator
 
 from headrace.errors import SetAside, quote
 from headrace.rows.columns import check_name
+from headrace.rows.settings import RowSettings
 from headrace.settings import (
     DaemonSettings,
     Duration,
     Port,
-    Settings,
     ShareSetting,
     Size,
     TimeZone,
@@ -84,7 +84,7 @@ def _exclusions(text: str) -> list[Glob]:
 Pattern = Annotated[re.Pattern[str], PlainValidator(_pattern)]
 
 
-class ParseSettings(Settings):
+class ParseSettings(RowSettings):
     prefix: ClassVar = PREFIX
 
     format: Annotated[formats.FormatName, AnyCase] = setting(
@@ -126,10 +126,7 @@ class ParseSettings(Settings):
         for name in ("csv_quote", "csv_escape", "csv_header"):
             if getattr(self, name) is not None and self.format != "csv":
                 raise WrongSetting("format", f"must be csv, or {name.upper()} would be ignored")
-        try:
-            columns = self.record_format.columns
-        except ValueError as error:
-            raise WrongSetting("columns", str(error)) from None
+        columns = self.record_format.columns
         names = [column.name for column in (*columns, *formats.SOURCE_COLUMNS)]
         for column in columns:
             given = any(column.name == each.name for each in self.columns or ())
@@ -149,7 +146,11 @@ class ParseSettings(Settings):
         csv = formats.CsvOptions(
             self.csv_delimiter, self.csv_quote, self.csv_escape or "", self.csv_header or ""
         )
-        return formats.build(self.format, self.columns or (), self.pattern, csv)
+        options = self.mapping_options(formats.vocabulary(self.format, self.pattern))
+        try:
+            return formats.build(self.format, self.columns or (), options, self.pattern, csv)
+        except ValueError as error:
+            raise WrongSetting("columns", str(error)) from None
 
     def splitter(self, head: bytes, form: formats.Format | None = None) -> Splitter:
         """For the file that starts with these bytes."""

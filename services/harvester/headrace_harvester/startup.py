@@ -28,6 +28,7 @@ async def harvest(settings: HarvesterSettings, run: Run, workers: Workers) -> No
     check_keys(settings.our_hosts)
     metrics.start_at_zero(metrics.REJECTED, (*REASONS, *REFUSAL_REASONS))
     metrics.start_at_zero(metrics.SKIPPED, (*SKIP_REASONS, "duplicate"))
+    metrics.start_at_zero(metrics.NULLED, settings.record_format.mapping.lenient)
     metrics.CONCURRENCY_LIMIT.set(CONNECTIONS)
     gc.freeze()
 

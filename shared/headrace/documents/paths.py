@@ -128,7 +128,7 @@ class Path:
     @cached_property
     def whole(self) -> Step:
         """The path as one name, for records whose fields do not nest."""
-        return self._ways[0][-1][0]
+        return self.ways[0][-1][0]
 
     def __str__(self) -> str:
         levels = f"{self.levels.start}.." if isinstance(self.levels, slice) else self.levels
@@ -166,7 +166,7 @@ class Path:
         return [] if self.is_wild else [step.key for step in self.steps]
 
     @cached_property
-    def _ways(self) -> list[list[tuple[Step, int]]]:
+    def ways(self) -> list[list[tuple[Step, int]]]:
         """At each depth, the keys that lead on, each with the depth that it reaches."""
         ways = []
         for depth, step in enumerate(self.steps):
@@ -175,15 +175,12 @@ class Path:
                 ways[-1].append((ways[-1][-1][0].joined(then), reached))
         return ways
 
-    def ways(self, depth: int) -> list[tuple[Step, int]]:
-        return self._ways[depth]
-
     def _find(self, value: Any, depth: int) -> Any:
         if depth == len(self.steps):
             return value
         if type(value) is dict:
             best: Any = ABSENT
-            for step, reached in self._ways[depth]:
+            for step, reached in self.ways[depth]:
                 found = self.through(value, step, reached)
                 if is_value(found):
                     return found
@@ -234,7 +231,7 @@ class Path:
             levels.append(values)
         assert values is not None
         if len(self.steps) > 1 and (None in values or (absent and absent in values)):
-            for holders, ways in zip(levels, self._ways, strict=False):
+            for holders, ways in zip(levels, self.ways, strict=False):
                 if holders and type(holders[0]) is dict:
                     for step, _ in ways[1:]:
                         if any(map(contains, holders, repeat(step.key))):

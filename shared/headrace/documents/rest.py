@@ -77,7 +77,7 @@ def _without(value: Any, path: Path, depth: int) -> Any:
     if type(value) is not dict or not value:
         return value
     left = dict(value)
-    for step, reached in path.ways(depth):
+    for step, reached in path.ways[depth]:
         found = path.through(value, step, reached)
         if found is ABSENT or type(found) is Blocked:
             continue

@@ -6,7 +6,7 @@ a list, and a whole epoch a count of microseconds, since PostgreSQL takes those 
 """
 
 from headrace.rows.cells import CONVERSION_REASONS, Cell, Cells, Choose, Rows, convert
-from headrace.rows.columns import Column, Kind, pluck
+from headrace.rows.columns import Column, Kind
 from headrace.rows.digits import needs_digits
 from headrace.rows.display import typed_records
 from headrace.rows.jsontext import parse_json, parse_objects
@@ -28,6 +28,5 @@ __all__ = [
     "needs_digits",
     "parse_json",
     "parse_objects",
-    "pluck",
     "typed_records",
 ]

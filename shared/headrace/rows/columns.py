@@ -2,10 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import repeat
 from typing import Any, Literal, get_args
 
 from headrace.errors import quote
@@ -45,34 +42,6 @@ class Column:
         if self.source is None:
             return () if self.constant else (self.name,)
         return (self.source,) if isinstance(self.source, str) else self.source
-
-    @cached_property
-    def path(self) -> list[str]:
-        """The steps of `origin`. A dot within a step is written with a backslash before it."""
-        return split_path(self.origin)
-
-
-def split_path(path: str) -> list[str]:
-    return [step.replace("\\.", ".") for step in re.split(r"(?<!\\)\.", path)]
-
-
-def pluck(documents: Sequence[Any], path: Sequence[str]) -> list[Any]:
-    """The value at a path in each document, or None. A number in the path indexes a list."""
-    values = documents
-    for step in path:
-        try:
-            values = list(map(dict.get, values, repeat(step)))
-        except TypeError:
-            values = [_child(value, step) for value in values]
-    return list(values)
-
-
-def _child(value: Any, step: str) -> Any:
-    if isinstance(value, dict):
-        return value.get(step)
-    if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
-        return value[int(step)]
-    return None
 
 
 def check_name(name: str) -> None:

@@ -159,7 +159,9 @@ def test_what_a_library_writes_is_read_back(parse, records):
     ),
 )
 def test_no_bytes_crash_a_format(parse, name, parts):
-    assert parse(b"".join(parts), format=name).exit_code == 0
+    result = parse(b"".join(parts), format=name)
+    assert f"{len(result.rows)} rows, {len(result.rejects)} rejects" in result.stderr.splitlines()
+    assert "parser_failed" not in result.stderr
 
 
 @pytest.mark.skipif(not SAMPLES.is_dir(), reason="the public sample logs are not here")

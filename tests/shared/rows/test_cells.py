@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from headrace.errors import SetAside
-from headrace.rows import Clock, Column, Kind, convert, parse_json, pluck, typed_records
+from headrace.rows import Clock, Column, Kind, convert, parse_json, typed_records
 from headrace.rows.columns import parse_columns
 from headrace.sql.batches import CopyText, JoinedText
 from headrace.sql.binary import CopyBinary
@@ -131,11 +131,6 @@ def test_what_is_not_json_is_set_aside(data, reason):
 
 def test_json_too_deep_to_write_is_set_aside():
     assert typed("json", [parse_json(b"[" * 300 + b"]" * 300)])[0].reason == "too_deep"
-
-
-def test_a_path_steps_through_objects_and_lists():
-    documents = [{"a.b": [{"c": 1}]}, {"a.b": {"0": {"c": 2}}}, {"a.b": []}, "bare", None]
-    assert pluck(documents, Column("x", "int", "a\\.b.0.c").path) == [1, 2, None, None, None]
 
 
 def test_every_wrong_column_is_named():

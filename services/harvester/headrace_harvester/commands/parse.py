@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from io import BufferedReader
 from itertools import chain, count, takewhile
+from pathlib import Path
 from typing import IO
 
 import click
@@ -17,6 +18,7 @@ from headrace.cli.output import Style, print_records
 from headrace.errors import Stop, quote
 from headrace.redaction import printable
 from headrace.rows import Cells, typed_records
+from headrace.rows.selection import FILTER_REASONS
 from headrace.rows.timestamps import Twice
 from headrace_harvester.parse.formats import Csv, Format
 from headrace_harvester.parse.formats.csv import LACKING
@@ -51,7 +53,7 @@ def _print_rows(
     settings: ParseSettings, name: str, modified: datetime, file: IO[bytes], style: Style | None
 ) -> None:
     splitter, form = settings.splitter(next(_content(name, file), b"")), settings.record_format
-    origin = Origin("", name, "", settings.timezone, modified, splitter)
+    origin = Origin("", str(Path(name).absolute()), "", settings.timezone, modified, splitter)
 
     def cuts() -> Iterator[Cut]:
         return _cuts(Cutter(splitter, Position()), _content(name, file))
@@ -69,10 +71,10 @@ def _print_rows(
     def choose(offset: int, column: str, time: Twice) -> datetime | None:
         return order().choose(name, offset, column, time)
 
-    rows = rejects = 0
+    rows = rejects = skipped = nulled = 0
 
     def records(form: Format) -> Iterator[tuple[object, ...]]:
-        nonlocal rows, rejects
+        nonlocal rows, rejects, skipped, nulled
         for cut in cuts():
             for fields in lacking(splitter.format, cut):
                 click.echo(printable(f"warning: {LACKING}: {fields}"), err=True)
@@ -80,6 +82,8 @@ def _print_rows(
             parts: list[Cells] = []
             outcome = parse_piece(form, origin, piece, parts.append, choose)
             rows, rejects = rows + len(outcome.kept), rejects + len(outcome.faults)
+            skipped += sum(outcome.skipped[reason] for reason in FILTER_REASONS)
+            nulled += outcome.nulled.total()
             for cells in parts:
                 yield from typed_records(form.columns, cells[: len(form.columns)])
             for at, fault in sorted(outcome.faults.items()):
@@ -91,7 +95,11 @@ def _print_rows(
                 click.echo(printable(line), err=True)
 
     print_records([column.name for column in form.columns], records(form), style)
-    click.echo(f"{rows:,} rows, {rejects:,} rejects", err=True)
+    more = f", {skipped:,} skipped" if form.mapping.filters else ""
+    more += f", {nulled:,} values made NULL" if nulled else ""
+    click.echo(f"{rows:,} rows, {rejects:,} rejects{more}", err=True)
+    if rejects and not rows:
+        raise Stop("no record gave a row")
 
 
 def _content(name: str, file: IO[bytes]) -> Iterator[bytes]:

@@ -56,12 +56,14 @@ def parse_again(
         def choose(at: int, column: str, time: Twice) -> datetime | None:
             return order.choose(file, offsets[at], column, time)
 
-        rows = parse_records(form, [texts[at] for at in run], context, choose)
+        rows, skipped = parse_records(form, [texts[at] for at in run], context, choose)
         if kept := [run[at] for at in rows.kept]:
             source = ([str(rejects[at].context[c.name]) for at in kept] for c in SOURCE_COLUMNS)
             parts.append(batch_form.of(columns, [*rows.cells, *source]))
             result.kept += kept
         result.faults |= {run[at]: fault for at, fault in rows.refused.items()}
+        for at in map(run.__getitem__, skipped):  # a skip is no row, so the reject stays as it is
+            result.faults[at] = SetAside(rejects[at].reason, rejects[at].detail)
         if rows.repeats and _are_neighbours(rows.repeats, [rejects[at] for at in run]):
             trail = Trail(minutes_of(rows.repeats, offsets), has_news=True)
             result.trails[file] = result.trails.get(file, Trail()).joined(trail)
@@ -99,4 +101,5 @@ def _text_of(splitter: Splitter, reject: Reject) -> str | SetAside:
 def _context_of(zone: tzinfo, reject: Reject) -> Context:
     known = reject.context
     zone = ZoneInfo(known["file_timezone"]) if known["file_timezone"] else zone
-    return Context(known["header"] or "", Clock(zone, known["file_modified"]))
+    clock = Clock(zone, known["file_modified"])
+    return Context(known["header"] or "", clock, known["source_host"], known["source_path"])

@@ -5,39 +5,34 @@ It blocks while it computes. No record makes it raise: each ends as a row, a fau
 
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime, tzinfo
 from functools import partial
-from typing import Any, TypeVar
 
+from headrace.documents.records import at_positions
+from headrace.documents.syntax import HOST, PATH
 from headrace.errors import SetAside, describe, quote
 from headrace.rows import (
     CONVERSION_REASONS,
     Cells,
     Choose,
     Clock,
-    Column,
     Rows,
-    convert,
-    parse_json,
 )
-from headrace.rows.timestamps import Repeats, Twice
+from headrace.rows.selection import FILTER_REASONS
+from headrace.rows.timestamps import Twice
 from headrace.sql.batches import Batch, join, text_form
-from headrace_harvester.parse.formats import EXTRA, SOURCE_COLUMNS, Context, Format
-from headrace_harvester.parse.formats.keyed import Json
+from headrace_harvester.parse.formats import SOURCE_COLUMNS, Context, Format
 from headrace_harvester.parse.hours import Trail, is_held, minutes_of
 from headrace_harvester.records.pieces import Piece
 from headrace_harvester.records.splitting import Records, Splitter, too_large
-
-Item = TypeVar("Item")
 
 REASONS = (
     *("no_match", "no_header", "bad_encoding", "too_large", "too_slow", "parser_failed"),
     *CONVERSION_REASONS,
 )
-SKIP_REASONS = ("blank", "header")
+SKIP_REASONS = ("blank", "header", *FILTER_REASONS)
 RECORDS_AT_ONCE = 400  # whose values then stay in the processor's cache from step to step
 
 
@@ -65,6 +60,7 @@ class Outcome:
     faults: dict[int, SetAside] = field(default_factory=dict)
     headers: dict[int, str] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)
+    nulled: Counter[str] = field(default_factory=Counter)  # by column
     trail: Trail = field(default_factory=Trail)
 
 
@@ -109,13 +105,15 @@ def parse_piece(
         def by_position(at: int, column: str, time: Twice) -> datetime | None:
             return choose(piece.start + bounds[run[at]], column, time) if choose else None
 
-        rows = parse_records(form, _at(texts, run), context, by_position)
-        if good := _at(run, rows.kept):
+        rows, skipped = parse_records(form, at_positions(texts, run), context, by_position)
+        if good := at_positions(run, rows.kept):
             source = ([each] * len(good) for each in (origin.host, origin.path, origin.file))
-            offsets = [f"{piece.start + bound}" for bound in _at(bounds, good)]
+            offsets = [f"{piece.start + bound}" for bound in at_positions(bounds, good)]
             take([*rows.cells, *source, offsets])
             kept.extend(good)
         outcome.faults |= {run[at]: fault for at, fault in rows.refused.items()}
+        outcome.skipped.update(skipped.values())
+        outcome.nulled += rows.nulled
         if rows.repeats:
             minutes = minutes_of(rows.repeats, [piece.start + bounds[at] for at in run])
             held = sum(is_held(fault.detail) for fault in rows.refused.values())
@@ -125,7 +123,8 @@ def parse_piece(
     for header, whole_run in runs(texts, piece.header, outcome):
         for start in range(0, len(whole_run), RECORDS_AT_ONCE):
             run = whole_run[start : start + RECORDS_AT_ONCE]
-            failures = by_halves(partial(parse, Context(header, clock)), run)
+            context = Context(header, clock, origin.host, origin.path)
+            failures = by_halves(partial(parse, context), run)
             outcome.faults |= failures
     outcome.kept = kept
     return outcome
@@ -180,41 +179,19 @@ def runs(texts: list[str], header: str, outcome: Outcome) -> Iterator[tuple[str,
     yield header, run
 
 
-def parse_records(form: Format, texts: Sequence[str], context: Context, choose: Choose) -> Rows:
-    fields = form.parse(texts, context)
-    values, are_texts = fields.values, fields.are_texts
-    if not isinstance(form, Json) and any(column.kind == "json" for column in form.columns):
-        values = [_with_json_read(*each) for each in zip(form.columns, values, strict=True)]
-        are_texts = False
-    typed = partial(convert, form.columns, values, context.clock, are_texts=are_texts)
-    if not fields.faults:
-        return typed(choose=choose)
-    parsed = [at for at in range(len(texts)) if at not in fields.faults]
-    rows = typed(choose=lambda at, column, time: choose(parsed[at], column, time))
-    repeats = {
-        column: Repeats(_moved(each.moments, parsed), _moved(each.repeated, parsed))
-        for column, each in rows.repeats.items()
-    }
-    refused = fields.faults | _moved(rows.refused, parsed)
-    return Rows(rows.cells, _at(parsed, rows.kept), refused, repeats)
-
-
-def _moved(items: Mapping[int, Item], positions: Sequence[int]) -> dict[int, Item]:
-    return {positions[at]: item for at, item in items.items()}
-
-
-def _at(items: Sequence[Item], positions: Sequence[int]) -> Sequence[Item]:
-    if isinstance(positions, range):
-        return items[positions.start : positions.stop]
-    return [items[at] for at in positions]
-
-
-def _with_json_read(column: Column, values: Sequence[Any]) -> Sequence[Any]:
-    """In a column of type json, text that is JSON is stored as such, and other text as a string."""
-
-    def read(value: Any) -> Any:
-        with suppress(SetAside):
-            return parse_json(value.encode()) if isinstance(value, str) else value
-        return value
-
-    return list(map(read, values)) if column.kind == "json" and column != EXTRA else values
+def parse_records(
+    form: Format, texts: Sequence[str], context: Context, choose: Choose
+) -> tuple[Rows, dict[int, str]]:
+    """Also gives the records that are skipped, each with the reason."""
+    mapping, reserved = form.mapping, {HOST: context.host, PATH: context.path}
+    for is_exact in (False, True):  # few batches need the slower reading that keeps each digit
+        fields = form.parse(texts, context._replace(is_exact=is_exact))
+        records = replace(fields.records, reserved=lambda name, _: [reserved[name]] * len(texts))
+        chosen = mapping.select(records)
+        reading = mapping.read(chosen.records)
+        if is_exact or not (fields.json and mapping.needs_digits(reading, fields.json)):
+            break
+    notation = replace(mapping.notation, suspects_comma=True) if fields.suspects_comma else None
+    rows = mapping.convert(reading, context.clock, choose, notation)
+    rows.refused |= fields.faults | chosen.faults
+    return rows, chosen.skipped

@@ -141,6 +141,8 @@ class Loader:
         metrics.RECEIVED.inc(records)
         metrics.WRITTEN.inc(receipt.inserted)
         metrics.LAST_SUCCESS.set(time.time())
+        for column, count in sum((e.nulled for e in parsed.outcomes), Counter[str]()).items():
+            metrics.NULLED.labels(column).inc(count)
         for reason, count in skipped.items():
             metrics.SKIPPED.labels(reason).inc(count)
         reasons = (each.reason for each in receipt.rejects if not is_held(each.detail))

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 
+from headrace.documents.syntax import PATH
 from headrace.errors import Stop
 from headrace.rows import Column, Kind
 from headrace.runtime.flow import ByteBudget
@@ -61,7 +62,8 @@ class Tables:
         # PostgreSQL has transactions, so it need not pay for an index on each row.
         key = ROW_KEY if self.is_crate else ()
         # After a crash and a rotation, the same row comes again under another path.
-        volatile = frozenset({"source_path"})
+        sources = zip(form.columns, form.mapping.sources, strict=True)
+        volatile = frozenset({"source_path", *(c.name for c, s in sources if PATH in s.reserved)})
         return TableSpec(self.name, (*form.columns, *SOURCE_COLUMNS), key, volatile)
 
     async def survey(self, session: Session) -> Shape | None:

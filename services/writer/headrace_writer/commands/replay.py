@@ -98,7 +98,7 @@ class Doubts:
             return None
         others = [each.steps for paths in self._paths.values() for each in paths]
         onward = (each[depth:] for each in others if each[:depth] == path[:depth] and each[depth:])
-        ways = (step for steps in onward for step, _ in Path(steps).ways(0))
+        ways = (step for steps in onward for step, _ in Path(steps).ways[0])
         read = {key for step in ways for key in step.keys_in(parent)}
         unread = {name.casefold(): name for name in parent if name not in read}
         for name in (path[depth].key, column.name):

@@ -224,5 +224,5 @@ def test_half_an_escape_is_refused():
 
 def test_a_field_that_the_header_lacks_is_reported_once(parse):
     result = parse("id,a\n1,2\nid,a\n3,4\n", format="csv", columns={"id": "int", "Price": "float"})
-    warning = "warning: the header lacks fields that COLUMNS names, so they are NULL: 'Price'"
+    warning = "warning: the header lacks fields that the mapping reads, so they are NULL: 'Price'"
     assert result.stderr.splitlines() == [warning, "2 rows, 0 rejects"]

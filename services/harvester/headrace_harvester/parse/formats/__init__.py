@@ -1,11 +1,13 @@
-"""The log formats. Each turns the texts of many records into raw values, a column at a time."""
+"""The log formats. Each turns the texts of many records into their fields."""
 
 import re
 from collections.abc import Sequence
 from typing import Literal
 
+from headrace.documents.syntax import Vocabulary
 from headrace.rows import Column
-from headrace_harvester.parse.formats.base import EXTRA, SOURCE_COLUMNS, Context, Format
+from headrace.rows.mapping import Options
+from headrace_harvester.parse.formats.base import EXTRA, SOURCE_COLUMNS, Context, Format, only
 from headrace_harvester.parse.formats.combined import Combined
 from headrace_harvester.parse.formats.csv import Csv
 from headrace_harvester.parse.formats.csv_headers import CsvOptions
@@ -23,19 +25,35 @@ __all__ = [
     "Format",
     "FormatName",
     "build",
+    "vocabulary",
 ]
 
 FormatName = Literal["lines", "regex", "json", "logfmt", "csv", "combined", "syslog", "w3c"]
 
+_FORMATS: dict[FormatName, type[Format]] = {
+    "lines": Lines,
+    "json": Json,
+    "logfmt": Logfmt,
+    "csv": Csv,
+    "combined": Combined,
+    "syslog": Syslog,
+    "w3c": W3c,
+}
+
+
+def vocabulary(name: FormatName, pattern: re.Pattern[str] | None) -> Vocabulary:
+    """What the records of that format offer to a path."""
+    return only(pattern.groupindex) if pattern else _FORMATS[name].vocabulary
+
 
 def build(
-    name: FormatName, columns: Sequence[Column], pattern: re.Pattern[str] | None, csv: CsvOptions
+    name: FormatName,
+    columns: Sequence[Column],
+    options: Options,
+    pattern: re.Pattern[str] | None,
+    csv: CsvOptions,
 ) -> Format:
     if name == "regex":
         assert pattern is not None
-        return Regex(columns, pattern)
-    if name == "csv":
-        return Csv(columns, csv)
-    plain = {"lines": Lines, "json": Json, "logfmt": Logfmt}
-    built_in = {"combined": Combined, "syslog": Syslog, "w3c": W3c}
-    return (plain | built_in)[name](columns)  # type: ignore[abstract]
+        return Regex(columns, options, pattern)
+    return Csv(columns, options, csv) if name == "csv" else _FORMATS[name](columns, options)

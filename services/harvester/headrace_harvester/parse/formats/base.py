@@ -1,12 +1,15 @@
-"""What a format is: its columns, and a way from the texts of records to their raw values."""
+"""What a format is: its columns, and a way from the texts of records to their fields."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
-from headrace.errors import SetAside, quote
+from headrace.documents.records import Records, Table
+from headrace.documents.syntax import HOST, PATH, REST, Vocabulary
+from headrace.errors import SetAside
 from headrace.rows import Clock, Column
+from headrace.rows.mapping import Mapping, Options
 
 SOURCE_COLUMNS = (
     Column("source_host", "text", index=True),
@@ -14,7 +17,8 @@ SOURCE_COLUMNS = (
     Column("source_file", "text"),
     Column("source_offset", "int"),
 )
-EXTRA = Column("extra", "json")
+EXTRA = Column("extra", "json", REST)
+RESERVED = (HOST, PATH, REST)
 CR_ALONE = "has lines that end in CR alone: save the file with LF"
 
 Item = TypeVar("Item")
@@ -23,21 +27,29 @@ Item = TypeVar("Item")
 class Context(NamedTuple):
     header: str
     clock: Clock  # as of when the file was last written
+    host: str = ""
+    path: str = ""
+    is_exact: bool = False  # JSON is read the slow way, which keeps each number as it was sent
 
 
 @dataclass
 class Fields:
-    """The raw values by column, of the records that have no fault."""
+    """The records that have no fault, and the faults of the others."""
 
-    values: Sequence[Sequence[Any]]
+    records: Records
     faults: dict[int, SetAside] = field(default_factory=dict)
-    are_texts: bool = False  # or None
+    json: Sequence[bytes] = ()  # the texts, where they are JSON
     suspects_comma: bool = False  # as a decimal mark, so that 2.500 is in doubt
 
 
 class Format(ABC):
     has_header: ClassVar[bool] = False
-    columns: tuple[Column, ...]
+    vocabulary = Vocabulary(RESERVED, is_flat=True)
+
+    def __init__(self, columns: Sequence[Column], options: Options) -> None:
+        """Raises `ValueError` for a column that the format cannot fill."""
+        self.columns = tuple(columns)
+        self.mapping = Mapping(columns, self.vocabulary, options)
 
     @abstractmethod
     def parse(self, texts: Sequence[str], context: Context) -> Fields: ...
@@ -74,9 +86,21 @@ def merged(built_in: Iterable[Column], given: Iterable[Column]) -> tuple[Column,
     return tuple({column.name: column for column in (*built_in, *given)}.values())
 
 
-def places(columns: Sequence[Column], fields: Sequence[str]) -> list[int]:
-    """Where each column's value is among a fixed list of fields."""
-    for column in columns:
-        if column.origin not in fields:
-            raise ValueError(f"{quote(column.origin)} is not one of {', '.join(fields)}")
-    return [fields.index(column.origin) for column in columns]
+def with_extra(columns: Sequence[Column]) -> tuple[Column, ...]:
+    """A record's other fields are kept, in `extra` unless a column asks for them."""
+    return (*columns, *([] if any(each.origin == REST for each in columns) else [EXTRA]))
+
+
+def only(fields: Iterable[str]) -> Vocabulary:
+    """For a format whose records all have these fields."""
+    return Vocabulary(RESERVED, is_flat=True, fields=tuple(fields))
+
+
+def sound(texts: Sequence[str], faults: dict[int, SetAside]) -> Sequence[int]:
+    """The positions of the texts that have no fault."""
+    everything = range(len(texts))
+    return [at for at in everything if at not in faults] if faults else everything
+
+
+def all_refused(texts: Sequence[str], fault: SetAside) -> Fields:
+    return Fields(Table({}, positions=()), dict.fromkeys(range(len(texts)), fault))

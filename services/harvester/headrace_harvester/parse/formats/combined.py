@@ -3,12 +3,15 @@
 import calendar
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import repeat
 from operator import contains
 from typing import Any
 
+from headrace.documents.records import Table
 from headrace.errors import SetAside
 from headrace.rows import Column
+from headrace.rows.mapping import Options
 from headrace_harvester.parse.formats.base import (
     CR_ALONE,
     Context,
@@ -16,7 +19,8 @@ from headrace_harvester.parse.formats.base import (
     Format,
     each,
     merged,
-    places,
+    only,
+    sound,
 )
 
 
@@ -49,6 +53,7 @@ _NEXT_LINE = re.compile(r'\r[^"\r]++"[^"\r]*+" [0-9]{3} ')
 _TIME = re.compile(
     r"([0-9]{1,2})/([A-Za-z]{3})/([0-9]{4})[: ]([0-9:.,]++) ?+([+-][0-9:]++|[A-Z]*+)"
 )
+ISO_TIME = "time_iso8601"  # as nginx names it
 _MONTHS = {name.lower(): f"{number:02}" for number, name in enumerate(calendar.month_abbr) if name}
 
 
@@ -70,11 +75,11 @@ class Combined(Format):
         Column("trailing_fields", "text"),
     )
     FIELDS = (*(column.name for column in BUILT_IN), "vhost")
+    vocabulary = only([*FIELDS, ISO_TIME])
 
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self.columns = merged(self.BUILT_IN, columns)
-        self._places = places(self.columns, self.FIELDS)
-        self._reads_vhost = self.FIELDS.index("vhost") in self._places
+    def __init__(self, columns: Sequence[Column], options: Options) -> None:
+        super().__init__(list(map(_with_iso_time, merged(self.BUILT_IN, columns))), options)
+        self._reads_vhost = any(path.whole.keys_in({"vhost": None}) for path in self.mapping.fields)
 
     def parse(self, texts: Sequence[str], context: Context) -> Fields:
         has_escapes = any(map(contains, texts, repeat("\\")))
@@ -86,14 +91,12 @@ class Combined(Format):
         else:
             rows, faults = each(self._read, texts)
             fields = list(zip(*rows, strict=True))
-        if len(faults) == len(texts):
-            return Fields([()] * len(self.columns), faults)
-        values = [fields[place] for place in self._places]
-        for at, column in enumerate(self.columns):
-            if column.kind in ("timestamp", "date") and column.format == "iso":
-                times = {time: time and _as_iso(time) for time in set(values[at])}
-                values[at] = list(map(times.__getitem__, values[at]))
-        return Fields(values, faults, are_texts=True)
+        named = dict(zip(self.FIELDS, fields, strict=False))
+        if ISO_TIME in self.mapping.names:
+            written = named.get("timestamp", ())
+            times = {time: _as_iso(time) for time in set(written)}
+            named[ISO_TIME] = list(map(times.__getitem__, written))
+        return Fields(Table(named, positions=sound(texts, faults), are_texts=True), faults)
 
     def _read(self, text: str) -> tuple[str | None, ...]:
         if _NEXT_LINE.search(text):
@@ -107,6 +110,14 @@ class Combined(Format):
             return *fields, rest, front[1]
         advice = "use the format regex for a layout of your own"
         raise SetAside("no_match", f"is not in the common or combined log format: {advice}")
+
+
+def _with_iso_time(column: Column) -> Column:
+    """A time column that names no format takes the log's time, however that is spelt."""
+    if column.kind not in ("timestamp", "date") or column.format != "iso" or column.constant:
+        return column
+    origins = tuple(ISO_TIME if each == "timestamp" else each for each in column.origins)
+    return replace(column, source=origins) if ISO_TIME in origins else column
 
 
 def _as_iso(time: str) -> str:

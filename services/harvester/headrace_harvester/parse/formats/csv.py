@@ -4,25 +4,32 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
+from headrace.documents.paths import escaped
+from headrace.documents.records import Table
 from headrace.errors import SetAside, quote
 from headrace.rows import Column
+from headrace.rows.mapping import Options
+from headrace.rows.sources import names_of
 from headrace_harvester.parse.formats.base import (
     EXTRA,
     SOURCE_COLUMNS,
     Context,
     Fields,
     Format,
+    all_refused,
     each,
+    sound,
+    with_extra,
 )
 from headrace_harvester.parse.formats.csv_headers import TITLE_LINES, CsvOptions, Header, Headers
-from headrace_harvester.parse.formats.headed import by_name, with_extra, wrong_width
+from headrace_harvester.parse.formats.headed import by_name, wrong_width
 from headrace_harvester.parse.formats.names import can_name_a_column
 
 HEADER_ADVICE = (
     "check CSV_DELIMITER, or name the fields in CSV_HEADER. A header has two or more names, "
     "one of them a column's, and no time of day. Without COLUMNS it has no number either"
 )
-LACKING = "the header lacks fields that COLUMNS names, so they are NULL"
+LACKING = "the header lacks fields that the mapping reads, so they are NULL"
 _RARE_IN_TEXT = ";\t"
 
 
@@ -30,13 +37,18 @@ class Csv(Format):
     has_header = True
 
     def __init__(
-        self, columns: Sequence[Column], options: CsvOptions, *, are_given: bool = True
+        self,
+        columns: Sequence[Column],
+        options: Options,
+        csv: CsvOptions,
+        *,
+        are_given: bool = True,
     ) -> None:
-        self.columns = (*columns, EXTRA)
-        self._options = options
+        super().__init__(with_extra(columns), options)
+        self._options = csv
         self._are_given = are_given and bool(columns)
-        self._wanted = [column.origin for column in columns]
-        self._headers = Headers(options, columns, are_given=self._are_given)
+        self._wanted = self.mapping.names
+        self._headers = Headers(csv, self.mapping, are_given=self._are_given)
 
     @property
     def needs_columns(self) -> bool:
@@ -48,7 +60,9 @@ class Csv(Format):
 
     def with_columns(self, columns: Sequence[Column]) -> Self:
         """With the columns of a table or of a first header, in place of COLUMNS."""
-        return type(self)(columns, self._options, are_given=False)
+        # A field may be called @host, and is then no reserved name.
+        own = [replace(c, source=escaped(c.name)) if c.name[0] == "@" else c for c in columns]
+        return type(self)(own, self.mapping.options, self._options, are_given=False)
 
     def columns_in(self, header: str) -> list[Column]:
         """A field whose name no column can have stays in `extra`."""
@@ -59,9 +73,14 @@ class Csv(Format):
         return [Column(name, "text") for name in fields if can_name_a_column(name)]
 
     def lacking(self, header: str) -> list[str]:
-        """The names that COLUMNS reads and this header does not have."""
-        found = self._headers.read(header).names.find(self._wanted) if self._are_given else ()
-        return [name for name, places in zip(self._wanted, found, strict=False) if not places]
+        """The names that this header lacks, and that a condition or a column cannot do without."""
+        found = self._headers.read(header).names.find(self._wanted)
+        absent = {name for name, places in zip(self._wanted, found, strict=True) if not places}
+        needed = names_of(self.mapping.tested_fields)
+        for source in self.mapping.sources if self._are_given else ():
+            if all(absent.intersection(names) for names in source.names):
+                needed += [name for names in source.names for name in names]
+        return [name for name in self._wanted if name in absent and name in needed]
 
     def headers(self, texts: Sequence[str], header: str) -> dict[int, str]:
         return self._headers.find(texts, header)
@@ -78,9 +97,9 @@ class Csv(Format):
     def parse(self, texts: Sequence[str], context: Context) -> Fields:
         text = context.header or self._options.header
         try:
-            header, wanted = self._in_force(text)
+            header, meanings = self._in_force(text)
         except SetAside as fault:
-            return Fields([()] * len(self.columns), dict.fromkeys(range(len(texts)), fault))
+            return all_refused(texts, fault)
         punctuation, names = header.punctuation, header.names.fields
         # With no header to show the delimiter, a comma is only a guess.
         others = "" if context.header or self._options.delimiter else _RARE_IN_TEXT
@@ -99,11 +118,14 @@ class Csv(Format):
         has_others = any(mark in "".join(texts) for mark in others)
         if not rows or has_others or set(map(len, rows)) != {len(names)}:
             rows, faults = each(read, texts)
-        values = with_extra(wanted, by_name(names, rows, ""), len(rows))
-        return Fields(values, faults, suspects_comma=punctuation.delimiter == ";")
+        spellings = dict(zip(names, header.cells, strict=True))
+        records = Table(
+            by_name(names, rows, ""), meanings, spellings, positions=sound(texts, faults)
+        )
+        return Fields(records, faults, suspects_comma=punctuation.delimiter == ";")
 
-    def _in_force(self, text: str) -> tuple[Header, list[str]]:
-        """The header, and the field that each column reads. It raises if it cannot serve."""
+    def _in_force(self, text: str) -> tuple[Header, dict[str, str]]:
+        """The header, and the field that each name means. It raises if it cannot serve."""
         # A header that was taken before the table had its columns may be none.
         if not text or not self._headers.fits(text):
             raise SetAside("no_header", f"comes before any header: {HEADER_ADVICE}")
@@ -113,7 +135,8 @@ class Csv(Format):
             if len(places) > 1 and self._are_given:
                 choice = " or ".join(quote(header.cells[at]) for at in places)
                 raise SetAside("no_header", f'{quote(name)} may be {choice}: give one as "from"')
-        return header, [header.names.fields[places[0]] if places else "" for places in found]
+        pairs = zip(self._wanted, found, strict=True)
+        return header, {name: header.names.fields[places[0]] for name, places in pairs if places}
 
 
 class _Grouping:

@@ -12,7 +12,9 @@ from functools import cached_property, lru_cache
 from itertools import islice, takewhile
 
 from headrace.errors import SetAside
-from headrace.rows import Clock, Column, convert
+from headrace.rows import Clock, convert
+from headrace.rows.mapping import Mapping
+from headrace.rows.sources import names_of
 from headrace_harvester.parse.formats.delimited import USUAL_DELIMITERS, Punctuation
 from headrace_harvester.parse.formats.headed import LONGEST_HEADER
 from headrace_harvester.parse.formats.names import Names, Spelling, plain
@@ -84,11 +86,16 @@ def _read(text: str, options: CsvOptions, known: frozenset[str]) -> Header:
 
 
 class Headers:
-    """`columns` are those of COLUMNS if `are_given`, and else those of the table, if any."""
+    """The columns are those of COLUMNS if `are_given`, and else those of the table, if any."""
 
-    def __init__(self, options: CsvOptions, columns: Sequence[Column], *, are_given: bool) -> None:
-        self._options, self._columns, self._are_given = options, columns, are_given
-        self._known = frozenset(Spelling.of(c.origin).plain or c.origin for c in columns)
+    def __init__(self, options: CsvOptions, mapping: Mapping, *, are_given: bool) -> None:
+        self._options, self._are_given = options, are_given
+        self._known = frozenset(Spelling.of(n).plain or n for n in names_of(mapping.fields))
+        self._typed = {
+            column: source.field
+            for column, source in zip(mapping.columns, mapping.sources, strict=True)
+            if source.field and column.kind not in ("text", "json")
+        }
         marks = options.delimiter or USUAL_DELIMITERS
         self.unknown = options.punctuation(marks)  # how lines are read above the first header
         self._commas = bytes.maketrans(marks.encode(), b"," * len(marks.encode()))
@@ -166,8 +173,7 @@ class Headers:
 
     def _has_name_for_value(self, line: Header, header: Header) -> bool:
         """Whether a column that takes no text would get a word that it cannot read."""
-        typed = [column for column in self._columns if column.kind not in ("text", "json")]
-        found = zip(typed, header.names.find([column.origin for column in typed]), strict=True)
+        found = zip(self._typed, header.names.find(list(self._typed.values())), strict=True)
         cells = [(column, line.cells[at]) for column, places in found for at in places]
         tried = (convert([each], [[cell]], Clock()) for each, cell in cells if cell[:1].isalpha())
         return any(rows.refused or rows.nulled for rows in tried)

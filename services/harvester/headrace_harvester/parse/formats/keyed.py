@@ -2,11 +2,25 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+from headrace.documents.records import Documents
+from headrace.documents.syntax import Vocabulary
 from headrace.errors import SetAside
-from headrace.rows import Column, parse_json, parse_objects, pluck
-from headrace_harvester.parse.formats.base import CR_ALONE, EXTRA, Context, Fields, Format, each
+from headrace.rows import Column, parse_json, parse_objects
+from headrace.rows.mapping import Options
+from headrace_harvester.parse.formats.base import (
+    CR_ALONE,
+    RESERVED,
+    Context,
+    Fields,
+    Format,
+    all_refused,
+    each,
+    sound,
+    with_extra,
+)
 from headrace_harvester.parse.formats.logfmt import pairs
 
 IN_ARRAY = "["  # the header of a file that is one JSON array
@@ -15,8 +29,10 @@ _OPEN_ARRAY = re.compile(r"\s*+\[[ \t]*+(?:\{(?:[^\n]*[^\s\]])?)?[ \t\r]*+\n")
 
 
 class Json(Format):
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self.columns = (*columns, EXTRA)
+    vocabulary = Vocabulary(RESERVED)
+
+    def __init__(self, columns: Sequence[Column], options: Options) -> None:
+        super().__init__(with_extra(columns), options)
 
     def opening(self, start: str) -> str:
         """Some lines of an array are objects, but only its last element, or parts of others."""
@@ -25,24 +41,22 @@ class Json(Format):
     def parse(self, texts: Sequence[str], context: Context) -> Fields:
         if context.header == IN_ARRAY:
             fault = SetAside("not_json", f"is part of a file that is one array: {NOT_AN_ARRAY}")
-            return Fields([()] * len(self.columns), dict.fromkeys(range(len(texts)), fault))
-        plain = parse_objects(list(map(str.encode, texts)))
-        documents, faults = (plain, {}) if plain else each(_json_object, texts)
-        paths = [column.path for column in self.columns[:-1]]
-        values = [pluck(documents, path) for path in paths]
-        for path in paths:
-            if not any(other == path[: len(other)] != path for other in paths):
-                _remove(documents, path)
-        return Fields([*values, [document or None for document in documents]], faults)
+            return all_refused(texts, fault)
+        encoded = list(map(str.encode, texts))
+        plain = parse_objects(encoded, exact=context.is_exact)
+        read = partial(_json_object, exact=context.is_exact)
+        documents, faults = (plain, {}) if plain else each(read, texts)
+        records = Documents(documents, positions=sound(texts, faults), has_types=True)
+        return Fields(records, faults, encoded)
 
 
-def _json_object(text: str) -> dict[str, Any]:
+def _json_object(text: str, *, exact: bool) -> dict[str, Any]:
     if text.strip() == "{":
         advice = "if objects take several lines, set RECORD_START to \\{"
         raise SetAside("not_json", f"is only the start of an object: {advice}")
     if "}\r{" in text:
         raise SetAside("not_json", CR_ALONE)
-    document = parse_json(text.encode())
+    document = parse_json(text.encode(), exact=exact)
     if isinstance(document, list):
         raise SetAside("not_json", f"is an array, not an object: {NOT_AN_ARRAY}")
     if not isinstance(document, dict):
@@ -50,22 +64,10 @@ def _json_object(text: str) -> dict[str, Any]:
     return document
 
 
-def _remove(documents: Sequence[dict[str, Any]], path: Sequence[str]) -> None:
-    step, *rest = path
-    if rest:
-        documents = [each for each in documents if type(inner := each.get(step)) is dict and inner]
-        _remove([each[step] for each in documents], rest)
-        documents = [each for each in documents if not each[step]]
-    for document in documents:
-        document.pop(step, None)
-
-
 class Logfmt(Format):
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self.columns = (*columns, EXTRA)
+    def __init__(self, columns: Sequence[Column], options: Options) -> None:
+        super().__init__(with_extra(columns), options)
 
     def parse(self, texts: Sequence[str], context: Context) -> Fields:
         records, faults = each(pairs, texts)
-        keys = [".".join(column.path) for column in self.columns[:-1]]
-        taken = {key: [record.pop(key, None) for record in records] for key in set(keys)}
-        return Fields([*map(taken.__getitem__, keys), [rest or None for rest in records]], faults)
+        return Fields(Documents(records, positions=sound(texts, faults), are_texts=True), faults)

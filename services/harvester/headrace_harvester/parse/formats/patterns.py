@@ -6,31 +6,37 @@ from itertools import repeat
 from operator import contains
 from typing import Any
 
+from headrace.documents.records import Table
 from headrace.errors import SetAside
 from headrace.rows import Column
+from headrace.rows.mapping import Mapping, Options
 from headrace.runtime.deadline import match_each
-from headrace_harvester.parse.formats.base import Context, Fields, Format, merged, places
+from headrace_harvester.parse.formats.base import Context, Fields, Format, merged, only, sound
 from headrace_harvester.parse.formats.colours import ESCAPE, without_colours
 
 
 class Lines(Format):
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self.columns = merged([Column("message", "text")], columns)
-        places(self.columns, ["message"])
+    vocabulary = only(["message"])
+
+    def __init__(self, columns: Sequence[Column], options: Options) -> None:
+        super().__init__(merged([Column("message", "text")], columns), options)
 
     def parse(self, texts: Sequence[str], context: Context) -> Fields:
-        return Fields([texts] * len(self.columns), are_texts=True)
+        return Fields(Table({"message": texts}, positions=range(len(texts)), are_texts=True))
 
 
 class Regex(Format):
-    def __init__(self, columns: Sequence[Column], pattern: re.Pattern[str]) -> None:
-        names = list(pattern.groupindex)
-        renamed = {column.origin for column in columns} - {column.name for column in columns}
-        self.columns = merged([Column(n, "text") for n in names if n not in renamed], columns)
-        self._pattern = pattern
-        self._places = [pattern.groupindex[names[at]] - 1 for at in places(self.columns, names)]
-        kinds = zip(self._places, self.columns, strict=True)
-        self._typed = {place for place, column in kinds if column.kind != "text"}
+    def __init__(
+        self, columns: Sequence[Column], options: Options, pattern: re.Pattern[str]
+    ) -> None:
+        self.vocabulary, self._pattern = only(pattern.groupindex), pattern
+        given, groups = Mapping(columns, self.vocabulary), dict(pattern.groupindex)
+        read = {name for path in given.fields for name in path.whole.keys_in(groups)}
+        renamed = read - {column.name for column in columns}
+        own = [Column(name, "text") for name in groups if name not in renamed]
+        super().__init__(merged(own, columns), options)
+        typed = (p for each in given.sources if each.kind != "text" for p in each.paths)
+        self._typed = {n for path in typed if not path.reserved for n in path.whole.keys_in(groups)}
 
     def parse(self, texts: Sequence[str], context: Context) -> Fields:
         # One call over a whole chunk would be faster, but could match across two records.
@@ -42,13 +48,14 @@ class Regex(Format):
             faults = {at: mismatch for at, match in enumerate(found) if match is None}
             slow = SetAside("too_slow", "the pattern backtracks too long: simplify its repeats")
             faults |= dict.fromkeys(runaways, slow)
-        groups: list[Sequence[Any]] = list(
-            zip(*map(re.Match.groups, filter(None, found)), strict=True)
-        )
-        for place in self._typed if has_colours and groups else ():
-            groups[place] = [text and without_colours(text) for text in groups[place]]
-        values = [groups[place] if groups else () for place in self._places]
-        return Fields(values, faults, are_texts=True)
+        groups = list(zip(*map(re.Match.groups, filter(None, found)), strict=True))
+        fields: dict[str, Sequence[Any]] = {
+            name: groups[number - 1] if groups else ()
+            for name, number in self._pattern.groupindex.items()
+        }
+        for name in self._typed if has_colours else ():
+            fields[name] = [text and without_colours(text) for text in fields[name]]
+        return Fields(Table(fields, positions=sound(texts, faults), are_texts=True), faults)
 
     def _search(self, text: str) -> re.Match[str] | None:
         """Who writes a pattern does not see the colour codes."""

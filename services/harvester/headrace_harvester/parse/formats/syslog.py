@@ -6,8 +6,10 @@ from datetime import datetime
 from functools import cache
 from typing import Any
 
+from headrace.documents.records import Table
 from headrace.errors import SetAside, quote
 from headrace.rows import Clock, Column, timestamps
+from headrace.rows.mapping import Options
 from headrace_harvester.parse.formats.base import (
     CR_ALONE,
     Context,
@@ -15,7 +17,8 @@ from headrace_harvester.parse.formats.base import (
     Format,
     each,
     merged,
-    places,
+    only,
+    sound,
 )
 
 # A zone's name stands where a host's could. These are taken for zones, and other words for hosts.
@@ -83,10 +86,11 @@ class Syslog(Format):
         Column("structured_data", "text"),
         Column("message", "text"),
     )
+    FIELDS = tuple(column.name for column in BUILT_IN)
+    vocabulary = only(FIELDS)
 
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self.columns = merged(self.BUILT_IN, columns)
-        self._places = places(self.columns, [column.name for column in self.BUILT_IN])
+    def __init__(self, columns: Sequence[Column], options: Options) -> None:
+        super().__init__(merged(self.BUILT_IN, columns), options)
 
     def parse(self, texts: Sequence[str], context: Context) -> Fields:
         read_time = timestamps.reader("%b %d %H:%M:%S", Clock(near=context.clock.near))
@@ -114,8 +118,8 @@ class Syslog(Format):
             return time, *(divmod(int(priority), 8) if priority else (None, None)), *rest
 
         rows, faults = each(read, texts)
-        fields = list(zip(*rows, strict=True))
-        return Fields([fields[place] if rows else () for place in self._places], faults)
+        fields = dict(zip(self.FIELDS, zip(*rows, strict=True), strict=False))
+        return Fields(Table(fields, positions=sound(texts, faults)), faults)
 
 
 def _device_fields(match: re.Match[str]) -> list[Any]:

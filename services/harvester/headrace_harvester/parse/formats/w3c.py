@@ -4,14 +4,23 @@ import re
 from collections.abc import Sequence
 from datetime import date, timedelta
 
+from headrace.documents.records import Table
 from headrace.errors import SetAside
 from headrace.rows import Column
-from headrace_harvester.parse.formats.base import EXTRA, Context, Fields, Format, each, merged
+from headrace.rows.mapping import Options
+from headrace_harvester.parse.formats.base import (
+    Context,
+    Fields,
+    Format,
+    each,
+    merged,
+    sound,
+    with_extra,
+)
 from headrace_harvester.parse.formats.headed import (
     LONGEST_HEADER,
     ByName,
     by_name,
-    with_extra,
     wrong_width,
 )
 from headrace_harvester.parse.formats.names import Names, plain
@@ -34,8 +43,8 @@ class W3c(Format):
         Column("time_taken", "float"),
     )
 
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self.columns = (*merged(self.BUILT_IN, columns), EXTRA)
+    def __init__(self, columns: Sequence[Column], options: Options) -> None:
+        super().__init__(with_extra(merged(self.BUILT_IN, columns)), options)
 
     def headers(self, texts: Sequence[str], header: str) -> dict[int, str]:
         began, clock, fields = _parts(header)
@@ -70,12 +79,14 @@ class W3c(Format):
 
         rows, faults = each(read, texts)
         fields = by_name(names, rows, "-")
+        wanted = self.mapping.names
+        meanings = {n: names[at[0]] for n, at in zip(wanted, named.find(wanted), strict=True) if at}
+        read_apart = {name: fields[name] for name in meanings.values()}
         _join_time(fields, began, "" if clock == "local" else "Z")
-        origins = [column.origin for column in self.columns[:-1]]
-        found = zip(origins, named.find(origins), strict=True)
-        joined = fields.keys() & {"timestamp"}
-        wanted = [names[at[0]] if at else "".join(joined & {plain(name)}) for name, at in found]
-        return Fields(with_extra(wanted, fields, len(rows)), faults)
+        meanings = {name: "timestamp" for name in wanted if plain(name) == "timestamp"} | meanings
+        spellings = dict(zip(names, named.cells, strict=True))
+        records = Table(fields | read_apart, meanings, spellings, positions=sound(texts, faults))
+        return Fields(records, faults)
 
 
 def _parts(header: str) -> list[str]:
