@@ -117,7 +117,8 @@ class Splitter:
         line, newline, _ = self._decoded([head[:_OPENING]])[0].partition("\n")
         is_large = fault is not None and fault.reason == "too_large"
         # A line may hold a stray CR. A progress bar holds many, but starts with one.
-        if line.rstrip("\r").count("\r") > len(newline) and not (newline and line[0] == "\r"):
+        strays = 1 if newline and ('"' in line or not self.format.has_header) else 0
+        if line.rstrip("\r").count("\r") > strays and not (newline and line[0] == "\r"):
             cause = CR_ALONE
         elif is_large and isinstance(self.format, Json) and line.lstrip().startswith("["):
             cause = f"is an array, not an object: {NOT_AN_ARRAY}"

@@ -170,6 +170,7 @@ def test_csv_header_names_the_fields_and_shows_no_delimiter(table):
     ("given", "variable"),
     [
         ({"csv_header": "a;b"}, "CSV_HEADER"),
+        ({"csv_header": "a,b", "columns": {"c": "int"}}, "COLUMNS"),
         ({"csv_quote": "double"}, "CSV_QUOTE"),
         ({"csv_escape": "^", "csv_delimiter": "^"}, "CSV_DELIMITER"),
         ({"csv_header": "a,b", "format": "lines"}, "FORMAT"),
@@ -226,3 +227,11 @@ def test_a_field_that_the_header_lacks_is_reported_once(parse):
     result = parse("id,a\n1,2\nid,a\n3,4\n", format="csv", columns={"id": "int", "Price": "float"})
     warning = "warning: the header lacks fields that the mapping reads, so they are NULL: 'Price'"
     assert result.stderr.splitlines() == [warning, "2 rows, 0 rejects"]
+
+
+def test_a_point_is_in_doubt_only_between_semicolons(table):
+    typed = {"columns": {"price": "float"}}
+    rows, [reject] = table('id;price\n1;2,50\n2;2.500\n3;"1,234.50"\n', **typed)
+    assert (rows, "DECIMAL" in reject) == ([(2.5,), (1234.5,)], True)
+    assert table("id;price\n2;2.500\n", **typed, decimal=",") == ([(2500,)], [])
+    assert table("id,price\n2,2.500\n", **typed) == ([(2.5,)], [])

@@ -49,6 +49,8 @@ class Csv(Format):
         self._are_given = are_given and bool(columns)
         self._wanted = self.mapping.names
         self._headers = Headers(csv, self.mapping, are_given=self._are_given)
+        if csv.header and (absent := self.lacking(csv.header)):
+            raise ValueError(f"CSV_HEADER has no field {' or '.join(map(quote, absent))}")
 
     @property
     def needs_columns(self) -> bool:

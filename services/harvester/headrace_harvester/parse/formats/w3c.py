@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import date, timedelta
+from functools import lru_cache
 
 from headrace.documents.records import Table
 from headrace.errors import SetAside
@@ -62,7 +63,7 @@ class W3c(Format):
 
     def parse(self, texts: Sequence[str], context: Context) -> Fields:
         began, clock, header = _parts(context.header)
-        named = Names(header.split())
+        named = _names(header)
         names = named.fields
 
         def read(text: str) -> list[str]:
@@ -87,6 +88,11 @@ class W3c(Format):
         spellings = dict(zip(names, named.cells, strict=True))
         records = Table(fields | read_apart, meanings, spellings, positions=sound(texts, faults))
         return Fields(records, faults)
+
+
+@lru_cache(maxsize=16)
+def _names(fields: str) -> Names:
+    return Names(fields.split())
 
 
 def _parts(header: str) -> list[str]:
