@@ -35,16 +35,28 @@ async def test_text_is_indexed_and_a_longer_one_is_kept_whole(crate, sink, key, 
 
 
 async def test_a_write_waits_for_two_copies_where_there_can_be_two(crate, sink):
-    table, rejects = sink(crate, {"n": "int"}), Rejects(TableName.parse(crate.table))
-    await table.store([(1,)])
+    table, rejects = (
+        sink(crate, {"at": "timestamp"}, partition_by="at"),
+        Rejects(TableName.parse(crate.table)),
+    )
+    await table.store([("2024-01-01",), ("2024-02-01",)])
     [nodes] = await crate.fetch("SELECT count(*) AS n FROM sys.nodes")
     async with table.database, table.database.session() as session:
         shape = (await rejects.table.open(session)).shape
         [settings] = await crate.fetch(SETTINGS, shape.name.name)
         assert settings == {"shards": 1, "copies": "2" if nodes["n"] > 1 else "ALL"}
         assert await session.dialect.weakness(session, shape) is None
-        await crate.execute(f'ALTER TABLE {shape.name} RESET ("write.wait_for_active_shards")')
-        assert bool(await session.dialect.weakness(session, shape)) == (nodes["n"] > 1)
+        await crate.execute(
+            f"CREATE TABLE {crate.table}_old (n int, m int) CLUSTERED INTO 1 SHARDS PARTITIONED BY (n)"
+        )
+        await crate.execute(f"INSERT INTO {crate.table}_old (n) VALUES (1)")
+        old = await session.dialect.inspect(session, TableName.parse(f"{crate.table}_old"))
+        weakness = await session.dialect.weakness(session, old)
+        assert bool(weakness) == (nodes["n"] > 1)
+        if weakness:
+            await crate.execute(weakness.partition(": ")[2])
+            assert await session.dialect.weakness(session, old) is None
+            assert await crate.execute(f"INSERT INTO {old.name} (n) VALUES (2)") == "INSERT 0 1"
 
 
 async def test_a_query_by_time_reads_few_blocks(pg, sink):
