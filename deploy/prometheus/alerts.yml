@@ -36,6 +36,7 @@ groups:
             or increase(headrace_records_written_total[5m]) > 0
             or increase(headrace_records_skipped_total[5m]) > 0
             or increase(headrace_records_rejected_total[5m]) > 0
+            or increase(headrace_records_deleted_total[5m]) > 0
           )
         for: 5m
         labels: {severity: critical}
