@@ -56,6 +56,8 @@ class Test:
             compare = operator.is_not if self.operand else operator.is_
             return Verdicts(list(map(compare, values, repeat(ABSENT))), doubts)
         reader = None if records.is_typed(self.path) else read_numbers
+        if reader and not records.are_texts and int in map(type, values):  # as syslog's severity
+            values = [str(each) if type(each) is int else each for each in values]
         if self.path.is_wild or (self.name in ("$in", "$nin") and list in map(type, values)):
             met, more = self._for_any(values, reader)
         else:

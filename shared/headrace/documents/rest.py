@@ -59,7 +59,7 @@ def _left_of(values: Sequence[Any], steps: Sequence[Step]) -> Sequence[Any] | No
     if not any(left):
         return [{}] * len(values)
     groups = map(list, map(islice, repeat(iter(left)), map(len, values)))
-    return [each if any(each) else {} for each in groups]
+    return list(groups) if all(left) else [each if any(each) else {} for each in groups]
 
 
 def _pop(holders: Sequence[Document], key: str) -> None:

@@ -150,3 +150,10 @@ def test_a_header_is_reported_for_a_conditions_field_but_not_for_one_of_several_
         "warning: the header lacks fields that the mapping reads, so they are NULL: 'knid'",
         "0 rows, 0 rejects, 1 skipped",
     ]
+
+
+@pytest.mark.parametrize("severity", [3, "3", {"$regex": "3"}, {"$lte": 3}])
+def test_a_number_that_a_format_works_out_is_compared_like_its_other_fields(parse, severity):
+    content = "<11>Jul  1 10:00:00 h p: error\n<14>Jul  1 10:00:00 h p: info\n"
+    rows = parse(content, format="syslog", select={"severity": severity}).rows
+    assert [row["message"] for row in rows] == ["error"]
