@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import aclosing
 from datetime import UTC, datetime
 
+from headrace.runtime.logs import log
 from headrace_harvester.hosts.turns import Allowance
 from headrace_harvester.identity.catalog import Catalog
 from headrace_harvester.identity.content import Content
@@ -13,10 +14,11 @@ from headrace_harvester.identity.history import History
 from headrace_harvester.identity.marks import Sampler, agree, doublings
 from headrace_harvester.identity.names import family
 from headrace_harvester.parse.formats import Format
-from headrace_harvester.parse.formats.csv import HEADER_ADVICE, Csv
+from headrace_harvester.parse.formats.csv import HEADER_ADVICE, LACKING, Csv
+from headrace_harvester.parse.formats.keyed import IN_ARRAY, NOT_AN_ARRAY, Json
 from headrace_harvester.parse.parsing import Origin
 from headrace_harvester.records.compression import Undecodable
-from headrace_harvester.records.pieces import WINDOW, Cut, Cutter
+from headrace_harvester.records.pieces import WINDOW, Cut, Cutter, first_header, lacking
 from headrace_harvester.records.splitting import Splitter, marked_encoding
 from headrace_harvester.settings import HarvesterSettings, Host
 from headrace_harvester.sftp.sftp import Changed
@@ -49,7 +51,7 @@ class Reader:
 
         It raises what the file raises. What was handed over until then is good.
         """
-        origin, log = self._origin(file, content), family(file.path)
+        origin, name = self._origin(file, content), family(file.path)
         cutter = Cutter(origin.splitter, content.position)
         expected = {**found.marks, **content.marks}
         sampler = Sampler({*expected, *doublings(found.length)}, cutter.start)
@@ -58,12 +60,14 @@ class Reader:
         async def add(cut: Cut) -> None:
             await self._open_tables_for(origin, cut)
             latest, end, digest = self._catalog.contents[content.slot], cut.position.loaded, None
+            for fields in lacking(origin.splitter.format, cut, after=latest.position.loaded):
+                log.warning(LACKING, host=origin.host, path=origin.path, fields=fields)
             if digester and end > latest.known:
                 digest = digester.at(end, cut.window)
                 digester.forget_before(end)
             advanced = latest.advanced(file.path, cut.position, cut.window, sampler.marks, digest)
             await self._loader.add(origin, cut.piece, advanced)
-            self._allowance.spend(log, len(cut.piece.data))
+            self._allowance.spend(name, len(cut.piece.data))
             await self._loader.flush_if_full()
 
         cuts: list[Cut] = []
@@ -78,7 +82,7 @@ class Reader:
                     cutter, cuts = await self._cut(cutter, portion)
                     for cut in cuts:
                         await add(cut)
-                if cuts and sampler.position < found.length and self._must_pause(file, log):
+                if cuts and sampler.position < found.length and self._must_pause(file, name):
                     return False
         if file.lacks_its_end:
             raise Changed
@@ -123,35 +127,38 @@ class Reader:
             return cutter.feed(portion)
         return await self._sink.workers.call(cutter.feed, portion)
 
-    def _must_pause(self, file: SourceFile, log: str) -> bool:
+    def _must_pause(self, file: SourceFile, name: str) -> bool:
         """A compressed file is read to its end, since it can be resumed only from its start."""
         if file.is_compressed:
             return False
-        return self._allowance.is_over() or not self._allowance.permits(log)
+        return self._allowance.is_over() or not self._allowance.permits(name)
 
     async def _open_tables_for(self, origin: Origin, cut: Cut) -> None:
         """Without COLUMNS, the first CSV header decides the table's columns."""
-        form, header = self._sink.tables.format, cut.position.header
-        require_header(form, origin.splitter, cut, origin.path, self._catalog)
+        form = self._sink.tables.format
+        require_records(form, origin.splitter, cut, origin.path, self._catalog)
         if isinstance(form, Csv) and form.needs_columns:
-            await self._sink.open_tables(form.first_header(_texts(origin.splitter, cut)) or header)
+            await self._sink.open_tables(first_header(form, cut))
 
 
-def require_header(form: Format, splitter: Splitter, cut: Cut, path: str, catalog: Catalog) -> None:
-    """A CSV file without a header is refused, since no replay could mend its rejects.
+def require_records(
+    form: Format, splitter: Splitter, cut: Cut, path: str, catalog: Catalog
+) -> None:
+    """A JSON array or a CSV file without a header is refused, since all of it would be rejects.
 
     But if its log had a header before, the settings are right and a truncation took it. Then
     rejects keep the records, which rotation would delete in the end.
     """
-    if not isinstance(form, Csv) or cut.position.header:
+    piece = cut.piece
+    if isinstance(form, Json) and piece.header == IN_ARRAY:
+        raise Undecodable(f"is one JSON array: {NOT_AN_ARRAY}")
+    if not isinstance(form, Csv) or first_header(form, cut):
         return
-    texts = _texts(splitter, cut)
-    headed = (family(each.path) for each in catalog.contents.values() if each.position.header)
+    if not piece.start and (cause := splitter.first_fault(piece.data, None)):
+        raise Undecodable(cause.detail)
+    texts = [text for text in splitter.split(piece.data).texts if text.strip()]
+    headed = (family(each.path) for each in catalog.contents.values() if each.position.is_headed)
     if form.needs_columns or not (
-        texts in ([], [form.first_header(texts)]) or family(path) in headed
+        len(texts) == len(form.headers(texts, "")) or family(path) in headed
     ):
         raise Undecodable(NO_HEADER)
-
-
-def _texts(splitter: Splitter, cut: Cut) -> list[str]:
-    return [text for text in splitter.split(cut.piece.data).texts if text.strip()]

@@ -19,7 +19,7 @@ from headrace_harvester.identity.departures import Departures
 from headrace_harvester.identity.digests import Excerpts
 from headrace_harvester.identity.history import History
 from headrace_harvester.identity.names import log_name
-from headrace_harvester.reading import NO_HEADER, require_header
+from headrace_harvester.reading import NO_HEADER, require_records
 from headrace_harvester.records.compression import Undecodable
 from headrace_harvester.records.pieces import Cutter, Position
 from headrace_harvester.settings import HarvesterSettings, Host
@@ -121,10 +121,12 @@ class _Check:
         """Raise what `run` would meet at the file's start, or has met further on."""
         async with aclosing(await sources.open(listed)) as file:
             form = self._tables.format
-            if form.has_header:
-                splitter = self._settings.splitter(file.head, form)
-                for cut in Cutter(splitter, Position()).feed(file.head)[1][:1]:
-                    require_header(form, splitter, cut, listed.path, catalog)
+            splitter = self._settings.splitter(file.head, form)
+            if form.has_header or splitter.opening(file.head):
+                cutter, cuts = Cutter(splitter, Position()).feed(file.head)
+                is_one_line = splitter.first_fault(file.head, None) is not None
+                for cut in (cuts or cutter.finish(with_tail=is_one_line))[:1]:
+                    require_records(form, splitter, cut, listed.path, catalog)
         if (refusal := _refusal(listed, catalog)) not in ("", NO_HEADER):
             raise Undecodable(refusal)
 

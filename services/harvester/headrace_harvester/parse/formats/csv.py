@@ -87,9 +87,6 @@ class Csv(Format):
     def headers(self, texts: Sequence[str], header: str) -> dict[int, str]:
         return self._headers.find(texts, header)
 
-    def first_header(self, texts: Sequence[str]) -> str:
-        return self._options.header or next(filter(None, self.headers(texts, "").values()), "")
-
     def group(
         self, lines: Sequence[str], sizes: Sequence[int], limit: int, header: str
     ) -> tuple[Sequence[int], int]:
@@ -167,6 +164,9 @@ class _Grouping:
                 end = self._join(at, Header(headers.unknown, ()))
             text, below = "\n".join(lines[at:end]), lines[end : end + TITLE_LINES]
             if headers.may_open(text):
+                is_blocked = max(self._sizes[at : end + TITLE_LINES]) > self._limit
+                if headers.awaits_lines(text, below) and not is_blocked:
+                    self._closed = 0  # until then, the top of the file is provisional
                 self._header = "" if headers.is_title(text, below) else text
             at = end
         return at
