@@ -47,7 +47,8 @@ async def test_a_write_waits_for_two_copies_where_there_can_be_two(crate, sink):
         assert settings == {"shards": 1, "copies": "2" if nodes["n"] > 1 else "ALL"}
         assert await session.dialect.weakness(session, shape) is None
         await crate.execute(
-            f"CREATE TABLE {crate.table}_old (n int, m int) CLUSTERED INTO 1 SHARDS PARTITIONED BY (n)"
+            f"CREATE TABLE {crate.table}_old (n int, m int)"
+            " CLUSTERED INTO 1 SHARDS PARTITIONED BY (n)"
         )
         await crate.execute(f"INSERT INTO {crate.table}_old (n) VALUES (1)")
         old = await session.dialect.inspect(session, TableName.parse(f"{crate.table}_old"))
