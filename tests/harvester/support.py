@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 
 from headrace_sandbox.traffic import logs
@@ -13,6 +14,19 @@ def numbered(first, count, word="line"):
 def write(path, lines):
     logs.append(path, (f"{line}\n".encode() for line in lines))
     return lines
+
+
+def toml(routes):
+    """A routes file, from the keys of each route."""
+    return "".join(
+        f"[{name}]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
+        for name, keys in routes.items()
+    )
+
+
+def summaries(result):
+    """The lines with which a command ends, less their seconds."""
+    return sorted(line.rpartition(" in ")[0] for line in result.stdout.splitlines())
 
 
 async def once(harvester, **settings):

@@ -2,6 +2,7 @@
 
 import asyncio
 import stat
+from contextlib import ExitStack
 from pathlib import Path
 
 import asyncssh
@@ -12,7 +13,6 @@ from headrace.runtime.lifecycle import Run
 from headrace.settings import Environment
 from headrace_harvester import startup
 from headrace_harvester.hosts import turns
-from headrace_harvester.parse.workers import Workers
 from headrace_harvester.settings import HarvesterSettings
 from headrace_harvester.sftp import sftp
 from headrace_harvester.sftp.login import HostAway
@@ -30,6 +30,13 @@ def settings_for(hosts, db_url="postgresql://unused/db", **more):
     }
     variables = {f"HARVESTER_{name.upper()}": value for name, value in (given | more).items()}
     return Environment(variables).load(HarvesterSettings)
+
+
+async def harvest_here(settings):
+    """In this process, where a test can change the code."""
+    run = Run(once=True, retry_budget=60)
+    async with run.process.cleanup:
+        await startup.harvest(settings, run)
 
 
 async def test_one_bad_entry_is_reported_and_the_rest_loads(harvester, pg, sshd):
@@ -62,7 +69,8 @@ async def test_a_server_that_hangs_within_a_listing_is_given_up(sshd, monkeypatc
                 request.addfinalizer(process.kill)
         return await read_folder(handler, handle)
 
-    async with sftp.session(settings_for([sshd]).hosts[0], 60) as session:
+    with ExitStack() as cleanup:
+        session = await sftp.start_session(settings_for([sshd]).hosts[0], 60, cleanup)
         monkeypatch.setattr(session, "_timeout", 0.5)
         monkeypatch.setattr(asyncssh.sftp.SFTPClientHandler, "readdir", after_stopping_the_server)
         with pytest.raises(HostAway, match="no answer in time"):
@@ -78,12 +86,10 @@ async def test_a_server_whose_fstat_is_wrong_loads_by_its_listing(pg, sshd, monk
 
     monkeypatch.setattr(asyncssh.sftp.SFTPClientHandler, "fstat", fstat)
     log, lines = sshd.root / "app.log", []
-    with Workers(1) as workers:
-        for count in (10, 5000):
-            lines += write(log, numbered(len(lines), count))
-            settings = settings_for([sshd], pg.url, table=pg.table)
-            await startup.harvest(settings, Run(once=True, retry_budget=60), workers)
-            await assert_exact(pg, lines)
+    for count in (10, 5000):
+        lines += write(log, numbered(len(lines), count))
+        await harvest_here(settings_for([sshd], pg.url, table=pg.table))
+        await assert_exact(pg, lines)
 
 
 def test_attributes_that_a_server_leaves_out():
@@ -102,8 +108,7 @@ async def test_a_backlog_makes_way_for_other_logs_and_hosts(pg, sshd_pair, monke
             lines += write(host.root / f"big.log.{age}", numbered(len(lines), 2500, "x" * 1000))
         lines += write(host.root / "small.log", [f"small {host.port}"])
     settings = settings_for(sshd_pair, pg.url, table=pg.table, max_hosts="1")
-    with Workers(1) as workers:
-        await startup.harvest(settings, Run(once=True, retry_budget=60), workers)
+    await harvest_here(settings)
     await assert_exact(pg, lines)
     runs = await pg.fetch(f"""
         SELECT source_host AS host, source_path AS path FROM {pg.table}

@@ -5,15 +5,16 @@ from io import BufferedReader
 import click
 
 from headrace.cli.checks import Report
-from headrace.cli.output import Style, rejects_options, style_option
+from headrace.cli.output import Style, dry_run_option, rejects_options, replay_options, style_option
 from headrace.cli.program import Program
 from headrace.runtime.lifecycle import Run
 from headrace_harvester.settings import (
     HarvesterSettings,
+    LedgerSettings,
+    MigrateSettings,
     ParseSettings,
     ReplaySettings,
     SourceSettings,
-    TableSettings,
 )
 
 main = Program(
@@ -26,10 +27,10 @@ async def run(settings: HarvesterSettings, run: Run) -> None:
     """Follow the sources, and load their records."""
     from headrace_harvester.parse.workers import Workers
 
-    with Workers(settings.worker_count) as workers:  # they start while the drivers are imported
-        from headrace_harvester.startup import harvest
+    Workers.of(run.process, settings.worker_count)  # they start while the drivers are imported
+    from headrace_harvester.startup import harvest
 
-        await harvest(settings, run, workers)
+    await harvest(settings, run)
 
 
 @main.check
@@ -44,7 +45,7 @@ async def trust(settings: SourceSettings, run: Run) -> None:
     """Print the hosts' known_hosts lines, to check and save."""
     from headrace_harvester.commands.trust import print_host_keys
 
-    await run.unless_stopped(print_host_keys(settings))
+    await run.unless_stopped(print_host_keys(settings, run.process))
 
 
 @main.command(ParseSettings)
@@ -57,33 +58,41 @@ def parse(settings: ParseSettings, file: BufferedReader, style: Style | None) ->
     parse_file(settings, file, style)
 
 
-@main.job(TableSettings)
+@main.job(LedgerSettings)
 @style_option
-async def files(settings: TableSettings, run: Run, style: Style | None) -> None:
+async def files(settings: LedgerSettings, run: Run, style: Style | None) -> None:
     """Show how far each file is loaded."""
-    from headrace.sql.database import Database
     from headrace_harvester.commands.files import show_files
-    from headrace_harvester.sink.ledger import Ledger
 
-    async with Database(settings.db, run) as database:
-        await show_files(database, Ledger(settings.table), style)
+    await show_files(settings, run, style)
 
 
-@main.job(TableSettings)
+@main.job(LedgerSettings)
 @rejects_options
 async def rejects(
-    settings: TableSettings, run: Run, limit: int, reason: str | None, style: Style | None
+    settings: LedgerSettings, run: Run, limit: int, reason: str | None, style: Style | None
 ) -> None:
     """Show the newest records that were set aside."""
     from headrace.sql.commands import show_rejects
     from headrace_harvester.sink.tables import rejects_of
 
-    await show_rejects(settings.db, run, rejects_of(settings.table), limit, reason, style)
+    ours = rejects_of(settings.table, settings.hosts_of_others(run.process.routes))
+    await show_rejects(settings.db, run, ours, limit, reason, style)
 
 
 @main.job(ReplaySettings)
-async def replay(settings: ReplaySettings, run: Run) -> None:
+@replay_options
+async def replay(settings: ReplaySettings, run: Run, dry_run: bool, reason: str | None) -> None:
     """Parse the rejects with today's settings, and load those that now fit."""
     from headrace_harvester.commands.replay import replay_rejects
 
-    await replay_rejects(settings, run)
+    await replay_rejects(settings, run, reason, dry_run=dry_run)
+
+
+@main.job(MigrateSettings)
+@dry_run_option
+async def migrate(settings: MigrateSettings, run: Run, dry_run: bool) -> None:
+    """Add the columns that the mapping has and the table lacks."""
+    from headrace_harvester.commands.migrate import migrate_table
+
+    await migrate_table(settings, run, dry_run=dry_run)

@@ -6,7 +6,7 @@ commit, a failover or the writes of a second harvester.
 
 import asyncio
 import time
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 
 from headrace.errors import Abandoned, Stop, leaves
 from headrace.redaction import printable
@@ -24,9 +24,10 @@ from headrace_harvester.pipeline import Poll, Polled
 from headrace_harvester.reading import Reader
 from headrace_harvester.settings import HarvesterSettings, Host
 from headrace_harvester.sftp.files import ReadAhead
+from headrace_harvester.sftp.links import link_to
 from headrace_harvester.sftp.listing import Listed, Listing, list_files
 from headrace_harvester.sftp.login import HostAway, Refused
-from headrace_harvester.sftp.sftp import Sftp, session
+from headrace_harvester.sftp.sftp import Sftp
 from headrace_harvester.sink.ledger import Overtaken
 from headrace_harvester.sink.loader import Loader
 from headrace_harvester.sink.mirror import Mirror
@@ -36,7 +37,6 @@ from headrace_harvester.sink.tables import Sink
 from headrace_harvester.source import Sources
 from headrace_harvester.waiting import Waiting
 
-PAUSE_AFTER_REFUSAL = 15.0  # quick retries of a wrong password get an address banned
 PAUSE_WHILE_HELD = 5.0
 MOST_HURRIED = 8  # polls in a row that follow at once, to see the files at rest
 MOST_DEFEATS = 20  # in a row, after which it is the ledger that is at fault and not another process
@@ -59,7 +59,8 @@ class Follower:
         self._sink, self._status = sink, status
         self._turns, self._read_ahead = turns, read_ahead
         self._backend = run.backend(f"sftp:{host.name}")
-        self._mirror = Mirror(sink, host.name, [each.name for each in settings.hosts])
+        self._mirror = Mirror(sink, host.name, settings.named_hosts(run.process.routes))
+        self._link = link_to(host, settings.ssh_timeout, run.process)
         self._waiting = Waiting(settings, once=run.once)
         self._departures = Departures()
         self._refusals = Refusals()
@@ -86,25 +87,15 @@ class Follower:
             self._status.attempts = (reaching, storing)
             while not self._run.stopping.is_set() and not self._failure:
                 try:
-                    await self._stay_connected(reaching, storing)
-                    return
-                except* HostAway as errors:
-                    away = next(leaves(errors))
-                await self._wait_for_host(away, reaching)
-
-    async def _stay_connected(self, reaching: Attempts, storing: Attempts) -> None:
-        async with AsyncExitStack() as stack:
-            connecting = stack.enter_async_context(session(self._host, self._settings.ssh_timeout))
-            sftp = await self._run.unless_stopped(connecting)
-            while sftp and not self._run.stopping.is_set():
-                try:
-                    if not await self._rest_after(await self._poll(sftp)):
+                    sftp = await self._run.unless_stopped(self._link.sftp())
+                    if not (sftp and await self._rest_after(await self._poll(sftp))):
                         return
                 except Exception as error:
                     if all(isinstance(each, HostAway) for each in leaves(error)):
-                        raise
-                    reaching.succeeded()
-                    await self._wait_for_database(error, storing)
+                        await self._wait_for_host(next(leaves(error)), reaching)
+                    else:
+                        reaching.succeeded()
+                        await self._wait_for_database(error, storing)
 
     async def _rest_after(self, polled: Polled | None) -> bool:
         """Say whether there is to be another poll."""
@@ -211,8 +202,6 @@ class Follower:
             raise
         except Stop as gave_up:  # on this host: the others go on
             self._failure = str(gave_up)
-        if isinstance(error, Refused):
-            await self._run.rest(PAUSE_AFTER_REFUSAL)
 
 
 def _needs_listing(polled: Polled) -> bool:

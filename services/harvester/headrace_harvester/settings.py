@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, ClassVar, Self
@@ -17,16 +18,18 @@ from headrace.settings import (
     DaemonSettings,
     Duration,
     Port,
+    Settings,
     ShareSetting,
     Size,
     TimeZone,
     WrongSetting,
+    items_of,
     setting,
 )
 from headrace.settings.model import AnyCase
-from headrace.sql.settings import Columns, DatabaseEndpoint, TableSetting
+from headrace.sql.settings import KEEP, Columns, DatabaseEndpoint, Keep, TableSetting, check_keep
 from headrace_harvester.hosts.globs import Glob, parse_exclusion
-from headrace_harvester.hosts.sources import Server, Sources, Ssh
+from headrace_harvester.hosts.sources import HostNames, Server, Sources, Ssh
 from headrace_harvester.parse import formats
 from headrace_harvester.parse.formats.delimited import USUAL_DELIMITERS, Punctuation
 from headrace_harvester.records.splitting import Splitter, marked_encoding
@@ -78,7 +81,7 @@ def _header(text: str) -> str:
 
 
 def _exclusions(text: str) -> list[Glob]:
-    return [parse_exclusion(each.replace("%20", " ")) for each in text.replace(",", " ").split()]
+    return [parse_exclusion(each.replace("%20", " ")) for each in items_of(text, r"[,\s]")]
 
 
 Pattern = Annotated[re.Pattern[str], PlainValidator(_pattern)]
@@ -172,6 +175,11 @@ class Host:
     def name(self) -> str:
         return str(self.server)
 
+    @property
+    def login(self) -> Hashable:
+        """Where it is equal, one connection will do."""
+        return self.server, self.ssh, self.ssh.ssh_jump and self.common_ssh
+
 
 class SourceSettings(Ssh, DaemonSettings):
     prefix: ClassVar = PREFIX
@@ -207,16 +215,57 @@ class SourceSettings(Ssh, DaemonSettings):
 
 class TableSettings(DaemonSettings):
     prefix: ClassVar = PREFIX
+    named_after_route: ClassVar = ("TABLE",)
 
     db: DatabaseEndpoint = setting(..., "PostgreSQL or CrateDB")
     table: TableSetting = setting("logs", "Table of the rows, as table or schema.table")
 
+    @property
+    def host_names(self) -> list[str]:
+        return []
 
-class ReplaySettings(ParseSettings, TableSettings):
+    @cached_property
+    def schema_address(self) -> Hashable:
+        """Where the table is, as far as the settings show. The server has the last word."""
+        first, schema = self.db.address, self.table.schema
+        database = first.path.strip("/")
+        is_usual = schema in (None, "public", database or "doc")
+        search = () if schema else filter(None, map(first.query.get, ("search_path", "options")))
+        servers = {("" if each.is_loopback else each.host, each.port) for each in self.db.addresses}
+        return frozenset(servers), database, *search, "" if is_usual else schema
+
+    def hosts_of_others(self, routes: Sequence[Settings]) -> set[str]:
+        """The hosts from which only other routes fill this table."""
+        others = (each for each in routes if isinstance(each, TableSettings))
+        names = {n for each in others if self.has_table_of(each) for n in each.host_names}
+        return names.difference(self.host_names)
+
+    def has_table_of(self, other: "TableSettings") -> bool:
+        return (self.schema_address, self.table.name) == (other.schema_address, other.table.name)
+
+
+class LedgerSettings(TableSettings):
+    """Where routes share a table, their hosts tell whose a file or a reject is."""
+
+    sources: HostNames = setting("[]", "The sources, of which only the hosts count", repr=False)
+
+    @property
+    def host_names(self) -> list[str]:
+        return self.sources
+
+
+class ReplaySettings(ParseSettings, LedgerSettings):
     pass
 
 
-class HarvesterSettings(ReplaySettings, SourceSettings):
+class MigrateSettings(ParseSettings, TableSettings):
+    pass
+
+
+class HarvesterSettings(MigrateSettings, SourceSettings):
+    of_process: ClassVar = (*Settings.of_process, "WORKERS")
+
+    keep: Keep = KEEP
     http_port: Port = 9472
     exclude: Annotated[list[Glob], PlainValidator(_exclusions)] = setting(
         "", "Globs of files to leave out, between spaces or commas"
@@ -231,6 +280,38 @@ class HarvesterSettings(ReplaySettings, SourceSettings):
     workers: int | None = setting(
         None, "Processes that parse; if unset, 2, or 1 where there are under 3 cores", ge=1, le=64
     )
+
+    @model_validator(mode="after")
+    def _rows_have_a_time(self) -> Self:
+        check_keep(self.keep, self.record_format.columns)
+        return self
+
+    def claims(self) -> dict[Hashable, tuple[str, str]]:
+        ledger = self.table.suffixed("_files")
+        return {
+            (self.schema_address, ledger.name, host.name): (
+                "TABLE",
+                f"the host {host.name} in the ledger {ledger}",
+            )
+            for host in self.our_hosts
+        }
+
+    def clash(self, other: Self) -> tuple[str, str] | None:
+        if self.has_table_of(other) and self.keep != other.keep:
+            return "KEEP", f"must be that of the route {other.route}, which fills the same table"
+        shorter, longer = sorted((self.table.name, other.table.name), key=len)
+        is_taken = longer in (f"{shorter}_files", f"{shorter}_rejects")
+        if is_taken and self.schema_address == other.schema_address:
+            return "TABLE", f"would share the table {longer} with the route {other.route}"
+        return None
+
+    @property
+    def host_names(self) -> list[str]:
+        return [host.name for host in self.hosts]
+
+    def named_hosts(self, routes: Sequence[Settings]) -> set[str]:
+        """All that are meant to be in the ledger."""
+        return {*self.host_names, *self.hosts_of_others(routes)}
 
     @property
     def our_hosts(self) -> list[Host]:

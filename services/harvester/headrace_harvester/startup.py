@@ -5,11 +5,12 @@ import gc
 
 from headrace.errors import Stop
 from headrace.runtime import metrics
-from headrace.runtime.flow import ByteBudget
 from headrace.runtime.lifecycle import Run
 from headrace.sql.database import Database
 from headrace.sql.storing import REFUSAL_REASONS
+from headrace.sql.upkeep import Upkeep
 from headrace_harvester.follower import Follower
+from headrace_harvester.hosts.busy import BusyRoutes
 from headrace_harvester.hosts.status import Concerns, Status
 from headrace_harvester.hosts.turns import Turns
 from headrace_harvester.parse.parsing import REASONS, SKIP_REASONS
@@ -17,20 +18,21 @@ from headrace_harvester.parse.workers import Workers
 from headrace_harvester.settings import HarvesterSettings
 from headrace_harvester.sftp.files import ReadAhead
 from headrace_harvester.sftp.login import check_keys
-from headrace_harvester.sink.loader import BATCH_WEIGHT
+from headrace_harvester.sink.budget import Budget
+from headrace_harvester.sink.claims import claim
 from headrace_harvester.sink.tables import Sink, Tables
 
 CONNECTIONS = 4
 CHUNKS_AHEAD = 8
 
 
-async def harvest(settings: HarvesterSettings, run: Run, workers: Workers) -> None:
+async def harvest(settings: HarvesterSettings, run: Run) -> None:
     check_keys(settings.our_hosts)
     metrics.start_at_zero(metrics.REJECTED, (*REASONS, *REFUSAL_REASONS))
     metrics.start_at_zero(metrics.SKIPPED, (*SKIP_REASONS, "duplicate"))
     metrics.start_at_zero(metrics.NULLED, settings.record_format.mapping.lenient)
     metrics.CONCURRENCY_LIMIT.set(CONNECTIONS)
-    gc.freeze()
+    run.process.shared(gc.freeze, gc.freeze)  # once, or a route's restarts would pile up
 
     def show_progress() -> None:
         if run.on_progress:
@@ -39,26 +41,25 @@ async def harvest(settings: HarvesterSettings, run: Run, workers: Workers) -> No
 
     concerns = Concerns(run)
     statuses = [Status(host.name, concerns, show_progress) for host in settings.our_hosts]
-    turns, read_ahead = Turns(settings.max_hosts), ReadAhead(CHUNKS_AHEAD)
+    busy = run.process.shared(BusyRoutes, BusyRoutes)
+    turns = Turns(settings.max_hosts, busy)
+    read_ahead = run.process.shared(ReadAhead, lambda: ReadAhead(CHUNKS_AHEAD))
+    workers = Workers.of(run.process, settings.worker_count)
     async with Database(settings.db, run, CONNECTIONS) as database:
-        tables = Tables(settings.table, settings.record_format)
-        budget = ByteBudget("batches", (settings.worker_count + 3) * BATCH_WEIGHT)
+        tables = Tables(settings.table, settings.record_format, ages=bool(settings.keep))
+        budget = Budget(settings.worker_count + 3, busy)
         sink = Sink(database, tables, workers, budget)
         followers = [
             Follower(settings, host, run, sink, status, turns, read_ahead)
             for host, status in zip(settings.our_hosts, statuses, strict=True)
         ]
         await run.unless_stopped(database.backend.call(sink.open_tables, deadline=None))
-        # In Python 3.11 a failed task group leaves its task marked as cancelled, and a `Stop`
-        # would then pass for the end of a drain. So the group gets a task of its own.
-        await asyncio.create_task(_follow_all(followers, database, run))
+        claim(run.process, tables, settings.our_hosts)
+        upkeep = Upkeep(database, settings.table, settings.record_format.columns, settings.keep)
+        async with upkeep.around(run), asyncio.TaskGroup() as tasks:
+            for follower in followers:
+                tasks.create_task(follower.follow())
+            if not run.once:
+                tasks.create_task(database.watch())
     if run.once and (failures := [line for each in followers for line in each.failures()]):
         raise Stop("\n".join(failures))
-
-
-async def _follow_all(followers: list[Follower], database: Database, run: Run) -> None:
-    async with asyncio.TaskGroup() as tasks:
-        for follower in followers:
-            tasks.create_task(follower.follow())
-        if not run.once:
-            tasks.create_task(database.watch())

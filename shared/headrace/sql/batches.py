@@ -114,11 +114,6 @@ Batch = CopyText | CopyBinary | JoinedText
 Form = type[Batch]
 
 
-def text_form(*, for_crate: bool) -> Form:
-    """It suits columns of any type."""
-    return JoinedText if for_crate else CopyText
-
-
 def join(form: Form, columns: Sequence[Column], parts: Sequence[Batch]) -> Batch:
     """Rows are best encoded a few at a time, while they are in the processor's cache."""
     return form.join(columns, parts)  # type: ignore[arg-type]

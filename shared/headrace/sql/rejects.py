@@ -1,7 +1,7 @@
 """The table of records that were set aside, each with its reason and its original bytes."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import accumulate
@@ -45,11 +45,24 @@ class Reject:
 
 
 class Rejects:
-    def __init__(self, table: TableName, context: Sequence[Column] = ()) -> None:
-        """`context` has the columns that a daemon needs for a replay: text, int or timestamp."""
+    def __init__(
+        self,
+        table: TableName,
+        context: Sequence[Column] = (),
+        without: Mapping[str, Collection[str]] | None = None,
+    ) -> None:
+        """`context` has the columns that a daemon needs for a replay: text, int or timestamp.
+
+        `without` gives, by column, the texts of the rejects that are not to be read.
+        """
         self.name = table.suffixed("_rejects")
         self.table = Table(TableSpec(self.name, (*COLUMNS, *context), key=("id",), is_ours=True))
         self._context = [column.name for column in context]
+        self._ours = "".join(
+            f" AND {quote_name(name)} <> {_literal(text)}"
+            for name, texts in (without or {}).items()
+            for text in texts
+        )
 
     async def add(self, session: Session, rejects: Sequence[Reject]) -> None:
         refused = await self._store(session, rejects, is_text)
@@ -94,15 +107,18 @@ class Rejects:
 
     async def counts(self, session: Session) -> dict[str, int]:
         await session.refresh(self.name)
-        query = f"SELECT reason, count(*) FROM {self._sql(session)} GROUP BY 1 ORDER BY 2 DESC, 1"
+        query = (
+            f"SELECT reason, count(*) FROM {self._sql(session)} WHERE true{self._ours} "
+            "GROUP BY 1 ORDER BY 2 DESC, 1"
+        )
         return {row[0]: row[1] for row in await session.fetch(query)}
 
     async def newest(self, session: Session, limit: int, reason: str | None) -> list[Any]:
         return list(
             await session.fetch(
                 "SELECT rejected_at, origin, reason, detail, encoding, payload "
-                f"FROM {self._sql(session)} WHERE reason = coalesce($2::text, reason) "
-                "ORDER BY rejected_at DESC, id LIMIT $1",
+                f"FROM {self._sql(session)} WHERE reason = coalesce($2::text, reason)"
+                f"{self._ours} ORDER BY rejected_at DESC, id LIMIT $1",
                 limit,
                 reason,
             )
@@ -111,7 +127,7 @@ class Rejects:
     async def page(self, session: Session, after: str, reason: str | None = None) -> list[Reject]:
         """The next rejects by id. On PostgreSQL they stay locked, so two replays cannot overlap."""
         table, lock = self._sql(session), "FOR UPDATE" * session.dialect.has_transactions
-        wanted = "id > $1 AND reason = coalesce($2::text, reason)"
+        wanted = f"id > $1 AND reason = coalesce($2::text, reason){self._ours}"
         while sizes := await session.fetch(
             f"SELECT id, size FROM {table} WHERE {wanted} ORDER BY id LIMIT {PAGE_ROWS}",
             after,
@@ -142,6 +158,10 @@ class Rejects:
 
     def _sql(self, session: Session) -> str:
         return session.qualified(self.name).sql
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
 
 
 def _as_text(payload: bytes, holds: Holds) -> tuple[str, str]:

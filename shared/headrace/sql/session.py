@@ -26,7 +26,6 @@ class Session:
         self.timeout = timeout
         settings = connection.get_settings()
         self.server = f"{dialect.name} {getattr(settings, dialect.version_setting)}"
-        self.is_crate = not dialect.has_transactions
         self.is_unicode = getattr(settings, "server_encoding", "UTF8") in ("UTF8", "SQL_ASCII")
         self.read_only: str | None = None  # why the server takes no writes
         self.history: History | None = None

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import aclosing
 
 import psutil
 import pytest
@@ -83,7 +84,7 @@ async def test_a_killed_worker_is_replaced_and_the_database_is_not_blamed(harves
 
 async def test_work_that_kills_every_worker_stops_with_its_true_cause(monkeypatch):
     monkeypatch.setattr(workers, "MOST_DEATHS", 2)
-    with workers.Workers(1) as pool:
+    async with aclosing(workers.Workers(1)) as pool:
         with pytest.raises(Stop) as stop:
             await pool.call(signal.raise_signal, signal.SIGKILL)
         assert str(stop.value) == (

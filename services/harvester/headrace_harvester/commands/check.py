@@ -12,6 +12,7 @@ from headrace.cli.checks import Report
 from headrace.runtime.lifecycle import Run
 from headrace.sql.checks import CONNECTION_REMEDY, check_connection, check_table
 from headrace.sql.database import Database
+from headrace.sql.upkeep import Upkeep
 from headrace_harvester.hosts.globs import matches_any
 from headrace_harvester.identity import backlog
 from headrace_harvester.identity.catalog import Catalog
@@ -24,10 +25,12 @@ from headrace_harvester.records.compression import Undecodable
 from headrace_harvester.records.pieces import Cutter, Position
 from headrace_harvester.settings import HarvesterSettings, Host
 from headrace_harvester.sftp.files import ReadAhead
+from headrace_harvester.sftp.links import link_to
 from headrace_harvester.sftp.listing import Listed, Listing, list_files
 from headrace_harvester.sftp.login import check_keys
-from headrace_harvester.sftp.sftp import Changed, Missing, Sftp, Unreadable, session
+from headrace_harvester.sftp.sftp import Changed, Missing, Sftp, Unreadable
 from headrace_harvester.sink.audit import audit
+from headrace_harvester.sink.claims import claim
 from headrace_harvester.sink.stored import LedgerRow, Owner
 from headrace_harvester.sink.tables import Tables
 from headrace_harvester.source import Sources
@@ -41,17 +44,22 @@ _ARCHIVE = re.compile(r"\.(?:tar|tgz|zst|bz2|xz|lz4|zip|7z)\b")
 async def check_all(settings: HarvesterSettings, run: Run, report: Report) -> None:
     check_keys(settings.our_hosts)
     async with Database(settings.db, run) as database:
-        check = _Check(settings, report, database)
+        check = _Check(settings, run, report, database)
         if await check_connection(report, database):
             await check.tables()
+            upkeep = Upkeep(database, settings.table, settings.record_format.columns, settings.keep)
+            await upkeep.check(report)
         await asyncio.gather(*map(check.host, settings.our_hosts))
 
 
 class _Check:
-    def __init__(self, settings: HarvesterSettings, report: Report, database: Database) -> None:
+    def __init__(
+        self, settings: HarvesterSettings, run: Run, report: Report, database: Database
+    ) -> None:
         self._settings, self._report, self._database = settings, report, database
-        self._tables = Tables(settings.table, settings.record_format)
-        self._named = [host.name for host in settings.hosts]
+        self._tables = Tables(settings.table, settings.record_format, ages=bool(settings.keep))
+        self._process = run.process
+        self._named = settings.named_hosts(run.process.routes)
         self._rows: dict[str, list[LedgerRow]] = {}  # by host, if there is a ledger to read
         self._slots = asyncio.Semaphore(settings.max_hosts)
 
@@ -59,6 +67,7 @@ class _Check:
         report, tables, ledger = self._report, self._tables, self._tables.ledger
         async with report.step("ledger", CONNECTION_REMEDY), self._database.session() as sql:
             await tables.survey(sql)
+            claim(self._process, tables, self._settings.our_hosts)
             if await ledger.exists(sql):
                 for host in self._settings.our_hosts:
                     self._rows[host.name] = await ledger.of_host(sql, host.name)
@@ -74,7 +83,8 @@ class _Check:
         settings, subject = self._settings, f"sftp:{host.name}"
         catalog = Catalog(row.content for row in self._rows.get(host.name, ()))
         step = self._report.step(subject, "check SOURCES", deadline=None)
-        async with self._slots, step, session(host, settings.ssh_timeout) as sftp:
+        async with self._slots, step:
+            sftp = await link_to(host, settings.ssh_timeout, self._process).sftp()
             also, _ = Departures().folders_to_search(catalog, Listing(host.globs))
             listing = await list_files(sftp, host.globs, settings.exclude, also)
             await self._files(subject, sftp, History(catalog, listing, Excerpts()))

@@ -1,9 +1,11 @@
 """`files`: the ledger, a line for each content."""
 
 from headrace.cli.output import Style, print_records
+from headrace.runtime.lifecycle import Run
 from headrace.sql.database import Database
 from headrace.sql.session import Session
 from headrace_harvester.identity.content import Content
+from headrace_harvester.settings import LedgerSettings
 from headrace_harvester.sink.ledger import Ledger
 from headrace_harvester.sink.stored import LedgerRow
 
@@ -13,12 +15,16 @@ NAMES = (
 )
 
 
-async def show_files(database: Database, ledger: Ledger, style: Style | None) -> None:
+async def show_files(settings: LedgerSettings, run: Run, style: Style | None) -> None:
+    ledger, others = Ledger(settings.table), settings.hosts_of_others(run.process.routes)
+
     async def read(session: Session) -> list[LedgerRow]:
         hosts = await ledger.hosts(session) if await ledger.exists(session) else []
-        return [row for host in hosts for row in await ledger.of_host(session, host)]
+        ours = [host for host in hosts if host not in others]
+        return [row for host in ours for row in await ledger.of_host(session, host)]
 
-    rows = await database.call(read)
+    async with Database(settings.db, run) as database:
+        rows = await database.call(read)
     shown = (row for row in rows if row.content.is_tracked or _refusal(row.content))
     print_records(NAMES, map(_record, shown), style)
 

@@ -18,8 +18,11 @@ from headrace_harvester.sink.stored import LedgerRow
 from headrace_harvester.sink.tables import Tables
 
 
-async def replay_rejects(settings: ReplaySettings, run: Run) -> None:
-    tables = Tables(settings.table, settings.record_format)
+async def replay_rejects(
+    settings: ReplaySettings, run: Run, reason: str | None, *, dry_run: bool
+) -> None:
+    others = settings.hosts_of_others(run.process.routes)
+    tables = Tables(settings.table, settings.record_format, others)
     surveyed: list[LedgerRow] | None = None
 
     async def load(session: Session, rejects: Sequence[Reject]) -> dict[int, SetAside]:
@@ -30,7 +33,8 @@ async def replay_rejects(settings: ReplaySettings, run: Run) -> None:
             surveyed = await _survey(settings, tables, session)
             again = _parse(settings, tables, rejects, surveyed)
         faults = await store_again(tables, session, again)
-        if mended := [each for at, each in enumerate(rejects) if at not in faults]:
+        mended = [each for at, each in enumerate(rejects) if at not in faults]
+        if mended and not dry_run:
             files = list({each.context["source_file"] for each in mended})
             entries = recounted(await tables.ledger.of_files(session, files), mended)
             # A running harvester finds that the ledger has moved on, and reads it again.
@@ -38,7 +42,7 @@ async def replay_rejects(settings: ReplaySettings, run: Run) -> None:
         return faults
 
     async with Database(settings.db, run) as database:
-        await commands.replay(run, database, tables.rejects, load)
+        await commands.replay(run, database, tables.rejects, load, dry_run=dry_run, reason=reason)
 
 
 def _parse(
@@ -48,7 +52,7 @@ def _parse(
     entries: Sequence[LedgerRow],
 ) -> Again:
     splitter, order = settings.splitter(b"", tables.format), Order(map(file_of, entries))
-    return parse_again(splitter, settings.timezone, rejects, order, tables.is_crate)
+    return parse_again(splitter, settings.timezone, rejects, order, tables.dialect.text_form)
 
 
 async def _survey(settings: ReplaySettings, tables: Tables, session: Session) -> list[LedgerRow]:

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, ConfigDict, PlainValidator, WrapValidator,
 
 from headrace.redaction import keep_secret
 from headrace.settings import Group, Secret, SecretPem, TimeZone, setting
-from headrace.settings.fields import FromJson
+from headrace.settings.fields import FromJson, read_value_file
 from headrace_harvester.hosts.globs import Glob, parse_glob
 
 SSH_PORT = 22
@@ -151,11 +151,7 @@ def _with_file_read(name: str, value: Any) -> tuple[str, Any]:
         raise ValueError(f"{name} must be text")
     if not (value and name.endswith("_file")):
         return name.removesuffix("_file"), value or None
-    try:
-        text = Path(value).expanduser().read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError):
-        raise ValueError(f"cannot read the file in {name}") from None
-    return name.removesuffix("_file"), text.removesuffix("\n")
+    return name.removesuffix("_file"), read_value_file(value, name)
 
 
 def _entries(text: str) -> Any:
@@ -167,7 +163,7 @@ def _entries(text: str) -> Any:
     return re.split(r",?\s+|,(?=sftp://)", text.strip())
 
 
-def _secret_if_refused(text: str, validate: Callable[[str], list[Source]]) -> list[Source]:
+def _secret_if_refused(text: str, validate: Callable[[str], Any]) -> Any:
     """In text that does not parse, there is no telling which part is a password."""
     try:
         return validate(text)
@@ -177,3 +173,17 @@ def _secret_if_refused(text: str, validate: Callable[[str], list[Source]]) -> li
 
 
 Sources = Annotated[list[Source], BeforeValidator(_entries), WrapValidator(_secret_if_refused)]
+
+
+def _host_of(entry: Any) -> str:
+    fields = {k.lower(): v for k, v in entry.items()} if isinstance(entry, dict) else {"url": entry}
+    url = fields.get("url") or read_value_file(str(fields.get("url_file")), "url_file")
+    return str(_location(url)[0])
+
+
+# For the commands that log in nowhere, and so must not need the files of the keys.
+HostNames = Annotated[
+    list[Annotated[str, PlainValidator(_host_of)]],
+    BeforeValidator(_entries),
+    WrapValidator(_secret_if_refused),
+]

@@ -8,14 +8,20 @@ import asyncio
 import time
 from collections import Counter, defaultdict
 
+from headrace_harvester.hosts.busy import BusyRoutes
+
 LONGEST_TURN = 5.0  # seconds, after which a poll makes way for a host that waits
 LONGEST_RUN = 256 * 2**20  # bytes of one log, after which the host's other logs come first
 
 
 class Turns:
-    def __init__(self, at_once: int) -> None:
-        self._slots = asyncio.Semaphore(at_once)
+    """Of one route's hosts, in the order in which they asked."""
+
+    def __init__(self, at_once: int, busy: BusyRoutes) -> None:
         self.waiting = 0
+        self._at_once, self._busy = at_once, busy
+        self._taken = 0
+        self._queue, self._freed = asyncio.Lock(), asyncio.Event()
         # By host and log: the bytes read since a poll last got to the end of the host's files.
         self._runs: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
@@ -25,12 +31,19 @@ class Turns:
     async def __aenter__(self) -> None:
         self.waiting += 1
         try:
-            await self._slots.acquire()
+            async with self._queue:
+                while self._taken >= self._busy.part_of(self._at_once):
+                    self._freed.clear()
+                    await self._freed.wait()
+                self._busy.count += not self._taken
+                self._taken += 1
         finally:
             self.waiting -= 1
 
     async def __aexit__(self, *_: object) -> None:
-        self._slots.release()
+        self._taken -= 1
+        self._busy.count -= not self._taken
+        self._freed.set()
 
 
 class Allowance:

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from headrace.errors import SetAside
 from headrace.rows import Clock
 from headrace.rows.timestamps import Repeats, Twice
-from headrace.sql.batches import Batch, join, text_form
+from headrace.sql.batches import Batch, Form, join
 from headrace.sql.rejects import Reject
 from headrace_harvester.parse.formats import SOURCE_COLUMNS, Context
 from headrace_harvester.parse.hours import Trail, minutes_of
@@ -33,11 +33,11 @@ class Again:
 
 
 def parse_again(
-    splitter: Splitter, zone: tzinfo, rejects: Sequence[Reject], order: Order, for_crate: bool
+    splitter: Splitter, zone: tzinfo, rejects: Sequence[Reject], order: Order, batch_form: Form
 ) -> Again:
     """`splitter` and `zone` hold for the rejects whose file or host did not have its own."""
     form = splitter.format
-    columns, batch_form = (*form.columns, *SOURCE_COLUMNS), text_form(for_crate=for_crate)
+    columns = (*form.columns, *SOURCE_COLUMNS)
     result = Again(join(batch_form, columns, []))
     parts: list[Batch] = []
     texts: dict[int, str] = {}

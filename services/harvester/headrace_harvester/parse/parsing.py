@@ -22,7 +22,7 @@ from headrace.rows import (
 )
 from headrace.rows.selection import FILTER_REASONS
 from headrace.rows.timestamps import Twice
-from headrace.sql.batches import Batch, join, text_form
+from headrace.sql.batches import Batch, Form, join
 from headrace_harvester.parse.formats import SOURCE_COLUMNS, Context, Format
 from headrace_harvester.parse.hours import Trail, is_held, minutes_of
 from headrace_harvester.records.pieces import Piece
@@ -71,8 +71,8 @@ class Parsed:
     provisional: Batch
 
 
-def parse_pieces(form: Format, pieces: Sequence[tuple[Origin, Piece]], for_crate: bool) -> Parsed:
-    columns, batch_form = (*form.columns, *SOURCE_COLUMNS), text_form(for_crate=for_crate)
+def parse_pieces(form: Format, pieces: Sequence[tuple[Origin, Piece]], batch_form: Form) -> Parsed:
+    columns = (*form.columns, *SOURCE_COLUMNS)
     final: list[Batch] = []
     provisional: list[Batch] = []
 

@@ -11,19 +11,26 @@ import socket
 import subprocess
 import sys
 import traceback
+from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, ParamSpec, Self, TypeVar, cast
+from contextlib import AsyncExitStack, suppress
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, cast
 
 from headrace.errors import Stop, describe
+from headrace.runtime.flow import Turns
 from headrace.runtime.logs import log
 from headrace.runtime.memory import keep_freed_buffers
 from headrace.runtime.retries import back_off
+from headrace.runtime.series import current_route
+
+if TYPE_CHECKING:  # a worker would import the settings for nothing
+    from headrace.runtime.lifecycle import Process
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 MOST_DEATHS = 5  # over one piece of work
+PATIENCE = 3.0  # seconds, after which a call no longer keeps other routes waiting
 _LENGTH = 8
 _SOCKET_BUFFER = 4 * 2**20
 
@@ -64,14 +71,29 @@ class _Worker:
 
 
 class Workers:
+    """The routes of a process take turns at them."""
+
     def __init__(self, count: int) -> None:
-        self._slots = asyncio.Semaphore(count)
+        self._count = count
         self._idle = [_Worker() for _ in range(count)]
+        self._calls: set[asyncio.Task[Any]] = set()
+        self._of_route = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(count))
+        # A pattern that backtracks can take minutes over a batch. A spare then serves the others.
+        self._with_spare = asyncio.Semaphore(count + 1)
+        self._turns = Turns(count, PATIENCE)
 
-    def __enter__(self) -> Self:
-        return self
+    @classmethod
+    def of(cls, process: "Process", count: int) -> Self:
+        def start() -> Any:
+            process.cleanup.push_async_callback((workers := cls(count)).aclose)
+            return workers
 
-    def __exit__(self, *_: object) -> None:
+        return cast(Self, process.shared(Workers, start))
+
+    async def aclose(self) -> None:
+        for call in self._calls:
+            call.cancel()
+        await asyncio.gather(*self._calls, return_exceptions=True)
         while self._idle:
             self._idle.pop().end()
 
@@ -85,12 +107,24 @@ class Workers:
 
         It raises only `Stop`: any other error would be taken for the database's.
         """
-        async with self._slots:
+        async with AsyncExitStack() as turn:
+            for limit in (self._of_route[current_route()], self._with_spare, self._turns.turn()):
+                await turn.enter_async_context(limit)
+            call = asyncio.create_task(self._call((function, args, kwargs), turn.pop_all()))
+        self._calls.add(call)
+        call.add_done_callback(self._calls.discard)
+        # To break off would cost the worker, each time that a route fails at its table.
+        if isinstance(result := await asyncio.shield(call), Stop):
+            raise result
+        return cast(Result, result)
+
+    async def _call(self, request: object, turn: AsyncExitStack) -> object:
+        async with turn:
             for failures in range(1, MOST_DEATHS + 1):
                 worker = self._idle.pop() if self._idle and failures == 1 else None
                 try:
                     worker = worker or _Worker()
-                    result = await worker.call((function, args, kwargs))
+                    result = await worker.call(request)
                 except BaseException as error:
                     # It may be in the middle of a message.
                     why = worker.end() if worker else f"could not start: {describe(error)}"
@@ -100,10 +134,10 @@ class Workers:
                     await asyncio.sleep(back_off(failures))
                     continue
                 self._idle.append(worker)
-                if isinstance(result, Stop):
-                    raise result
-                return cast(Result, result)
-        raise Stop(
+                if len(self._idle) > self._count:
+                    self._idle.pop().end()
+                return result
+        return Stop(
             f"{MOST_DEATHS} parsing workers in a row failed, and the last {why}: "
             "give the harvester more memory, or lower WORKERS or MAX_RECORD"
         )

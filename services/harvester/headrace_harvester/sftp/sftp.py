@@ -2,8 +2,8 @@
 
 import asyncio
 import stat
-from collections.abc import AsyncIterator, Awaitable, Sequence
-from contextlib import ExitStack, asynccontextmanager, suppress
+from collections.abc import Awaitable, Sequence
+from contextlib import ExitStack, suppress
 from typing import NamedTuple, TypeVar
 
 import asyncssh
@@ -69,11 +69,11 @@ class Sftp:
     ) -> None:
         self._connection = connection
         self._client = client
-        self._name = host.name
+        self.host = host.name
+        self.is_broken = False
         self._timeout = timeout
         self._last_answer = 0.0
         self.block = min(client.limits.max_read_len, _LARGEST_REQUEST)
-        self.bytes_read = metrics.BYTES_READ.labels(host.name)
 
     async def entries(self, folder: bytes) -> list[tuple[bytes, Stat]]:
         async def read() -> list[tuple[bytes, Stat]]:
@@ -130,7 +130,8 @@ class Sftp:
                 result = await reply
         except (OSError, asyncssh.Error) as error:
             if not isinstance(error, asyncssh.SFTPError) or isinstance(error, _LINK_ERRORS):
-                raise HostAway(f"lost the link to {self._name}: {describe(error)}") from None
+                self.is_broken = True
+                raise HostAway(f"lost the link to {self.host}: {describe(error)}") from None
             kind = Missing if isinstance(error, asyncssh.SFTPNoSuchFile) else Unreadable
             raise kind(error.reason) from None
         finally:
@@ -154,6 +155,7 @@ class Handle:
     def __init__(self, sftp: Sftp, file: asyncssh.SFTPClientFile) -> None:
         self._sftp = sftp
         self._file = file
+        self._bytes_read = metrics.BYTES_READ.labels(sftp.host)  # of the route that opened it
         self.block = sftp.block
 
     async def stat(self) -> Stat:
@@ -179,7 +181,7 @@ class Handle:
             if not more:
                 raise Changed
             data += more
-        self._sftp.bytes_read.inc(len(data))
+        self._bytes_read.inc(len(data))
         return data
 
 
@@ -192,13 +194,11 @@ async def together(requests: Sequence[Awaitable[Result]]) -> list[Result]:
     return results  # type: ignore[return-value]
 
 
-@asynccontextmanager
-async def session(host: Host, timeout: float) -> AsyncIterator[Sftp]:
-    with ExitStack() as cleanup:
-        connection = await connect(host, timeout, cleanup)
-        try:
-            async with asyncio.timeout(timeout):
-                client = await connection.start_sftp_client(path_encoding=None)
-        except (OSError, asyncssh.Error) as error:
-            raise HostAway(f"{host.name} starts no SFTP session: {describe(error)}") from None
-        yield Sftp(connection, client, host, timeout)
+async def start_session(host: Host, timeout: float, cleanup: ExitStack) -> Sftp:
+    connection = await connect(host, timeout, cleanup)
+    try:
+        async with asyncio.timeout(timeout):
+            client = await connection.start_sftp_client(path_encoding=None)
+    except (OSError, asyncssh.Error) as error:
+        raise HostAway(f"{host.name} starts no SFTP session: {describe(error)}") from None
+    return Sftp(connection, client, host, timeout)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from headrace.runtime.lifecycle import Concern
+from headrace.runtime.logs import log
 from headrace.sql.session import Session
 from headrace_harvester.sftp.listing import Listing
 from headrace_harvester.sink.stored import LedgerRow, Owner
@@ -55,12 +56,14 @@ async def _against_table(
     ledger, other = tables.ledger.name, rows[-1].owner.table if rows else ""
     has_moved = other not in ("", tables.location) and any(row.rows for row in rows)
     if has_moved and not reached and not await _has_rows_from(session, tables, host):
-        return Finding(
-            "foreign_state",
+        lack = (
             f"{ledger} was written for the table {other}, and {tables.location} has none of its "
-            f"rows from {host}: restore those rows, or delete the host from {ledger} "
-            "to load its files again",
+            f"rows from {host}"
         )
+        remedy = f"delete the host from {ledger} to load its files again"
+        if not tables.ages:
+            return Finding("foreign_state", f"{lack}: restore those rows, or {remedy}")
+        log.warning(f"{lack}. If it was not KEEP that removed them, {remedy}")
     if ahead:
         return Finding(
             "lost_state",

@@ -111,7 +111,8 @@ class Commit:
             stored = await self._insert(self._parsed.provisional, stale, locate=True)
         except TryAgain as error:
             # Alone in their batch, these rows cannot show that the table works. Ours may have.
-            if isinstance(error, Overtaken) or not self._receipt.inserted or self._session.is_crate:
+            is_proved = self._receipt.inserted and self._session.dialect.has_transactions
+            if isinstance(error, Overtaken) or not is_proved:
                 raise
             fault = SetAside("refused", str(error))
             stored = Stored(refused=dict.fromkeys(range(self._parsed.provisional.count), fault))
@@ -140,7 +141,7 @@ class Commit:
 
     async def _insert(self, batch: Batch, stale: Mapping[Key, str], locate: bool = False) -> Stored:
         table, session = self._tables.rows, self._session
-        if not (session.is_crate and stale and batch.count):
+        if session.dialect.has_transactions or not (stale and batch.count):
             try:
                 stored = await provisional.store(
                     self._tables, session, batch, self._stuck, is_tail=locate

@@ -26,16 +26,20 @@ class Overtaken(TryAgain):
 class Ledger:
     def __init__(self, table: TableName) -> None:
         self.name = table.suffixed("_files")
-        self.table = Table(TableSpec(self.name, COLUMNS, key=("host", "slot")))
+        self.table = Table(TableSpec(self.name, COLUMNS, key=("host", "slot"), is_ours=True))
 
     async def exists(self, session: Session) -> bool:
         """Raises `Stop` for a ledger that a later release wrote, whatever its other columns."""
         shape = await inspect(session, self.name)
-        if shape and "version" in shape.columns:
+        if shape is None:
+            return False
+        if "version" in shape.columns:
             await session.refresh(self.name)
             [(version,)] = await session.fetch(f"SELECT max(version) FROM {self._sql(session)}")
             self._require_readable(version or VERSION)
-        return shape is not None
+        if not {"host", "slot", "version"} <= shape.columns.keys():  # or it would be upgraded
+            raise Stop(f"the table {self.name} is no ledger: rename it, or change TABLE")
+        return True
 
     async def is_empty(self, session: Session) -> bool:
         await session.refresh(self.name)
@@ -89,7 +93,7 @@ class Ledger:
         # New slots go last and in order, so whoever wins one has seen all that came before.
         ordered = sorted(rows, key=lambda each: (each.revision == 0, each.content.slot))
         written = [replace(each, revision=each.revision + 1) for each in ordered]
-        if session.is_crate:
+        if not session.dialect.has_transactions:
             return [await self._write_to_crate(session, each) for each in written]
         for is_new in (False, True):
             due = (each for each in written if (each.revision == 1) == is_new)

@@ -22,7 +22,6 @@ from headrace_harvester.sink.tables import Sink
 
 Pieces = list[tuple[Origin, Piece]]
 
-BATCH_WEIGHT = 2 * 2**20
 BATCH_FILES = 500
 # A file is called hopeless once it has this many rejects, and ten for each row.
 MANY_REJECTS = 10
@@ -75,7 +74,8 @@ class Loader:
 
     async def flush_if_full(self) -> None:
         is_enough = self._lines * 2 > (self.most_lines or math.inf)
-        if is_enough or self._weight >= BATCH_WEIGHT or self._catalog.change_count >= BATCH_FILES:
+        is_heavy = self._weight >= self.sink.budget.batch_weight
+        if is_enough or is_heavy or self._catalog.change_count >= BATCH_FILES:
             await self.flush()
 
     async def flush(self) -> None:
@@ -111,8 +111,10 @@ class Loader:
     async def _parse(self, pieces: Pieces) -> Parsed:
         tables = self.sink.tables
         if not pieces:
-            return parse_pieces(tables.format, [], tables.is_crate)
-        return await self.sink.workers.call(parse_pieces, tables.format, pieces, tables.is_crate)
+            return parse_pieces(tables.format, [], tables.dialect.text_form)
+        return await self.sink.workers.call(
+            parse_pieces, tables.format, pieces, tables.dialect.text_form
+        )
 
     def _may_send_early(self, contents: list[Content]) -> bool:
         """A poll's first commit goes alone, so that each poll gets on however slow the link is."""

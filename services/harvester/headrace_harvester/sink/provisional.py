@@ -47,7 +47,7 @@ def _lookups(tables: Tables, session: Session, key: Key) -> list[tuple[str, tupl
 async def versions(tables: Tables, session: Session, stale: Mapping[Key, str]) -> Versions:
     """On CrateDB, read these before the claim. Then we can never delete a later harvester's row."""
     found: Versions = {}
-    for key in stale if session.is_crate else ():
+    for key in () if session.dialect.has_transactions else stale:
         for place, parameters in _lookups(tables, session, key):
             query = f"SELECT _seq_no, _primary_term FROM {place}"
             for row in await session.fetch(query, *parameters):
@@ -59,7 +59,7 @@ async def clear(
     tables: Tables, session: Session, stale: Mapping[Key, str], seen: Versions
 ) -> dict[Key, SetAside]:
     """Give the records whose shorter row would not go, which must not be stored beside it."""
-    if session.is_crate:
+    if not session.dialect.has_transactions:
         for key in stale:
             await _clear_on_crate(tables, session, key, seen)
             if not tables.has_plain_key:
@@ -89,7 +89,7 @@ async def store(
 
     Policies, triggers, rules and rights can each keep a row from being deleted, so that is tried.
     """
-    if session.is_crate or not (batch.count and (stuck or is_tail)):
+    if not (session.dialect.has_transactions and batch.count and (stuck or is_tail)):
         return await tables.rows.store(session, batch, locate=is_tail)
     cells = batch.cells()
     keys = [(str(file), int(offset or 0)) for file, offset in zip(*cells[-2:], strict=True)]

@@ -61,7 +61,7 @@ async def _load_held(
             if not (held := [each for each in ours if is_held(each.detail)]):
                 continue
             again = await sink.workers.call(
-                parse_again, splitter, settings.timezone, held, order, tables.is_crate
+                parse_again, splitter, settings.timezone, held, order, tables.dialect.text_form
             )
             try:
                 faults = await store_again(tables, session, again)

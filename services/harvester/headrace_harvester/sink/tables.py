@@ -1,19 +1,23 @@
 """The three tables, and the rules for creating them."""
 
 import asyncio
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from headrace.documents.syntax import PATH
 from headrace.errors import Stop
 from headrace.rows import Column, Kind
-from headrace.runtime.flow import ByteBudget
+from headrace.sql.commits import History
 from headrace.sql.database import Database
+from headrace.sql.dialect import Dialect
+from headrace.sql.postgres.dialect import Postgres
 from headrace.sql.rejects import Rejects
 from headrace.sql.schema import Shape, TableName, TableSpec
 from headrace.sql.session import Session
 from headrace.sql.table import Table, inspect
 from headrace_harvester.parse.formats import EXTRA, SOURCE_COLUMNS, Csv, Format
 from headrace_harvester.parse.workers import Workers
+from headrace_harvester.sink.budget import Budget
 from headrace_harvester.sink.ledger import Ledger
 
 ROW_KEY = ("source_file", "source_offset")
@@ -29,22 +33,33 @@ _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("double precision", "real"), "float"),
     **dict.fromkeys(("timestamp with time zone", "timestamp without time zone"), "timestamp"),
     **dict.fromkeys(("json", "jsonb", "object"), "json"),
-    "numeric": "float",
+    "numeric": "decimal",
+    "date": "date",
     "boolean": "bool",
 }
 
 
-def rejects_of(table: TableName) -> Rejects:
-    return Rejects(table, REJECT_CONTEXT)
+def rejects_of(table: TableName, without_hosts: Collection[str] = ()) -> Rejects:
+    """Another route's rejects are left out, since only its own settings read them rightly."""
+    return Rejects(table, REJECT_CONTEXT, without={"source_host": without_hosts})
 
 
 class Tables:
-    def __init__(self, name: TableName, form: Format) -> None:
+    def __init__(
+        self,
+        name: TableName,
+        form: Format,
+        hosts_of_others: Collection[str] = (),
+        *,
+        ages: bool = False,
+    ) -> None:
+        self.ages = ages  # KEEP removes its rows
         self.name = name
         self.format = form
         self.ledger = Ledger(name)
-        self.rejects = rejects_of(name)
-        self.is_crate = False
+        self.rejects = rejects_of(name, hosts_of_others)
+        self.dialect: Dialect = Postgres()  # until the survey
+        self.server: History | None = None
         # Whether a row can be looked up by file and offset alone, as CrateDB's versions need.
         self.has_plain_key = False
         self.is_heap = False
@@ -59,8 +74,8 @@ class Tables:
         return isinstance(self.format, Csv) and self.format.needs_columns
 
     def spec(self, form: Format) -> TableSpec:
-        # PostgreSQL has transactions, so it need not pay for an index on each row.
-        key = ROW_KEY if self.is_crate else ()
+        # With transactions, the table need not pay for an index on each row.
+        key = () if self.dialect.has_transactions else ROW_KEY
         # After a crash and a rotation, the same row comes again under another path.
         sources = zip(form.columns, form.mapping.sources, strict=True)
         volatile = frozenset({"source_path", *(c.name for c, s in sources if PATH in s.reserved)})
@@ -68,7 +83,7 @@ class Tables:
 
     async def survey(self, session: Session) -> Shape | None:
         """Stop if the tables contradict each other. This writes nothing."""
-        self.is_crate = session.is_crate
+        self.dialect, self.server = session.dialect, session.history
         found = await session.locate(self.name)
         self.location = f"{found.database}/{found.table}".lstrip("/")
         has_ledger = await self.ledger.exists(session)
@@ -87,11 +102,12 @@ class Tables:
                 f"{self.name} has harvested rows, but {self.ledger.name} is {lack}, so they would "
                 "be loaded twice: restore it, or empty the table"
             )
-        if session.is_crate and not any(set(ROW_KEY) <= set(key) for key in shape.keys):
-            raise Stop(f"on CrateDB, {self.name} needs the primary key ({', '.join(ROW_KEY)})")
-        self.is_heap = shape.is_heap
-        self.is_view = not (self.is_crate or shape.takes_copy)
         self.doubles_rows = not any(set(ROW_KEY) <= set(key) for key in shape.keys)
+        if self.doubles_rows and not self.dialect.has_transactions:
+            key = ", ".join(ROW_KEY)
+            raise Stop(f"on {self.dialect.name}, {self.name} needs the primary key ({key})")
+        self.is_heap = shape.is_heap
+        self.is_view = self.dialect.has_transactions and not shape.takes_copy
         generated = any(column.generated for column in shape.columns.values())
         self.has_plain_key = not generated and any(set(ROW_KEY) == set(key) for key in shape.keys)
         if isinstance(self.format, Csv) and self.awaits_header:
@@ -138,7 +154,7 @@ class Sink:
     database: Database
     tables: Tables
     workers: Workers
-    budget: ByteBudget
+    budget: Budget
     _opening: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def open_tables(self, header: str = "") -> None:
