@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from datetime import UTC, datetime
 from typing import Self, TypeVar
 
@@ -20,6 +20,7 @@ from headrace.sql.settings import DatabaseEndpoint
 Result = TypeVar("Result")
 
 REMEMBERED_COMMITS = 8  # those of several connections reach the log in any order
+STUCK_AFTER = 10.0
 
 
 class Database:
@@ -33,6 +34,8 @@ class Database:
         self._pool.turns.widen(connections)
         self._slots = asyncio.Semaphore(connections)
         self._in_doubt: set[Commit] = set()
+        self._run = run
+        self._stuck: set[Session] = set()
 
     async def __aenter__(self) -> Self:
         return self
@@ -86,10 +89,11 @@ class Database:
         async with self._slots, self._pool.turns.turn():
             session = await self._pool.take()
             try:
-                await self._look_back(session)
-                await session.begin()
-                yield session
-                await session.commit()
+                with self._reporting_if_stuck(session):
+                    await self._look_back(session)
+                    await session.begin()
+                    yield session
+                    await session.commit()
             except BaseException as error:
                 session.connection.terminate()
                 if isinstance(error, CommitInDoubt):
@@ -102,6 +106,26 @@ class Database:
                     self.confirmed.append(session.last_commit)
                     session.last_commit = None
             self._pool.give_back(session)
+
+    @contextmanager
+    def _reporting_if_stuck(self, session: Session) -> Iterator[None]:
+        """A locked table gives no error before DB_TIMEOUT, and the other routes look well."""
+
+        def report() -> None:
+            self._stuck.add(session)
+            why = f"the database has not finished a task in {STUCK_AFTER:g} s: is the table locked?"
+            self._run.set_problem("stuck", why)
+
+        timer = asyncio.get_running_loop().call_later(STUCK_AFTER, report)
+        if not self._run.route:
+            timer.cancel()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            self._stuck.discard(session)
+            if not self._stuck:
+                self._run.set_problem("stuck", None)
 
     async def _look_back(self, session: Session) -> None:
         if session.read_only:

@@ -74,7 +74,8 @@ class Upkeep:
             report.fail("KEEP", f"cannot remove {aged.holds}: GRANT {grant} ON TABLE {shape.name}")
             return
         await session.refresh(shape.name)
-        old = f"{quote_name(aged.time)} < $1::text::{shape.columns[aged.time].declared}"
+        # After two casts in a row, CrateDB would want the parameter to be a time already.
+        old = f"{quote_name(aged.time)} < concat($1::text, '')::{shape.columns[aged.time].declared}"
         [(count,)] = await session.fetch(f"SELECT count(*) FROM {table} WHERE {old}", limit)
         report.ok(
             "KEEP", f"would remove {count:,} {aged.holds} whose {aged.time} is before {limit}"

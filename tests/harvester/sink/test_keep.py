@@ -84,11 +84,11 @@ async def test_cratedb_drops_whole_partitions(harvester, db, sshd):
 async def test_rows_load_though_none_may_be_removed(harvester, pg, sshd, name):
     await once(harvester(pg, **TIMED))
     await pg.execute(f"""
-        CREATE ROLE {name} LOGIN; GRANT SELECT, INSERT ON {pg.table} TO {name};
+        CREATE ROLE {name} LOGIN PASSWORD 'sesame'; GRANT SELECT, INSERT ON {pg.table} TO {name};
         GRANT ALL ON {pg.table}_files, {pg.table}_rejects TO {name}
     """)
     write(sshd.root / "app.log", [line(90, "old")])
-    follower = harvester(pg, keep="30d", db_user=name, **TIMED)
+    follower = harvester(pg, keep="30d", db_user=name, db_password="sesame", **TIMED)
     result = await follower.run("run", "--once")
     assert (result.code, await messages(pg)) == (1, ["old"])
     assert result.stderr.splitlines()[-1] == (

@@ -1,6 +1,7 @@
 """Removes old rows from CrateDB: whole partitions at once, and the rest row by row."""
 
 import re
+from datetime import datetime
 
 from headrace.sql.dialect import Removed
 from headrace.sql.schema import Shape, quote_name
@@ -16,10 +17,11 @@ _TRUNCATED = re.compile(r"""date_trunc\('(?P<unit>\w+)', (?P<column>".*"|\w+)\)"
 
 
 async def remove_older(session: Session, shape: Shape, time: str, than: str) -> Removed:
-    table, column, limit = shape.name.sql, quote_name(time), "$1::text::timestamptz"
+    table, column, limit = shape.name.sql, quote_name(time), "$1::timestamptz"
+    moment = datetime.fromisoformat(than)
     await session.refresh(shape.name)
     old = f"FROM {table} WHERE {column} < {limit}"
-    [(rows,)] = await session.fetch(f"SELECT count(*) {old}", than)
+    [(rows,)] = await session.fetch(f"SELECT count(*) {old}", moment)
     for name, expression in await session.fetch(
         _PARTITION_COLUMNS, shape.name.schema, shape.name.name
     ):
@@ -27,7 +29,7 @@ async def remove_older(session: Session, shape: Shape, time: str, than: str) -> 
         truncated = _TRUNCATED.fullmatch(expression or "")
         if truncated and truncated["column"] in (time, column):
             start = f"date_trunc('{truncated['unit']}', {limit})"
-            await session.execute(f"DELETE FROM {table} WHERE {quote_name(name)} < {start}", than)
+            await session.execute(f"DELETE FROM {table} WHERE {quote_name(name)} < {start}", moment)
     if rows:
-        await session.execute(f"DELETE {old}", than)
+        await session.execute(f"DELETE {old}", moment)
     return Removed(rows, is_all=True)
