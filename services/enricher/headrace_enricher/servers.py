@@ -8,8 +8,8 @@ from typing import NamedTuple
 from headrace.errors import BadSettings
 from headrace.runtime.lifecycle import Run
 from headrace.runtime.memory import collect_by_the_clock
-from headrace_enricher.batches import portion
 from headrace_enricher.couch.client import Couch
+from headrace_enricher.flow.batches import portion
 from headrace_enricher.metrics import show_reasons
 from headrace_enricher.search import Bulk, Search, Shape
 from headrace_enricher.search.throttle import LARGEST_BULK, Limits, Throttle

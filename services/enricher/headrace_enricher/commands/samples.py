@@ -12,6 +12,7 @@ from headrace.documents.paths import Document
 from headrace.errors import SetAside, quote
 from headrace_enricher.couch import ranges
 from headrace_enricher.couch.client import Couch
+from headrace_enricher.flow.errors import TooLarge
 from headrace_enricher.rules.fields import without
 from headrace_enricher.rules.fills import Fills
 from headrace_enricher.rules.keys import Keys
@@ -23,7 +24,6 @@ from headrace_enricher.settings import STAMP, EnricherSettings
 from headrace_enricher.sweep.one_pass import parent_ids
 from headrace_enricher.sync.mapping import leaves
 from headrace_enricher.sync.projection import Indexable, Projection
-from headrace_enricher.wire import TooLarge
 
 SEARCH_TIME = 8.0
 SAMPLED_RANGES = 16

@@ -9,8 +9,8 @@ from headrace.errors import Stop
 from headrace.redaction import printable
 from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
-from headrace_enricher.batches import in_halves, overlap
 from headrace_enricher.couch import ranges
+from headrace_enricher.flow.batches import in_halves, overlap
 from headrace_enricher.metrics import DELETED
 from headrace_enricher.search import Hit, Search, Shape
 from headrace_enricher.search.shape import EVERYTHING

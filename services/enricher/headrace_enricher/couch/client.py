@@ -17,10 +17,11 @@ import aiohttp
 from headrace.documents.paths import Document
 from headrace.errors import Stop, TryAgain
 from headrace.runtime.lifecycle import Run
-from headrace_enricher.batches import portion
+from headrace_enricher.flow.batches import portion
+from headrace_enricher.flow.errors import StartOver, TooLarge, refusal
+from headrace_enricher.flow.wire import dumps, loads, read_bounded
 from headrace_enricher.metrics import reject
 from headrace_enricher.settings import CouchEndpoint, EnricherSettings
-from headrace_enricher.wire import StartOver, TooLarge, dumps, loads, read_bounded, refusal
 
 LONGEST_POLL_MS = 5000
 
@@ -45,6 +46,7 @@ class Found(NamedTuple):
 
     documents: dict[str, Document]  # the winning revisions
     tombstones: set[str]
+    size: int = 0  # of the reply
 
 
 class Rows(NamedTuple):
@@ -193,7 +195,7 @@ class Couch:
         return Changes(revisions, rows, str(reply["last_seq"]), pending)
 
     async def _find(self, ids: list[str]) -> Found:
-        reply, _ = await self._send("POST", "/_bulk_get", {"docs": [{"id": i} for i in ids]})
+        reply, size = await self._send("POST", "/_bulk_get", {"docs": [{"id": i} for i in ids]})
         if len({result["id"] for result in reply["results"]}) != len(ids):
             raise TryAgain("CouchDB answered for only some of the documents")
         found: dict[str, Document] = {}
@@ -218,7 +220,7 @@ class Couch:
             winners = await self._winners(sorted(unsettled))
             found |= winners.documents
             tombstones |= winners.tombstones
-        return Found(found, tombstones - found.keys())
+        return Found(found, tombstones - found.keys(), size)
 
     async def _winners(self, ids: list[str]) -> Found:
         """Slower than `_bulk_get`, but it settles conflicts and takes ids of any length."""

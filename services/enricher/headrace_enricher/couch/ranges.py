@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from headrace.documents.paths import Document
 from headrace_enricher.couch.client import Couch
+from headrace_enricher.flow.errors import TooLarge
 from headrace_enricher.metrics import reject
-from headrace_enricher.wire import TooLarge
 
 PAGE_BYTES = 2**20
 MOST_ROWS = 2000

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from headrace.documents.paths import Blocked, Document, Path
 from headrace.errors import SetAside, quote
 from headrace.runtime.deadline import match_each
-from headrace_enricher.batches import batches
+from headrace_enricher.flow.batches import batches
 from headrace_enricher.settings import EnricherSettings, path_of
 
 KEYS_AT_ONCE = 200

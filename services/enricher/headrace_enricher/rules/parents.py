@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from headrace.documents.paths import Document
 from headrace.errors import quote
 from headrace_enricher.couch.client import Couch
+from headrace_enricher.flow.errors import TooLarge
+from headrace_enricher.flow.wire import dumps, loads
 from headrace_enricher.rules.fills import Fills, Inheritance
-from headrace_enricher.wire import TooLarge, dumps, loads
 
 ENTRY_OVERHEAD = 200  # bytes that Python spends on a key, a value and their link
 

@@ -9,6 +9,8 @@ from headrace.documents.paths import Document
 from headrace.errors import Stop, TryAgain, quote
 from headrace.runtime import metrics
 from headrace.runtime.retries import back_off
+from headrace_enricher.flow.errors import Stuck, TooLarge
+from headrace_enricher.flow.wire import dumps
 from headrace_enricher.metrics import CONFLICTS, DELETED, THROTTLED, reject
 from headrace_enricher.search.client import Hit, Search
 from headrace_enricher.search.partial import changes
@@ -16,7 +18,6 @@ from headrace_enricher.search.shape import NO_SEQUENCE_NUMBERS
 from headrace_enricher.search.throttle import Throttle
 from headrace_enricher.search.transport import Reply, explain
 from headrace_enricher.search.verdicts import Verdict, judge, judge_request, never_fits
-from headrace_enricher.wire import Stuck, TooLarge, dumps
 
 TARGET = "/_bulk?timeout=30s&filter_path=error,errors,items.*.status,items.*.error"
 TRIES_AT_UNKNOWN_ERROR = 8

@@ -11,11 +11,11 @@ from urllib.parse import quote
 from headrace.documents.paths import Document
 from headrace.errors import HeadraceError, TryAgain
 from headrace.runtime.lifecycle import Run
-from headrace_enricher.batches import portion
+from headrace_enricher.flow.batches import portion
+from headrace_enricher.flow.errors import StartOver, refusal
 from headrace_enricher.search.shape import Shape
 from headrace_enricher.search.transport import Reply, Transport, explain
 from headrace_enricher.settings import EnricherSettings
-from headrace_enricher.wire import StartOver, refusal
 
 OPTIONAL_DEADLINE = 3.0
 PROBE_ID = "headrace-probe"

@@ -1,7 +1,7 @@
 """The difference between two documents, as the cluster's `update` takes it."""
 
 from headrace.documents.paths import Document
-from headrace_enricher.wire import dumps
+from headrace_enricher.flow.wire import dumps
 
 
 def changes(old: Document, new: Document) -> Document:

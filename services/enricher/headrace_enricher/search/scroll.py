@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from headrace.documents.paths import Document
 from headrace.errors import SetAside, Stop, TryAgain, describe
+from headrace_enricher.flow.errors import StartOver, TooLarge
 from headrace_enricher.search.client import OPTIONAL_DEADLINE, Hit, Search, path_of, shard_problem
 from headrace_enricher.search.shape import Shape
 from headrace_enricher.search.transport import Reply
-from headrace_enricher.wire import StartOver, TooLarge
 
 PAGE_HITS = 4000
 LARGEST_WHOLE_PAGE = 3 * 2**20
@@ -90,6 +90,7 @@ async def _scroll(
         while True:
             problem = problem or shard_problem(reply)  # go on: the other shards need not wait
             if paging.source is True and reply.size > search.portion(LARGEST_WHOLE_PAGE):
+                reply.body["hits"].clear()  # or they are kept while the scroll is being closed
                 raise TooLarge("too large to fetch whole")
             hits = [Hit.of(each, paging.source is True) for each in reply.body["hits"].pop("hits")]
             yield Page(hits, reply.size, total, is_first=not seen, has_source=bool(paging.source))

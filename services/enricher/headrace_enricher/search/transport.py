@@ -17,9 +17,9 @@ from elasticsearch import AsyncElasticsearch
 from headrace.errors import TryAgain, describe
 from headrace.redaction import keep_secret
 from headrace.runtime.retries import DEADLINE
+from headrace_enricher.flow.wire import dumps, loads, read_bounded
 from headrace_enricher.metrics import THROTTLED
 from headrace_enricher.settings import SearchEndpoint
-from headrace_enricher.wire import dumps, loads, read_bounded
 
 JSON, JSON_LINES = "application/json", "application/x-ndjson"
 # Short of the deadline, so that the client learns which node hangs and turns to the others.

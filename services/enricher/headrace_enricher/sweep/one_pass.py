@@ -8,7 +8,8 @@ from typing import NamedTuple
 from headrace.errors import SetAside
 from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
-from headrace_enricher.batches import BYTES_IN_FLIGHT, in_halves, overlap
+from headrace_enricher.flow.batches import BYTES_IN_FLIGHT, in_halves, overlap
+from headrace_enricher.flow.errors import StartOver
 from headrace_enricher.metrics import MARKERS_REMAINING, reject
 from headrace_enricher.rules.fills import Fills
 from headrace_enricher.rules.keys import Keys, ParentId, key_at
@@ -20,7 +21,6 @@ from headrace_enricher.settings import EnricherSettings
 from headrace_enricher.sweep.markers import marker_query
 from headrace_enricher.sweep.preview import Preview
 from headrace_enricher.sweep.tally import Filled, Tally
-from headrace_enricher.wire import StartOver
 
 ROUNDS_AGAINST_A_WRITER = 5
 
@@ -63,6 +63,7 @@ class Pass:
         self._matches = 0
 
     async def run(self) -> Tally:
+        """Waits while a server is away. After `StartOver` or `Stuck`, make a new pass."""
         await overlap(self._pages(), self._fill_page, self._settings.concurrency + 1, self._run)
         self._show_progress()
         return self._tally

@@ -6,6 +6,7 @@ from headrace.errors import Stop
 from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
 from headrace.runtime.logs import log
+from headrace_enricher.flow.errors import StartOver, Stuck
 from headrace_enricher.metrics import MARKERS_RETURNED, PASSES, SWEEP_RUNNING
 from headrace_enricher.search import Search, Shape
 from headrace_enricher.servers import Servers, connect, reserve
@@ -13,7 +14,6 @@ from headrace_enricher.settings import EnricherSettings
 from headrace_enricher.sweep.one_pass import Pass
 from headrace_enricher.sweep.preview import Preview
 from headrace_enricher.sweep.tally import Tally, pause
-from headrace_enricher.wire import StartOver, Stuck
 
 ADVICE_INTERVAL = 600.0
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from headrace.cli.output import of_route, print_records
+from headrace_enricher.flow.wire import dumps
 from headrace_enricher.rules.fields import value_of
 from headrace_enricher.sweep.tally import Filled, Tally
-from headrace_enricher.wire import dumps
 
 SAMPLE_DOCUMENTS = 10
 

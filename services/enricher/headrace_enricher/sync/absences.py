@@ -7,7 +7,7 @@ gathered, and go through only if they are few.
 import time
 from collections.abc import Iterable
 
-from headrace_enricher.batches import batches
+from headrace_enricher.flow.batches import batches
 from headrace_enricher.search import Search
 from headrace_enricher.settings import EnricherSettings
 from headrace_enricher.sync.claims import CLAIMS_AT_ONCE, Claim, from_database

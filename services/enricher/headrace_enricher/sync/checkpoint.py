@@ -10,8 +10,8 @@ from headrace.errors import Stop
 from headrace.runtime.lifecycle import Concern
 from headrace_enricher.couch.client import Info
 from headrace_enricher.couch.ranges import KeyRange
+from headrace_enricher.flow.wire import dumps
 from headrace_enricher.settings import EnricherSettings
-from headrace_enricher.wire import dumps
 
 FORMAT = 1
 # Checkpoints are fetched by id, or all together.

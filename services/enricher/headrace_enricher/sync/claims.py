@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from headrace.documents.paths import Document
 from headrace.errors import SetAside
 from headrace.runtime import metrics
-from headrace_enricher.batches import in_halves
+from headrace_enricher.flow.batches import in_halves
 from headrace_enricher.metrics import reject
 from headrace_enricher.search import Paging, Shape, scan
 from headrace_enricher.search.shape import either
@@ -58,18 +58,20 @@ class Claims:
         metrics.SKIPPED.labels("no_key").inc(keyless)
         return indexables
 
-    async def current(self, couch_ids: Sequence[str]) -> tuple[list[Claim], dict[str, str]]:
-        """Where these documents belong now, and the revisions that say so."""
+    async def current(self, couch_ids: Sequence[str]) -> tuple[list[Claim], dict[str, str], int]:
+        """Where these documents belong now, the revisions that say so, and their size."""
         claims: list[Claim] = []
         revisions: dict[str, str] = {}
+        sizes: list[int] = []
 
         async def read(some: Sequence[str]) -> None:
-            documents = await self._couch.documents(some)
+            documents, _, size = await self._couch.find(some)
+            sizes.append(size)
             revisions.update({key: each["_rev"] for key, each in documents.items()})
             claims.extend(map(Claim.of, await self.indexables(documents.values())))
 
         await in_halves(couch_ids, read)
-        return claims, revisions
+        return claims, revisions, sum(sizes)
 
     async def stamped(
         self, couch_ids: Sequence[str] | None = None

@@ -2,6 +2,9 @@
 
 The index is read before CouchDB, and a write holds only if the index has not changed since.
 So neither a retry nor a second process can put back an older value.
+
+Each call waits while a server is away, and rejects what cannot be written. After `StartOver` or
+`Stuck` the caller opens the checkpoint again. `compare` alone may raise `TooLarge`: ask for less.
 """
 
 from collections.abc import Sequence
@@ -11,7 +14,7 @@ from typing import Literal, NamedTuple
 from headrace.documents.paths import Document
 from headrace.errors import SetAside, TryAgain
 from headrace.runtime import metrics
-from headrace_enricher.batches import in_halves
+from headrace_enricher.flow.batches import in_halves
 from headrace_enricher.metrics import reject
 from headrace_enricher.rules.fills import Inheritance
 from headrace_enricher.rules.parents import Parents
@@ -113,7 +116,7 @@ class Mirror:
         stamps = self._stamps(hits)
         for index_id, stamp in stamps.items():
             candidates[index_id].update(stamp.couch_ids)
-        documents, tombstones = await self._couch.find(set().union(*candidates.values()))
+        documents, tombstones, _ = await self._couch.find(set().union(*candidates.values()))
         readings = await self._projection.read(documents.values())
         owners: dict[str, list[Indexable]] = {}
         for couch_id in sorted(readings):  # the lowest id wins, whatever came first

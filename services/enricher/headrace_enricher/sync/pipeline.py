@@ -9,9 +9,10 @@ from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
 from headrace.runtime.logs import log
 from headrace.runtime.retries import back_off
-from headrace_enricher.batches import batches, overlap, portion
 from headrace_enricher.couch import ranges
 from headrace_enricher.couch.client import Changes
+from headrace_enricher.flow.batches import batches, overlap, portion
+from headrace_enricher.flow.errors import StartOver, Stuck
 from headrace_enricher.metrics import CHANGES_PENDING, SNAPSHOT_PROGRESS
 from headrace_enricher.rules.parents import Parents
 from headrace_enricher.servers import Servers, connect, parent_cache
@@ -20,7 +21,6 @@ from headrace_enricher.sync.absences import Absences
 from headrace_enricher.sync.claims import CLAIMS_AT_ONCE, Claim
 from headrace_enricher.sync.mirror import Mirror
 from headrace_enricher.sync.store import CheckpointStore
-from headrace_enricher.wire import StartOver, Stuck
 
 CHANGES_AT_ONCE = 2000
 # Each batch refreshes the index, so a trickle of changes is left to gather this long.
@@ -161,21 +161,23 @@ class _Sync:
 
     async def _touched(self, changes: Changes) -> AsyncGenerator[tuple[list[Claim], int], None]:
         for ids in batches(list(changes.revisions), portion(self._run, CLAIMS_AT_ONCE)):
-            claims = await self._current_claims(ids, changes)
-            yield claims, 0
+            claims, size = await self._current_claims(ids, changes)
+            yield claims, 2 * size  # each document is read from both servers
             covered = {claim.index_id for claim in claims}
             async with aclosing(self._mirror.claims.stamped(ids)) as pages:
                 async for stamped, size in pages:
                     yield [claim for claim in stamped if claim.index_id not in covered], size
 
-    async def _current_claims(self, ids: Sequence[str], changes: Changes) -> list[Claim]:
+    async def _current_claims(
+        self, ids: Sequence[str], changes: Changes
+    ) -> tuple[list[Claim], int]:
         """In a cluster, the feed can be ahead of the copies that answer a read."""
         for wait in range(1, WAITS_FOR_A_COPY + 1):
-            claims, revisions = await self._mirror.claims.current(ids)
+            claims, revisions, size = await self._mirror.claims.current(ids)
             if self._store.database.copies == 1 or not changes.is_ahead_of(ids, revisions):
                 break
             await asyncio.sleep(back_off(wait))
-        return claims
+        return claims, size
 
     def _show_snapshot_progress(self) -> None:
         done, total = self._checkpoint.rows_loaded, self._store.database.documents

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from headrace.documents.paths import Document, Path, is_blank
 from headrace.errors import SetAside, Stop
+from headrace_enricher.flow.wire import dumps
 from headrace_enricher.rules.fields import value_of, with_value, without
 from headrace_enricher.rules.fills import Fills, Inheritance
 from headrace_enricher.rules.keys import Keys, as_key, key_at
 from headrace_enricher.search.partial import changes
 from headrace_enricher.settings import STAMP, EnricherSettings, source_of
-from headrace_enricher.wire import dumps
 
 STAMP_VERSION = 1
 # `rivals` are other CouchDB documents with the same index id. One moves up if `id` goes.

@@ -8,6 +8,7 @@ from headrace.runtime.lifecycle import Run
 from headrace.runtime.logs import log
 from headrace_enricher.couch import ranges
 from headrace_enricher.couch.client import Couch, Info
+from headrace_enricher.flow.errors import StartOver
 from headrace_enricher.metrics import SNAPSHOT_PROGRESS, SNAPSHOTS
 from headrace_enricher.search import Shape
 from headrace_enricher.servers import Servers, reserve
@@ -22,7 +23,6 @@ from headrace_enricher.sync.checkpoint import (
 )
 from headrace_enricher.sync.concerns import Concerns, about_objection
 from headrace_enricher.sync.preconditions import Start, find_start, require_access
-from headrace_enricher.wire import StartOver
 
 SAVE_INTERVAL = 1.0
 

@@ -3,6 +3,7 @@
 from headrace.errors import BadSettings, Stop
 from headrace.runtime.logs import log
 from headrace_enricher.couch import ranges
+from headrace_enricher.flow.errors import StartOver
 from headrace_enricher.search import Search, Shape
 from headrace_enricher.search.shape import EVERYTHING
 from headrace_enricher.servers import Servers
@@ -10,7 +11,6 @@ from headrace_enricher.settings import STAMP, EnricherSettings
 from headrace_enricher.sync import mapping
 from headrace_enricher.sync.claims import from_database
 from headrace_enricher.sync.projection import SEARCHED_STAMP_FIELDS, Indexable, Projection
-from headrace_enricher.wire import StartOver
 
 SAMPLED_RANGES = 4
 

@@ -9,15 +9,15 @@ from typing import TypeVar
 
 from headrace.runtime.flow import ByteBudget
 from headrace.runtime.lifecycle import Run
+from headrace_enricher.flow.errors import TooLarge
 from headrace_enricher.metrics import reject
-from headrace_enricher.wire import TooLarge
 
 Item = TypeVar("Item")
 
 # As JSON. Parsed, it takes about eight times as much.
 BYTES_IN_FLIGHT = 4 * 2**20
 # All routes together hold as much as this many would alone.
-WHOLE_PORTIONS = 2
+WHOLE_PORTIONS = 3
 SMALLEST_PORTION = 1 / 16
 
 

@@ -1,4 +1,4 @@
-"""What both servers' modules share: replies of bounded size, and JSON that keeps every digit."""
+"""Replies of bounded size, and JSON that keeps every digit."""
 
 import asyncio
 import json
@@ -8,36 +8,12 @@ from typing import Any
 import aiohttp
 
 from headrace.documents import exact_json
-from headrace.errors import HeadraceError, SetAside, Stop, TryAgain
+from headrace_enricher.flow.errors import TooLarge
 
 # Above CouchDB's default limit for one document, which is 8 MB.
 LARGEST_REPLY = 10 * 2**20
 LARGE_REPLY = 2 * 2**20
 TRICKLE, GATHERING = 32 * 1024, 0.01  # bytes and seconds
-WRONG_REQUEST = (400, 401, 403, 404, 405)
-
-
-class TooLarge(SetAside, ValueError):
-    """A reply is past a limit, so ask for less.
-
-    It is a ValueError since the search client takes any other error for a dead node.
-    """
-
-    def __init__(self, detail: str) -> None:
-        super().__init__("too_large", detail)
-
-
-class StartOver(Stop):
-    """The index or the database is no longer the one that the work began on."""
-
-
-class Stuck(TryAgain):
-    """Writes fail for no clear reason. Only newer ones can show whether the index is at fault."""
-
-
-def refusal(status: int, message: str, *, once: bool) -> HeadraceError:
-    """A daemon waits for the operator to mend a login or a name. A command says so at once."""
-    return Stop(message) if once and status in WRONG_REQUEST else TryAgain(message)
 
 
 async def read_bounded(

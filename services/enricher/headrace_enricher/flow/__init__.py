@@ -1,0 +1,1 @@
+"""What every stage moves data with: bounded replies, batches, and the errors between them."""
