@@ -1,10 +1,28 @@
 """A database and an index of one test's own, as an operator would look at them."""
 
 import json
+import re
 from urllib.parse import quote
 
+from hypothesis import strategies as st
+
+from headrace.settings import Environment
+from headrace_enricher.settings import EnricherSettings
 from headrace_sandbox.json_http import request
 from headrace_sandbox.traffic import companies
+
+_values = st.recursive(
+    st.booleans() | st.integers(-(2**80), 2**80) | st.text(st.characters(), max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("abc"), inner),
+    max_leaves=8,
+)
+any_document = st.dictionaries(st.sampled_from("abc"), _values)
+
+
+def settings(**given):
+    given = {"es_url": "http://127.0.0.1:1", "couch_url": "http://127.0.0.1:1"} | given
+    variables = {f"ENRICHER_{name.upper()}": value for name, value in given.items()}
+    return Environment(variables).load(EnricherSettings)
 
 
 def branch(duns, company="NO_COMPANY", trade="NO_TRADE", **more):
@@ -32,6 +50,11 @@ def totals(result):
     return result.stdout.splitlines()[-1].rpartition(" in ")[0]
 
 
+def counts(result):
+    """The parts of that summary, each with its reasons."""
+    return set(re.findall(r"[0-9][0-9,]* [a-z]+(?: \(.*?\))?", totals(result)))
+
+
 def findings(result, verdict="FAIL"):
     """The lines of `check` that have this verdict."""
     return [line[6:] for line in result.stdout.splitlines() if line.startswith(verdict)]
@@ -42,9 +65,17 @@ def errors(result):
     return [line.removeprefix("error: ") for line in lines if line.startswith("error: ")]
 
 
+def logged(result, event):
+    entries = [json.loads(line) for line in result.stderr.splitlines() if line.startswith("{")]
+    return [entry for entry in entries if entry["event"] == event]
+
+
 def rejects(result):
-    events = [json.loads(line) for line in result.stderr.splitlines() if line.startswith("{")]
-    return {e["id"]: e["reason"] for e in events if e["event"] == "document rejected"}
+    return {each["id"]: each["reason"] for each in logged(result, "document rejected")}
+
+
+def snapshot_reasons(result):
+    return [each["reason"] for each in logged(result, "starting a snapshot")]
 
 
 class Site:
@@ -137,6 +168,13 @@ class Site:
     def checkpoint(self, new=None):
         path = f"-checkpoints/_doc/{self.name}:{self.name}:0"
         return self.es("PUT" if new else "GET", path, new, tolerate=(404, 503)).get("_source")
+
+    def plea_to_adopt(self, documents):
+        return (
+            f"ENRICHER_ADOPT: {self.name} holds {documents} documents that sync did not write from"
+            f" {self.name}: check ENRICHER_COUCH_DB, or stop their loader and set this to true to"
+            " take them over"
+        )
 
     def is_caught_up(self):
         checkpoint = self.checkpoint()

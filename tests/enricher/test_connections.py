@@ -5,7 +5,14 @@ from base64 import b64encode
 import pytest
 
 from headrace_sandbox.servers import CouchDB
-from tests.enricher.site import Site, branch, findings, office, once
+from tests.enricher.site import (
+    Site,
+    branch,
+    errors,
+    findings,
+    office,
+    once,
+)
 
 HQ, ONE = "111-111-111", "111-111-111-0001"
 
@@ -82,7 +89,10 @@ async def test_a_wrong_couchdb_password_ends_a_command_with_the_remedy(site, enr
     result = await enricher(log_level="debug", **login).run("run", "--once")
 
     assert result.code == 1
-    assert "ENRICHER_COUCH_PASSWORD" in result.stderr
+    assert errors(result) == [
+        f"CouchDB answered 401 for {site.name} (Name or password is incorrect.):"
+        " check ENRICHER_COUCH_USER and ENRICHER_COUCH_PASSWORD"
+    ]
     assert "not-the-password" not in result.output
 
 
@@ -100,18 +110,21 @@ async def test_a_dead_node_is_passed_over(site, enricher, proxy):
 async def test_check_tells_what_would_stop_each_mode_and_writes_nothing(site, enricher):
     absent = await enricher().run("check", couch_db=f"{site.name}_absent")
     assert absent.code == 1
-    assert "ENRICHER_COUCH_DB" in absent.stdout
-    assert "ENRICHER_ES_INDEX" in absent.stdout
+    assert findings(absent) == [
+        f"couchdb: CouchDB answered 404 for {site.name}_absent (Database does not exist.):"
+        " check ENRICHER_COUCH_DB",
+        f"index: there is no index {site.name}: check ENRICHER_ES_INDEX",
+    ]
     assert (await enricher().run("check", mode="sync")).code == 0
     assert site.es("GET", "*") == {}
 
     site.index(branch(ONE))
     ready = await enricher().run("check")
     assert ready.code == 0
-    assert "1 documents" in ready.stdout
+    assert f"index: 1 documents in {site.name} may hold a marker" in findings(ready, "ok")
     assert site.writes() == 1
 
     site.es("PUT", "/_settings", {"index.blocks.write": True})
     blocked = await enricher().run("check", mode="sync")
-    assert "ENRICHER_ADOPT" in blocked.stdout
-    assert "FAIL  permissions" in blocked.stdout
+    assert [each.split(": ")[0] for each in findings(blocked)] == ["index", "permissions"]
+    assert findings(blocked)[0] == f"index: {site.plea_to_adopt(1)}"

@@ -4,7 +4,15 @@ import pytest
 
 from headrace_sandbox.json_http import request
 from headrace_sandbox.servers import CouchDB
-from tests.enricher.site import Site, branch, office, once, rejects
+from tests.enricher.site import (
+    Site,
+    branch,
+    counts,
+    office,
+    once,
+    rejects,
+    totals,
+)
 from tests.support import eventually
 
 HQ = "111-111-111"
@@ -88,7 +96,7 @@ async def test_a_sweep_passes_a_document_whose_fields_fit_no_reply(site, enriche
 
     result = await once(enricher())
 
-    assert "1 written, 1 rejected (too_large 1)" in result.stdout
+    assert {"1 written", "1 rejected (too_large 1)"} <= counts(result)
     assert site.get(TWO) == branch(TWO, "Acme", "Acme")
 
 
@@ -103,7 +111,7 @@ async def test_a_sweep_passes_a_document_that_is_nested_too_deeply(site, enriche
 
     result = await once(enricher(fill={"buyer.name": {"marker": "?", "from": "company_name"}}))
 
-    assert "1 written, 1 rejected (too_large 1)" in result.stdout
+    assert {"1 written", "1 rejected (too_large 1)"} <= counts(result)
     assert site.get(TWO)["buyer"] == {"name": "Acme"}
 
 
@@ -114,7 +122,7 @@ async def test_changes_with_very_long_ids_do_not_stop_the_feed(site, syncer):
 
     result = await once(copier)
 
-    assert "1 written, 110 rejected (bad_id 110)" in result.stdout
+    assert totals(result) == "111 received, 1 written, 110 rejected (bad_id 110), 0 skipped"
     assert site.is_caught_up()
 
 
@@ -126,7 +134,7 @@ async def test_a_key_that_is_no_id_in_a_partitioned_database_has_no_parent(site,
     fill = {"name": {"marker": "?", "from": "name"}}
     result = await once(enricher(couch_db=f"{site.name}-parts", key_field="by", fill=fill))
 
-    assert "1 written, 0 rejected, 2 skipped (orphan 2)" in result.stdout
+    assert totals(result) == "3 received, 1 written, 0 rejected, 2 skipped (orphan 2)"
 
 
 async def test_a_lone_document_that_a_pipeline_turns_down_is_rejected(site, syncer):
@@ -139,7 +147,7 @@ async def test_a_lone_document_that_a_pipeline_turns_down_is_rejected(site, sync
 
     result = await once(syncer())
 
-    assert "0 written, 1 rejected (refused 1)" in result.stdout
+    assert totals(result) == "1 received, 0 written, 1 rejected (refused 1), 0 skipped"
     site.es("DELETE")
     request("DELETE", pipeline)
 

@@ -206,3 +206,21 @@ async def test_ten_routes_load_their_backlogs_in_200_mb(site, sites, enricher, s
     assert daemon.peak_memory < 200e6
     expected = enriched(families)
     assert [each.documents() == expected for each in everyone] == [True] * 10
+
+
+async def test_ten_routes_of_large_documents_stay_within_200_mb(site, sites, enricher, size):
+    lines = [{"sku": str(number), "count": number} for number in range(400)]  # 10 kB
+    offices = [office(f"{PARENT}-{n:04}", lines=lines) for n in range(size(120, 2000))]
+    everyone = sites(*"0123456789")
+    for each in everyone:
+        each.es("PUT", body={"mappings": {"dynamic": False}})
+    routes = "".join(route(each, couch_db=site.name) for each in everyone)
+    daemon = enricher(routes=routes, key_field="_id", fill={})
+    await once(daemon)
+    site.save(*offices)  # after the snapshot, so they come as changes
+
+    result = await once(daemon, timeout=600)
+
+    summary = f"{len(offices):,} received, {len(offices):,} written, 0 rejected, 0 skipped"
+    assert [lines_of(result, each) for each in everyone] == [[summary]] * 10
+    assert daemon.peak_memory < 200e6

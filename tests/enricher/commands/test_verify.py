@@ -1,3 +1,5 @@
+from headrace_enricher.commands.verify import Balance
+from headrace_enricher.sync.claims import Claim
 from headrace_sandbox.traffic import companies
 from tests.enricher.site import branch, enriched, once
 
@@ -23,7 +25,7 @@ async def test_names_each_difference_and_repairs_only_what_is_ours(site, syncer)
         ["stale", stale],
         ["surplus", surplus],
     ]
-    assert "1 missing, 1 stale, 1 surplus" in found.stdout
+    assert found.stdout.splitlines()[3].split(": ")[1] == "1 missing, 1 stale, 1 surplus"
     assert site.writes() == writes
 
     assert (await daemon.run("verify", "--repair")).code == 0
@@ -54,3 +56,16 @@ async def test_an_index_that_is_right_costs_one_read_of_each_source(site, syncer
 
     assert result.code == 0
     assert couch.cuts == 0
+
+
+def test_a_claim_without_a_source_stands_out_even_if_a_search_repeats_it():
+    founded, surplus = [Claim(str(n), str(n)) for n in range(1000)], Claim("7", "another")
+    balance = Balance()
+    balance.add(founded, 1)
+    balance.add(reversed(founded), -1)
+    assert balance.is_even
+
+    balance.add([surplus, surplus], -1)
+    unmatched = balance.unmatched([*founded, surplus])
+    assert surplus in unmatched
+    assert len(unmatched) < 10

@@ -4,7 +4,7 @@ import pytest
 
 from headrace.errors import BadSettings
 from headrace_enricher.sync.projection import Projection
-from tests.enricher.test_decisions import settings
+from tests.enricher.site import settings
 
 
 async def test_paths_in_the_key_the_fields_and_the_fills():

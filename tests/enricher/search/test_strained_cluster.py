@@ -6,7 +6,14 @@ import pytest
 
 from headrace_sandbox.json_http import request
 from headrace_sandbox.traffic import companies
-from tests.enricher.site import Site, branch, enriched, office, once
+from tests.enricher.site import (
+    Site,
+    branch,
+    enriched,
+    office,
+    once,
+    totals,
+)
 from tests.support import eventually
 
 pytestmark = pytest.mark.xdist_group("strained-search")
@@ -79,7 +86,7 @@ async def test_sync_splits_what_is_too_large_and_rejects_what_never_fits(site, s
 
     result = await once(syncer(key_field="_id", fill={}))
 
-    assert "150 written, 1 rejected (too_large 1)" in result.stdout
+    assert totals(result) == "151 received, 150 written, 1 rejected (too_large 1), 0 skipped"
     assert site.documents().keys() == {each["_id"] for each in fitting}
 
 

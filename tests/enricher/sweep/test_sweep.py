@@ -6,7 +6,16 @@ import pytest
 
 from headrace_sandbox.json_http import request
 from headrace_sandbox.traffic import companies
-from tests.enricher.site import branch, enriched, office, once
+from tests.enricher.site import (
+    branch,
+    counts,
+    enriched,
+    errors,
+    office,
+    once,
+    rejects,
+    totals,
+)
 from tests.support import eventually
 
 PUBLIC_COMPANIES = Path(__file__).parents[4] / "shared/data/companies"
@@ -31,7 +40,7 @@ async def test_fills_the_public_companies_and_writes_no_other(site, enricher):
     example = site.get("636-544-512-0002")
     assert example["company"] == example["trade"] == "National Networks Corp."
     assert site.writes() == 1000 + 524
-    assert "524 written" in result.stdout
+    assert "524 written" in counts(result)
 
 
 async def test_only_a_field_that_holds_its_marker_changes(site, enricher):
@@ -166,7 +175,10 @@ async def test_an_index_with_source_excludes_is_refused(site, enricher):
     result = await enricher().run("run", "--once")
 
     assert result.code == 1
-    assert "excludes fields from _source" in result.stderr
+    assert errors(result) == [
+        f"the mapping of {site.name} excludes fields from _source, and a write would lose them:"
+        " reindex into an index that keeps its whole _source"
+    ]
     assert site.writes() == 1
 
 
@@ -179,9 +191,11 @@ async def test_what_cannot_be_filled_is_counted_by_reason(site, enricher):
 
     result = await once(enricher(key_field="duns", fill={"size": {"marker": -1, "from": "size"}}))
 
-    assert "8 received, 1 written, 3 rejected (refused 1, bad_key 2)" in result.stdout
-    assert "4 skipped (orphan 2, no_key 1, no_value 1)" in result.stdout
-    assert '"id": "1"' in result.stderr
+    assert totals(result) == (
+        "8 received, 1 written, 3 rejected (refused 1, bad_key 2),"
+        " 4 skipped (orphan 2, no_key 1, no_value 1)"
+    )
+    assert rejects(result) == {"1": "refused", "6": "bad_key", "7": "bad_key"}
     assert site.get("0")["size"] == 5
 
 
@@ -203,8 +217,10 @@ async def test_a_dry_run_shows_changes_and_writes_nothing(site, enricher):
     result = await once(enricher(), "--dry-run")
 
     assert result.stdout.splitlines()[1].split() == [ONE, "company", "NO_COMPANY", r"Acme\x1b[2J"]
-    assert "1 of 2 documents with a marker would be filled" in result.stdout
-    assert "orphan 1" in result.stdout
+    assert (
+        result.stdout.splitlines()[2] == "dry run: 1 of 2 documents with a marker would be filled"
+    )
+    assert totals(result) == "2 received, 0 written, 0 rejected, 1 skipped (orphan 1)"
     assert site.writes() == 2
     assert (await enricher().run("run", "--dry-run")).code == 2
 
@@ -267,8 +283,7 @@ async def test_a_daemon_waits_unready_for_its_servers_and_its_index(site, enrich
     await eventually(lambda: sweeper.metric("headrace_errors_total", backend="couchdb"))
     status, body = await sweeper.get("/readyz")
     assert status == 503
-    assert "couchdb" in body
-    assert "search" in body
+    assert [line.split(": ")[0] for line in body.splitlines()] == ["couchdb", "search"]
 
     couch.allow()
     search.allow()
@@ -276,7 +291,7 @@ async def test_a_daemon_waits_unready_for_its_servers_and_its_index(site, enrich
     async def readiness():
         return (await sweeper.get("/readyz"))[1]
 
-    await eventually(readiness, lambda body: "there is no index" in body)
+    await eventually(readiness, f"search: there is no index {site.name}: check ENRICHER_ES_INDEX\n")
     site.save(office(HQ, "Acme"))
     site.index(branch(ONE))
     await eventually(lambda: site.company(ONE), "Acme")
@@ -331,7 +346,10 @@ async def test_a_read_only_index_behind_an_alias_holds_up_no_other(site, enriche
         site.index(branch(ONE), suffix=suffix)
     site.es("PUT", "-1/_settings", {"index.blocks.write": True})
 
-    assert "1 written, 0 rejected, 1 skipped (read_only 1)" in (await once(enricher())).stdout
+    assert (
+        totals(await once(enricher()))
+        == "2 received, 1 written, 0 rejected, 1 skipped (read_only 1)"
+    )
     assert site.documents("-2") == {ONE: branch(ONE, "Acme", "Acme")}
 
 
@@ -363,5 +381,8 @@ async def test_an_update_that_fails_its_whole_request_is_singled_out(site, enric
     result = await once(enricher())
 
     # Elasticsearch 8 takes a name that long.
-    assert "2 written, 1 rejected (refused 1)" in result.stdout or "3 written" in result.stdout
+    assert totals(result) in (
+        "3 received, 2 written, 1 rejected (refused 1), 0 skipped",
+        "3 received, 3 written, 0 rejected, 0 skipped",
+    )
     assert site.company(ONE) == site.company(TWO) == "Acme"

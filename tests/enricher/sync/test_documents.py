@@ -5,14 +5,14 @@ import ssl
 
 import aiohttp
 
-from tests.enricher.site import once
+from tests.enricher.site import counts, once, totals
 
 
 async def test_any_id_arrives_changes_and_goes(site, copier):
     ids = ["a/b", "a+b c", "what?x=1#y", "100%25", "会社/支店", "🙂", 'q"\\', "nul\0", "é" * 256]
     site.save(*({"_id": each, "n": 1} for each in [*ids, "é" * 257]))
 
-    assert "1 rejected (bad_id 1)" in (await once(copier)).stdout
+    assert totals(await once(copier)) == "10 received, 9 written, 1 rejected (bad_id 1), 0 skipped"
     assert site.documents() == {each: {"n": 1} for each in ids}
 
     site.save(*({"_id": each, "n": 2} for each in ids))
@@ -86,7 +86,7 @@ async def test_a_document_that_the_cluster_refuses_takes_no_neighbour_along(site
 
     result = await once(copier)
 
-    assert "2 rejected (refused 1, too_large 1)" in result.stdout
+    assert "2 rejected (refused 1, too_large 1)" in counts(result)
     assert site.documents() == {"a": {"n": 1}, "c": {"n": 3}}
 
 

@@ -9,7 +9,16 @@ import pytest
 from headrace.settings import Share
 from headrace_enricher.sync.checkpoint import Checkpoint
 from headrace_sandbox.traffic import companies
-from tests.enricher.site import branch, enriched, office, once
+from tests.enricher.site import (
+    branch,
+    counts,
+    enriched,
+    errors,
+    office,
+    once,
+    snapshot_reasons,
+    totals,
+)
 from tests.support import eventually
 
 HQ, OTHER_HQ = "111-111-111", "222-222-222"
@@ -26,7 +35,7 @@ async def test_loads_branches_joined_into_a_new_index_and_then_writes_nothing(si
     assert site.documents() == enriched(families)
     mapping = site.es("GET", "/_mapping")[site.name]["mappings"]["properties"]
     assert (mapping["duns"]["type"], mapping["company"]["type"]) == ("keyword", "text")
-    assert "0 received, 0 written" in (await once(syncer())).stdout
+    assert totals(await once(syncer())) == "0 received, 0 written, 0 rejected, 0 skipped"
     assert site.writes() == 1200
 
 
@@ -90,7 +99,7 @@ async def test_a_snapshot_resumes_where_it_stopped(site, syncer):
 
     result = await once(daemon)
 
-    assert result.stdout.startswith(f"{2000 - loaded:,} received")
+    assert totals(result).split(", ")[0] == f"{2000 - loaded:,} received"
     assert site.documents() == enriched(families)
 
 
@@ -158,7 +167,7 @@ async def test_a_feed_that_rewinds_to_zero_changes_nothing(site, syncer):
 
     result = await once(syncer())
 
-    assert result.stdout.startswith("3,000 received, 0 written")
+    assert {"3,000 received", "0 written"} <= counts(result)
     assert "snapshot" not in result.stderr
     assert site.writes() == writes
     assert site.documents() == enriched(families)
@@ -226,7 +235,7 @@ async def test_a_damaged_checkpoint_means_a_reload_and_never_a_jump(site, syncer
 
     result = await once(syncer())
 
-    assert "the checkpoint is damaged" in result.stderr
+    assert snapshot_reasons(result) == ["the checkpoint is damaged"]
     assert site.documents() == {TWO: branch(TWO, "Acme", "Acme")}
 
 
@@ -251,7 +260,7 @@ async def test_takes_over_a_loaders_index_only_when_told_to(site, syncer):
 
     refused = await syncer().run("run", "--once")
     assert refused.code == 78
-    assert "ENRICHER_ADOPT" in refused.stderr
+    assert errors(refused) == [site.plea_to_adopt(2)]
     assert site.writes() == 2
 
     await once(syncer(adopt=True))
@@ -260,7 +269,10 @@ async def test_takes_over_a_loaders_index_only_when_told_to(site, syncer):
     site.index(branch(TWO, "Theirs"))
     site.save(office(TWO))
     site.remove(ONE)
-    assert "foreign 1" in (await once(syncer())).stdout
+    assert (
+        totals(await once(syncer()))
+        == "2 received, 0 written, 1 rejected (foreign 1), 0 skipped, 1 deleted"
+    )
     site.remove(TWO)
     await once(syncer())
     assert site.documents() == {TWO: branch(TWO, "Theirs"), theirs["duns"]: theirs}
@@ -268,7 +280,7 @@ async def test_takes_over_a_loaders_index_only_when_told_to(site, syncer):
 
 async def test_two_sources_with_one_id_are_reported_and_the_survivor_stays(site, syncer):
     site.save(office(ONE, "B") | {"_id": "b"}, office(ONE, "A") | {"_id": "a"})
-    assert "duplicate_id 1" in (await once(syncer())).stdout
+    assert "1 rejected (duplicate_id 1)" in counts(await once(syncer()))
     assert site.company(ONE) == "A"
 
     site.remove("a")
@@ -291,7 +303,8 @@ async def test_shares_split_the_work_and_a_new_count_starts_afresh(site, syncer)
     assert site.documents() == enriched(families)
     assert site.writes() == 240 + 60
 
-    assert "number of shares changed" in (await once(syncer(share="0/1"))).stderr
+    result = await once(syncer(share="0/1"))
+    assert snapshot_reasons(result) == ["the rules or the number of shares changed"]
     assert site.writes() == 240 + 60
 
 
