@@ -37,7 +37,26 @@ def expected_boxes(lab, size):
 
 def queue(lab, messages, size):
     """Restart the broker with `messages(size)` waiting for CLIENT."""
-    saved, sessions = _saved_sessions(lab, messages, size), lab.broker.folder / "mosquitto.db"
+    restore_broker(lab, _fill_broker, messages, size)
+
+
+def _fill_broker(lab, messages, size):
+    send_to_session(lab, CLIENT, "messbox/#", messages(size))
+
+
+def send_to_session(lab, client, topics, messages):
+    async def subscribe():
+        session = aiomqtt.Client(HOST, lab.broker.port, identifier=client, clean_session=False)
+        async with session:
+            await session.subscribe(topics, qos=1)
+
+    lab.wait(subscribe())
+    boxes.publish(lab.broker.url, messages)
+
+
+def restore_broker(lab, fill, *arguments):
+    """Restart the broker as `fill(lab, *arguments)` left it, which runs only once."""
+    saved, sessions = _saved_sessions(lab, fill, *arguments), lab.broker.folder / "mosquitto.db"
     lab.broker.kill()
     sessions.unlink(missing_ok=True)
     os.link(saved, sessions)  # the broker replaces this file, and never writes into it
@@ -45,16 +64,10 @@ def queue(lab, messages, size):
 
 
 @once
-def _saved_sessions(lab, messages, size):
-    async def subscribe():
-        session = aiomqtt.Client(HOST, lab.broker.port, identifier=CLIENT, clean_session=False)
-        async with session:
-            await session.subscribe("messbox/#", qos=1)
-
+def _saved_sessions(lab, fill, *arguments):
     lab.broker.kill()
     lab.broker.restart(forget_sessions=True)
-    lab.wait(subscribe())
-    boxes.publish(lab.broker.url, messages(size))
+    fill(lab, *arguments)
     lab.broker.stop()
     return (lab.broker.folder / "mosquitto.db").rename(lab.broker.folder / new_name())
 

@@ -50,3 +50,20 @@ def holds_readings():
         assert sorted(tuple(row.values()) for row in rows) == sorted(expected)
 
     return check
+
+
+@pytest.fixture
+def routes(name):
+    """A routes file. Each route has the table `<db.table>_<key>`, and takes the topic `<key>`."""
+
+    def write(db, **tables):
+        lines = []
+        for key, settings in tables.items():
+            lines.append(f"[{db.table}_{key}]")
+            given = {"mqtt_topics": [f"{name}/{key}"]} | settings
+            for setting, value in given.items():
+                text = json.dumps(value) if isinstance(value, dict) else value
+                lines.append(f"{setting} = {json.dumps(text)}")
+        return "\n".join(lines)
+
+    return write

@@ -1,16 +1,19 @@
 """`headrace-writer`. Each command imports what it needs, so that the light ones start fast."""
 
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import click
 from pydantic import TypeAdapter, ValidationError
 
 from headrace.cli.checks import Report
-from headrace.cli.output import Style, rejects_options, style_option
+from headrace.cli.output import Style, dry_run_option, rejects_options, replay_options, style_option
 from headrace.cli.program import Program
+from headrace.errors import quote
 from headrace.runtime.lifecycle import Run
 from headrace.settings import Duration
-from headrace_writer.settings import MappingSettings, ReplaySettings, TableSettings, WriterSettings
+from headrace_writer.settings import ParseSettings, ReplaySettings, TableSettings, WriterSettings
+
+SAMPLE_TOPIC = "sample/topic"
 
 main = Program("writer", WriterSettings, "Writes MQTT messages to CrateDB or PostgreSQL.")
 
@@ -46,12 +49,23 @@ async def check(settings: WriterSettings, run: Run, report: Report) -> None:
     await check_all(settings, run, report)
 
 
-@main.command(MappingSettings)
+def _subscribers(routes: list[ParseSettings], options: dict[str, Any]) -> list[ParseSettings]:
+    if not routes[0].route or (topic := options["topic"]) is None:
+        return routes
+    if subscribers := [each for each in routes if each.takes(topic)]:
+        return subscribers
+    names = ", ".join(each.route for each in routes)
+    raise click.UsageError(f"the topic {quote(topic)} reaches none of these routes: {names}")
+
+
+@main.command(ParseSettings, narrow=_subscribers)
 @click.argument("files", metavar="FILE...", type=click.File("rb"), nargs=-1, required=True)
-@click.option("--topic", default="sample/topic", show_default=True, help="For @topic columns.")
+@click.option(
+    "--topic", help=f"For @topic columns, and to choose the routes.  [default: {SAMPLE_TOPIC}]"
+)
 @style_option
 def parse(
-    settings: MappingSettings, files: list[BinaryIO], topic: str, style: Style | None
+    settings: ParseSettings, files: list[BinaryIO], topic: str | None, style: Style | None
 ) -> None:
     """Print the rows of sample payloads, with no server.
 
@@ -59,7 +73,7 @@ def parse(
     """
     from headrace_writer.commands.parse import show
 
-    show(settings, files, topic, style)
+    show(settings, files, topic or SAMPLE_TOPIC, style)
 
 
 @main.job(TableSettings)
@@ -75,8 +89,18 @@ async def rejects(
 
 
 @main.job(ReplaySettings)
-async def replay(settings: ReplaySettings, run: Run) -> None:
+@replay_options
+async def replay(settings: ReplaySettings, run: Run, dry_run: bool, reason: str | None) -> None:
     """Run the rejects through the present mapping, and remove those that now load."""
     from headrace_writer.commands.replay import replay_all
 
-    await replay_all(settings, run)
+    await replay_all(settings, run, dry_run=dry_run, reason=reason)
+
+
+@main.job(TableSettings)
+@dry_run_option
+async def migrate(settings: TableSettings, run: Run, dry_run: bool) -> None:
+    """Add the columns that the mapping has and the table lacks."""
+    from headrace_writer.commands.migrate import add_columns
+
+    await add_columns(settings, run, dry_run=dry_run)

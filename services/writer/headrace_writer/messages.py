@@ -28,7 +28,7 @@ class Message(NamedTuple):
     size: int
     retained: bool
     received: int  # microseconds since 1970, rising from each message to the next
-    token: str  # random, so that no other spool or clock gives the same place
+    token: str  # random, so that no other spool or clock gives the same `arrival_id`
     element: int | None = None
     array_digest: str | None = None  # of the message that the element came from
     packet_id: int = 0
@@ -50,7 +50,7 @@ def digest(message: Message) -> str:
     return sha256(b"%b\0%b" % (message.topic.encode(), message.payload)).hexdigest()[:32]
 
 
-def place(message: Message) -> str:
+def arrival_id(message: Message) -> str:
     """Different for each arrival, and sorted in their order."""
     whole = f"{message.received:014x}{message.token}"
     return whole if message.element is None else f"{whole}-{message.element:05}"

@@ -5,160 +5,96 @@ reject. The two halves share nothing else, so each goes on while the other's ser
 """
 
 import asyncio
-import math
-import time
-from collections import Counter
 from collections.abc import Awaitable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from headrace.rows import CONVERSION_REASONS
-from headrace.runtime import metrics
+from headrace.runtime import memory, metrics
 from headrace.runtime.lifecycle import Run
 from headrace.runtime.logs import log
-from headrace.runtime.memory import collect_by_the_clock
 from headrace.sql.database import Database
-from headrace.sql.session import Session
 from headrace.sql.storing import REFUSAL_REASONS
-from headrace_writer.broker.listener import TICK
+from headrace.sql.upkeep import Upkeep
 from headrace_writer.broker.subscriber import Subscriber
-from headrace_writer.claim import Claim, find_claim
+from headrace_writer.buffers import Buffers
+from headrace_writer.claim.choice import find_claim
+from headrace_writer.claim.claim import Claim
 from headrace_writer.concerns import Incident
-from headrace_writer.decode.mapping import Mapping, Refusal
-from headrace_writer.messages import seconds_since
-from headrace_writer.metrics import COMMIT_DELAY, PAYLOAD_REASONS, SKIP_REASONS
+from headrace_writer.decode.mapping import Mapping
+from headrace_writer.metrics import PAYLOAD_REASONS, SKIP_REASONS
 from headrace_writer.settings import WriterSettings
-from headrace_writer.sink.batch import Batch
+from headrace_writer.sink.loader import Loader
 from headrace_writer.sink.tables import Sink
 from headrace_writer.spool.queue import Spool
 
-LINGER = 0.05  # after a batch that was not full, so that a trickle is not a commit for each row
-RETRY_FULLNESS = 2
-DRAIN_SHARE = 0.8  # of SHUTDOWN_TIMEOUT starts new batches; the rest lets them finish
-
 
 async def write(settings: WriterSettings, run: Run, max_time: float | None) -> None:
-    metrics.start_at_zero(metrics.REJECTED, PAYLOAD_REASONS + CONVERSION_REASONS + REFUSAL_REASONS)
-    metrics.start_at_zero(metrics.SKIPPED, SKIP_REASONS)
-    metrics.start_at_zero(metrics.NULLED, settings.mapping.lenient)
-    metrics.CONCURRENCY_LIMIT.set(settings.db_concurrency)
-    collect_by_the_clock()
+    """One route, until the drain or the end of `--once`. After a `Stop` it may be called again."""
+    _prepare(settings, run)
     async with Database(settings.db, run, settings.db_concurrency) as database:
-        database.on_lost_commits = Incident(run, "lost_commits").report
         claim = await find_claim(settings, run, database)
-        async with Spool(settings, claim.path) as spool, asyncio.TaskGroup() as watching:
-            claim.begin()
-            await claim.report_orphans()
-            watch = watching.create_task(claim.keep_reporting_orphans())
-            subscriber = Subscriber(settings, run, spool, claim, max_time)
-            pipeline = Pipeline(settings, run, spool, database)
+        async with (
+            Spool(settings, claim.path, Buffers.for_one_of(run.process.at_once)) as spool,
+            claim.held(spool.subscriptions) as in_its_group,
+            Upkeep(database, settings.table, settings.columns, settings.keep).around(run),
+        ):
+            subscriber, no_more = (
+                Subscriber(in_its_group, run, spool, claim, max_time),
+                asyncio.Event(),
+            )
             await _side_by_side(
-                run, pipeline.broker_to_spool(subscriber), pipeline.spool_to_table(claim)
+                run,
+                _broker_to_spool(subscriber, no_more),
+                _spool_to_table(settings, run, spool, claim, database, no_more),
             )
             if run.once and not (run.stopping.is_set() or spool.messages):
                 claim.note_drained()
-            watch.cancel()
 
 
-class Pipeline:
-    def __init__(
-        self, settings: WriterSettings, run: Run, spool: Spool, database: Database
-    ) -> None:
-        self._settings, self._run, self._spool, self._database = settings, run, spool, database
-        self._is_listening = True
-        self._slots = asyncio.Semaphore(settings.db_concurrency)
-        self._failing: set[Batch] = set()
-        self._finished = 0
-        self._last_batch_at = math.inf
+async def _broker_to_spool(subscriber: Subscriber, no_more: asyncio.Event) -> None:
+    try:
+        await subscriber.listen()
+    finally:
+        no_more.set()
 
-    async def broker_to_spool(self, subscriber: Subscriber) -> None:
-        try:
-            await subscriber.listen()
-        finally:
-            self._is_listening = False
 
-    async def spool_to_table(self, claim: Claim) -> None:
-        table = self._settings.table
+async def _spool_to_table(
+    settings: WriterSettings,
+    run: Run,
+    spool: Spool,
+    claim: Claim,
+    database: Database,
+    no_more: asyncio.Event,
+) -> None:
+    location = await database.call(lambda session: session.locate(settings.table))
+    if not claim.bind(location):  # a daemon goes on spooling until a person has decided
+        if run.once:
+            run.stopping.set()
+        return
+    spool.commits = claim.commits_to_expect(spool.commits, location)
+    _watch_commits(run, spool, database)
+    sink = await run.until_mended(lambda: database.call(partial(Sink.open, settings=settings)))
+    log.info("opened the table", table=settings.table, guarantee=sink.layout.guarantee)
+    mapping = Mapping(settings, keep_retained=sink.layout.knows_repeats, partitions=sink.partitions)
+    async with asyncio.TaskGroup() as tasks:
+        watch = tasks.create_task(database.watch())
+        await Loader(settings, run, spool, database, sink).load(mapping, no_more)
+        watch.cancel()
+    if not spool.commits:
+        await spool.trim([])  # saves that, or the next start would report a loss again
 
-        async def open_table(session: Session) -> Sink | None:
-            is_ours = claim.bind(await session.locate(table))
-            return await Sink.open(session, self._settings) if is_ours else None
 
-        if not (sink := await self._database.call(open_table)):
-            return  # the spool goes on filling, and a person decides where it belongs
-        log.info("opened the table", table=table, guarantee=sink.layout.guarantee)
-        mapping = Mapping(
-            self._settings, keep_retained=sink.layout.knows_repeats, partitions=sink.partitions
-        )
-        async with asyncio.TaskGroup() as watching:
-            watch = watching.create_task(self._database.watch())
-            async with asyncio.TaskGroup() as writes:
-                while await self._next_turn():
-                    batch = Batch(self._settings, self._spool, mapping, sink)
-                    await batch.fill()
-                    writes.create_task(self._deliver(sink, batch))
-                    if batch.fullness < 1:
-                        await asyncio.sleep(LINGER)
-            watch.cancel()
+def _watch_commits(run: Run, spool: Spool, database: Database) -> None:
+    """Each server that answers is asked for our last commits, those of an earlier run too."""
+    incident = Incident(run, "lost_commits")
 
-    async def _next_turn(self) -> bool:
-        """Wait for messages and a free slot. Say no when the work is over."""
-        await self._slots.acquire()
-        while self._is_listening or self._spool.has_untaken:
-            if self._run.stopping.is_set():
-                drain_end = time.monotonic() + self._settings.shutdown_timeout * DRAIN_SHARE
-                self._last_batch_at = min(self._last_batch_at, drain_end)
-                if time.monotonic() > self._last_batch_at:
-                    break
-            if self._failing:  # newer messages are left for those batches
-                await asyncio.sleep(LINGER)
-            elif await self._spool.wait_for_messages(TICK) and not self._failing:
-                return True
-            elif not self._spool.messages and not self._run.problems():
-                metrics.LAST_SUCCESS.set_to_current_time()
-        return False
+    def report(message: str) -> None:
+        incident.report(f"{message}. The writer no longer has those messages")
+        spool.commits = []
 
-    async def _deliver(self, sink: Sink, batch: Batch) -> None:
-        await self._write_rows(sink, batch)
-        while batch.go_on():
-            await self._write_rows(sink, batch)
-        await self._spool.trim(batch.slices)
-        self._finished += sum(each.messages for each in batch.slices)
-        self._run.progress(self._finished, self._finished + self._spool.messages)
-        self._slots.release()
-
-    async def _write_rows(self, sink: Sink, batch: Batch) -> None:
-        inserted, refused = await self._store(sink, batch)
-        # On its own, so that trouble with the rejects does not send the rows again.
-        if refusals := batch.rows.refusals + refused:
-            await self._database.call(lambda session: sink.set_aside(session, refusals))
-        self._count(batch, inserted, refused)
-
-    async def _store(self, sink: Sink, batch: Batch) -> tuple[int, list[Refusal]]:
-        async def attempt(session: Session) -> tuple[int, list[Refusal]]:
-            if batch in self._failing:  # only other rows can show whether a row or the table is bad
-                await batch.fill(RETRY_FULLNESS)
-            try:
-                return await sink.store(session, batch.rows, batch.encoded())
-            except Exception:
-                self._failing.add(batch)
-                raise
-
-        outcome = await self._database.call(attempt)
-        self._failing.discard(batch)
-        return outcome
-
-    def _count(self, batch: Batch, inserted: int, refused: list[Refusal]) -> None:
-        rows = batch.rows
-        metrics.WRITTEN.inc(inserted)
-        repeats = Counter(duplicate=len(rows.ids) - inserted - len(refused))
-        for column, number in rows.nulled.items():
-            metrics.NULLED.labels(column).inc(number)
-        for reason, number in (rows.skipped + repeats).items():
-            metrics.SKIPPED.labels(reason).inc(number)
-        for reason, number in Counter(e.fault.reason for e in rows.refusals + refused).items():
-            metrics.REJECTED.labels(reason).inc(number)
-        if batch.slices:
-            COMMIT_DELAY.observe(seconds_since(batch.slices[0].received))
-        metrics.LAST_SUCCESS.set_to_current_time()
+    database.on_lost_commits = report
+    database.confirmed.extend(spool.commits)
 
 
 async def _side_by_side(run: Run, *halves: Awaitable[None]) -> None:
@@ -177,3 +113,19 @@ async def _side_by_side(run: Run, *halves: Awaitable[None]) -> None:
             tasks.create_task(finish(half))
     if errors:
         raise ExceptionGroup("the writer stopped", errors)
+
+
+def _prepare(settings: WriterSettings, run: Run) -> None:
+    metrics.start_at_zero(metrics.REJECTED, PAYLOAD_REASONS + CONVERSION_REASONS + REFUSAL_REASONS)
+    metrics.start_at_zero(metrics.SKIPPED, SKIP_REASONS)
+    metrics.start_at_zero(metrics.NULLED, settings.mapping.lenient)
+    metrics.CONCURRENCY_LIMIT.set(settings.db_concurrency)
+    run.process.shared(_prepare_process, partial(_prepare_process, run.process.at_once))
+
+
+def _prepare_process(routes: int) -> None:
+    memory.collect_by_the_clock()
+    if routes > 1:
+        memory.keep_one_heap()
+        # A route connects in a thread, where a silent broker would keep the others waiting.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(routes + 4))

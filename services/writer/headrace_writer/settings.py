@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Hashable
 from functools import cached_property
 from itertools import combinations
 from pathlib import Path
@@ -23,9 +24,12 @@ from headrace.settings import (
     WrongSetting,
     setting,
 )
-from headrace.sql.settings import Columns, DatabaseEndpoint, TableSetting
+from headrace.settings.fields import items_of
+from headrace.sql.settings import KEEP, Columns, DatabaseEndpoint, Keep, TableSetting, check_keep
 from headrace_writer import sources, topics
+from headrace_writer.spelling import Spelling, host_and_port
 
+BOX_TOPICS = "messbox/#"
 MEASUREMENT_BOX = {
     "timestamp": {"type": "timestamp", "from": "TS", "format": "filetime", "key": True},
     "vrms": {"type": "float[]", "from": "V_RMS"},
@@ -40,7 +44,7 @@ MEASUREMENT_BOX = {
 
 
 def _filters(text: str) -> list[str]:
-    filters = [each.strip() for each in text.split(",") if each.strip()]
+    filters = items_of(text)
     for each in filters:
         topics.check_filter(each)
     return topics.widest(filters)
@@ -55,7 +59,7 @@ Version = Annotated[
 class BrokerEndpoint(Endpoint):
     default_ports: ClassVar = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 
-    topics: Filters = setting("messbox/#", "Topic filters, separated by commas")
+    topics: Filters = setting(BOX_TOPICS, "Topic filters, separated by commas")
     exclude: Filters = setting("", "Topic filters whose messages are skipped")
     version: Version = setting("5", "MQTT version: 5 or 3.1.1")
     client_id: str | None = setting(
@@ -135,8 +139,21 @@ class MappingSettings(RowSettings):
             raise WrongSetting("columns", str(error)) from None
 
 
+class ParseSettings(MappingSettings):
+    """`parse` needs no broker, but asks which routes a topic would reach."""
+
+    mqtt_topics: Filters = setting(BOX_TOPICS, "Topic filters, separated by commas")
+    mqtt_exclude: Filters = setting("", "Topic filters whose messages are skipped")
+
+    def takes(self, topic: str) -> bool:
+        is_excluded = self.mqtt_exclude and topics.matcher(self.mqtt_exclude)(topic)
+        return topics.matcher(self.mqtt_topics)(topic) and not is_excluded
+
+
 class TableSettings(MappingSettings, DaemonSettings):
     """From a payload to the table."""
+
+    named_after_route: ClassVar = ("TABLE",)
 
     db: DatabaseEndpoint = Field(description="the database")
     table: TableSetting = setting("messbox", "The table, or schema.table")
@@ -155,6 +172,7 @@ class WriterSettings(TableSettings):
     state_dir: Path | None = setting(
         None, "Folder of the spools; $XDG_STATE_HOME/headrace or ~/.local/state/headrace if unset"
     )
+    keep: Keep = KEEP
     spool_limit: Size = setting("2GiB", "At this size of the spool, the broker has to queue")
     batch_size: int = setting(5000, "Rows at which a batch is full", ge=1)
     batch_bytes: Size = setting("4MiB", "Size of the messages at which a batch is full")
@@ -171,7 +189,42 @@ class WriterSettings(TableSettings):
                 )
         return self
 
+    @model_validator(mode="after")
+    def _rows_can_age(self) -> Self:
+        check_keep(self.keep, self.columns)
+        return self
+
+    def claims(self) -> dict[Hashable, tuple[str, str]]:
+        client_id, group = self.client_id or self.spelling.client_id, self.share_group
+        broker = host_and_port(self.mqtt.address)
+        what = f"the spool or the session {quote(client_id)}"
+        if not self.client_id:
+            what = f"the spool and the session that are named after the table {self.table}"
+        claims: dict[Hashable, tuple[str, str]] = {
+            (holder, client_id): ("MQTT_CLIENT_ID", what) for holder in (self.spool_folder, broker)
+        }
+        for each in self.mqtt.topics if group else ():  # each route would get only a part
+            claims[broker, group, each] = "MQTT_SHARE_GROUP", f"the messages of {quote(each)}"
+        return claims
+
     @property
+    def client_id(self) -> str | None:
+        """That of a new spool, if a user has chosen it."""
+        return self._for_this_route("MQTT_CLIENT_ID", self.mqtt.client_id)
+
+    @property
+    def share_group(self) -> str | None:
+        """That of a new spool."""
+        return self._for_this_route("MQTT_SHARE_GROUP", self.mqtt.share_group)
+
+    def _for_this_route(self, variable: str, name: str | None) -> str | None:
+        return f"{name}-{self.route}" if name and variable in self.inherited else name
+
+    @cached_property
+    def spelling(self) -> Spelling:
+        return Spelling.of(self.db, self.table)
+
+    @cached_property
     def spool_folder(self) -> Path:
         home = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state")
-        return (self.state_dir or home / "headrace").expanduser()
+        return (self.state_dir or home / "headrace").expanduser().absolute()

@@ -124,13 +124,21 @@ class Program(Generic[Full]):
 
         return add
 
-    def command(self, model: type[Settings], name: str | None = None) -> Callable[[Function], None]:
-        """Add a plain command `(settings, **options)`. It needs the settings of `model` alone."""
+    def command(
+        self,
+        model: type[Part],
+        name: str | None = None,
+        narrow: Callable[[list[Part], dict[str, Any]], list[Part]] = lambda routes, _: routes,
+    ) -> Callable[[Function], None]:
+        """Add a plain command `(settings, **options)`. It needs the settings of `model` alone.
+
+        `narrow` picks the routes that the options are about.
+        """
 
         def add(function: Function) -> None:
             @functools.wraps(function)
             def command(**options: Any) -> None:
-                routes, failures = self._load(model)[0], {}
+                routes, failures = narrow(self._load(model)[0], options), {}
                 for settings, given in zip(routes, for_each(len(routes), options), strict=True):
                     with in_route(settings.route):
                         try:

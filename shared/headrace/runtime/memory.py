@@ -7,7 +7,7 @@ import gc
 INTERVAL = 30.0
 OBJECTS_BETWEEN_COLLECTIONS = 100_000
 KEPT_FREE = 16 * 2**20
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for them
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # glibc's numbers for them
 
 
 def keep_freed_buffers() -> None:
@@ -15,6 +15,12 @@ def keep_freed_buffers() -> None:
     if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
         set_option(_TRIM_THRESHOLD, KEPT_FREE)
         set_option(_MMAP_THRESHOLD, KEPT_FREE)
+
+
+def keep_one_heap() -> None:
+    """glibc gives each thread a heap, and each keeps what it freed. Call it before threads."""
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_ARENA_MAX, 1)
 
 
 def collect_by_the_clock() -> None:

@@ -109,6 +109,10 @@ class Dialect(ABC):
         """After a large load, do now what the server would do later to make queries quick."""
         return
 
+    async def partition_times(self, session: Session, table: TableName) -> list[int]:
+        """In microseconds, the times of the partitions that the server has made by itself."""
+        return []
+
     async def weakness(self, session: Session, shape: Shape) -> str | None:
         """Why a write that this table confirms may still be lost, with the remedy."""
         return None

@@ -38,3 +38,22 @@ async def test_a_reject_stays_unless_its_row_would_have_its_values(db, writer_fo
     assert [row["topic"] for row in await db.rows(rejects)] == [f"{name}/theirs"]
     await writer.run("replay", columns=TEXTS, mqtt_topics=None)
     assert (await db.count(), await db.count(rejects)) == (2, 0)
+
+
+async def test_a_dry_run_writes_nothing_and_a_reason_picks_the_rejects(db, writer_for):
+    rejects, strict = f"{db.table}_rejects", {"type": "int", "from": "s", "required": True}
+    writer = await writer_for(db, columns={"s": "text", "n": strict}).up()
+    await writer.send({"s": "one"}, {"s": None}, b"not json")
+    await eventually(lambda: db.count(rejects), 3)
+    await writer.terminate()
+    before = await db.rows(rejects, order_by="id")
+    writer.settings["columns"] = {"s": "text"}
+    dry = await writer.run("replay", "--dry-run")
+    assert dry.stdout.startswith("3 received, 2 would be written, 1 rejected (not_json 1)")
+    assert (await db.count(), await db.rows(rejects, order_by="id")) == (0, before)
+
+    chosen = await writer.run("replay", "--reason", "bad_value")
+    assert chosen.stdout.startswith("1 received, 1 written, 0 rejected")
+    assert [row["s"] for row in await db.rows()] == ["one"]
+    reasons = [row["reason"] for row in await db.rows(rejects, order_by="reason")]
+    assert reasons == ["missing_value", "not_json"]

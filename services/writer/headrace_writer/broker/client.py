@@ -27,7 +27,6 @@ from headrace_writer.settings import BrokerEndpoint
 
 KEEP_ALIVE = 30
 DEADLINE = 20.0
-READ_SIZE = 512 * 1024
 RECORD_ROOM = 17 * 1024  # more than a TLS record, so none is left half read where epoll is blind
 # Unacknowledged messages that the broker may send. Memory is bounded by not reading, not by this.
 WINDOW = 20_000
@@ -58,6 +57,7 @@ class Client(aiomqtt.Client):
         client_id: str,
         *,
         kind: SessionKind,
+        read_size: int,
         on_data: Callable[[bytes], None],
         on_end: Callable[[Exception], None],
     ) -> None:
@@ -78,6 +78,7 @@ class Client(aiomqtt.Client):
             tls_context=endpoint.tls_context() if address.scheme in ("mqtts", "wss") else None,
             **_session_options(endpoint.version, kind),
         )
+        self._read_size = read_size
         self.session_present = False
         self.terms = Terms()
         self._is_version_5 = endpoint.version == "5"
@@ -136,10 +137,12 @@ class Client(aiomqtt.Client):
 
     def _read(self) -> None:
         """TLS gives one record for each read, so they are gathered and handed on together."""
-        parts, room, why = [], READ_SIZE, None
+        parts, room, why = [], self._read_size, None
         try:
             while self._socket and room > 0:
-                parts.append(data := self._socket.recv(RECORD_ROOM if self._is_tls else READ_SIZE))
+                parts.append(
+                    data := self._socket.recv(RECORD_ROOM if self._is_tls else self._read_size)
+                )
                 room -= len(data)
                 if not data:
                     raise HungUp("the broker closed the connection")

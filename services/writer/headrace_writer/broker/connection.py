@@ -22,10 +22,10 @@ from headrace_writer.broker.client import DEADLINE, Answer, Client, HungUp, Sess
 from headrace_writer.broker.drops import DROP_COUNTER
 from headrace_writer.broker.packets import PINGREQ, PINGRESP, Group, Splitter
 from headrace_writer.broker.terms import Terms, remedy_for_connack
+from headrace_writer.buffers import UNSHARED, Buffers
 from headrace_writer.settings import WriterSettings
 
 GROUP_BYTES = 2**20
-WAITING_BYTES = 16 * 2**20  # beyond this we stop reading, since QoS 0 knows no window
 MESSAGE_OVERHEAD = 200  # bytes of memory for a message, beside its topic and payload
 # A payload up to this many times MAX_PAYLOAD is rejected whole, so that it can be replayed.
 KEPT_WHOLE = 4
@@ -36,18 +36,27 @@ NO_SUBSCRIPTION_EXISTED = 0x11
 
 class Connection:
     def __init__(
-        self, settings: WriterSettings, client_id: str, kind: SessionKind = "resumed"
+        self,
+        settings: WriterSettings,
+        client_id: str,
+        kind: SessionKind = "resumed",
+        buffers: Buffers = UNSHARED,
     ) -> None:
         """Any other kind leaves the writer's own session alone, and takes no messages."""
         if kind != "resumed":
             client_id = f"{client_id}-check-{secrets.token_hex(2)}"
-        self._endpoint, self._kind = settings.mqtt, kind
+        self._endpoint, self._kind, self._buffers = settings.mqtt, kind, buffers
         self._splitter = Splitter(
             has_properties=settings.mqtt.version == "5",
             longest_payload=settings.max_payload * KEPT_WHOLE,
         )
         self._client = Client(
-            settings.mqtt, client_id, kind=kind, on_data=self._take_in, on_end=self._ended
+            settings.mqtt,
+            client_id,
+            kind=kind,
+            read_size=buffers.socket_read,
+            on_data=self._take_in,
+            on_end=self._ended,
         )
         self._group_bytes = min(GROUP_BYTES, settings.spool_limit // 8)
         self._waiting: deque[Group] = deque()
@@ -236,8 +245,8 @@ class Connection:
 
     def _account(self, change: int) -> None:
         self._waiting_bytes += change
-        self._fill.set(self._waiting_bytes / WAITING_BYTES)
-        self._client.set_reading(self._waiting_bytes < WAITING_BYTES)
+        self._fill.set(self._waiting_bytes / self._buffers.incoming)
+        self._client.set_reading(self._waiting_bytes < self._buffers.incoming)
 
     def _ended(self, why: Exception) -> None:
         self.error = why

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Literal
 
-from headrace_writer.broker.connection import WAITING_BYTES, Connection
+from headrace_writer.broker.connection import Connection
 from headrace_writer.broker.filters import Filters
 from headrace_writer.broker.intake import Intake
 from headrace_writer.broker.packets import Group
@@ -14,6 +14,7 @@ from headrace_writer.messages import Publish
 TICK = 0.25
 QUIET = 2.0  # seconds without a message, after which `--once` has all that the broker held
 RUN_PATIENCE = 1.0  # for the rest of a redelivery
+LONGEST_RUN = 32 * 2**20  # bytes of a redelivery that are held back until it is certain
 RENEW_AFTER = 2.0  # seconds from a gap in the ids, if the flow does not pause sooner
 # The last messages of a burst may be dropped with none after them to show it. So we draw a packet
 # id in the next pause, and for a mere trickle only now and then.
@@ -73,7 +74,7 @@ class Listener:
             self._filters.observe(news)
         group.messages = news
         self._held.extend(group)
-        if not self._intake.redeliveries.is_undecided or self._held.size > 2 * WAITING_BYTES:
+        if not self._intake.redeliveries.is_undecided or self._held.size > LONGEST_RUN:
             await self._release()
 
     async def _release(self) -> None:

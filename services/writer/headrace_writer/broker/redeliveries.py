@@ -7,12 +7,13 @@ risen without reuse, and it repeats the latest spooled messages, in order and up
 """
 
 import struct
+from array import array
 from collections import deque
 from collections.abc import Iterable, Sequence
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from zlib import crc32
 
-from headrace_writer.broker.numbering import HALF, Habit, Numbering
+from headrace_writer.broker.numbering import HALF, IDS, Habit, Numbering
 from headrace_writer.messages import Publish
 
 _HABIT = struct.Struct("<Hq?")
@@ -39,12 +40,15 @@ class Redeliveries:
 
     def __init__(self, receipts: Iterable[bytes], numbering: Numbering) -> None:
         marks = (mark for each in receipts for mark in _MARK.iter_unpack(each[_HABIT.size :]))
-        self._latest = list(deque((mark for mark in marks if mark[0]), HALF))
-        self._places = {packet_id: at for at, (packet_id, _) in enumerate(self._latest)}
+        # As tuples in a dict, these would take 5 MB for each route.
+        self._checksums, self._positions = array("I"), array("i", [-1]) * (IDS + 1)
+        for position, (packet_id, checksum) in enumerate(deque(filter(itemgetter(0), marks), HALF)):
+            self._positions[packet_id] = position
+            self._checksums.append(checksum)
         self._numbering = numbering
-        self._expected: int | None = None  # the place of the message that continues the run
+        self._expected: int | None = None  # the position of the message that continues the run
         self._run: set[int] = set()  # of `id`s, since equal messages are different ones here
-        self._is_open = bool(self._latest)
+        self._is_open = bool(self._checksums)
 
     @property
     def is_undecided(self) -> bool:
@@ -59,8 +63,8 @@ class Redeliveries:
             may_be_afresh = message.packet_id == -1 and not self._run
             if message.packet_id > 0 or (may_be_afresh and not self._numbering.is_mosquitto):
                 self.give_up()
-            elif (place := self._places.get(-message.packet_id)) is not None:
-                self._follow(message, place, is_equal=self._latest[place][1] == checksum)
+            elif (position := self._positions[-message.packet_id]) >= 0:
+                self._follow(message, position, is_equal=self._checksums[position] == checksum)
             if not self._is_open:
                 return
 
@@ -74,12 +78,12 @@ class Redeliveries:
         run, self._run = self._run, set()
         return [each for each in messages if id(each) not in run] if run else messages
 
-    def _follow(self, message: Publish, place: int, *, is_equal: bool) -> None:
+    def _follow(self, message: Publish, position: int, *, is_equal: bool) -> None:
         if not is_equal:
             self._numbering.note_reuse()
-        if self._numbering.has_only_risen and self._expected in (None, place):
+        if self._numbering.has_only_risen and self._expected in (None, position):
             self._run.add(id(message))
-            self._expected = place + 1
-            self._is_open = self._expected < len(self._latest)
+            self._expected = position + 1
+            self._is_open = self._expected < len(self._checksums)
         else:
             self.give_up()

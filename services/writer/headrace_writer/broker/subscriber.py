@@ -16,6 +16,7 @@ from headrace_writer.broker.filters import Filters
 from headrace_writer.broker.inbox import Inbox, SessionKeeper
 from headrace_writer.broker.intake import Intake
 from headrace_writer.broker.listener import TICK, Listener
+from headrace_writer.buffers import Buffers
 from headrace_writer.messages import DiskTrouble
 from headrace_writer.settings import WriterSettings
 
@@ -77,8 +78,9 @@ class Subscriber:
 
     async def _connect(self) -> Connection:
         mqtt, client_id = self._settings.mqtt, self._keeper.client_id
+        buffers = Buffers.for_one_of(self._run.process.at_once)
         with ExitStack() as unless_usable:
-            connection = await Connection(self._settings, client_id).open()
+            connection = await Connection(self._settings, client_id, "resumed", buffers).open()
             unless_usable.callback(connection.close)
             terms = connection.terms
             if mqtt.version != "5" and not self._has_connected:

@@ -7,13 +7,14 @@ from headrace.errors import TryAgain
 from headrace.runtime.lifecycle import Run
 from headrace.sql.checks import CONNECTION_REMEDY, check_connection, check_table
 from headrace.sql.database import Database
+from headrace.sql.upkeep import Upkeep
 from headrace_writer.broker.client import DEADLINE
 from headrace_writer.broker.connection import Connection, ask_for_terms
 from headrace_writer.broker.drops import QUEUE_SETTING
-from headrace_writer.claim import Claim, find_claim
+from headrace_writer.claim.choice import find_claim
+from headrace_writer.claim.claim import Claim
 from headrace_writer.settings import WriterSettings
 from headrace_writer.sink.tables import find_layout, rejects_of
-from headrace_writer.spool.owner import Spelling
 
 
 async def check_all(settings: WriterSettings, run: Run, report: Report) -> None:
@@ -21,8 +22,8 @@ async def check_all(settings: WriterSettings, run: Run, report: Report) -> None:
         claim = None
         async with report.step("spool", "change WRITER_STATE_DIR"):
             claim = await find_claim(settings, run, database)
-            _check_spools(claim, report)
-        client_id = settings.mqtt.client_id or Spelling.of(settings).client_id
+            await _check_spools(claim, report)
+        client_id = settings.client_id or settings.spelling.client_id
         async with report.step("mqtt", "check MQTT_URL, and that the broker is up", 2 * DEADLINE):
             await _check_broker(settings, claim.client_id if claim else client_id, report)
         if await check_connection(report, database):
@@ -30,7 +31,7 @@ async def check_all(settings: WriterSettings, run: Run, report: Report) -> None:
                 await _check_tables(settings, database, claim, report)
 
 
-def _check_spools(claim: Claim, report: Report) -> None:
+async def _check_spools(claim: Claim, report: Report) -> None:
     if not claim.path.exists():
         report.ok("spool", f"{claim.path} will be created")
     elif claim.contents:
@@ -40,7 +41,9 @@ def _check_spools(claim: Claim, report: Report) -> None:
         report.ok("spool", f"{claim.path} is in use by a running writer")
     if claim.is_lost:
         report.fail("spool", claim.lost_spool)
-    for orphan in claim.orphans():
+    if claim.group_warning:
+        report.warn("share group", claim.group_warning)
+    for orphan in await claim.orphans():
         (report.fail if orphan.is_urgent else report.warn)("other spool", orphan.description)
 
 
@@ -88,8 +91,12 @@ async def _check_tables(
         location = await session.locate(settings.table)
     if claim and (why := claim.why_foreign(location)):
         report.fail("spool", why)
+    elif claim and claim.contents:  # the next session asks the server for them
+        database.on_lost_commits = lambda message: report.fail("commits", message)
+        database.confirmed.extend(claim.commits_to_expect(claim.contents.commits, location))
     # A row that comes twice is looked up, to tell a repeat from a conflict.
     privileges = ["INSERT", "SELECT"] if layout.key else ["INSERT"]
     await check_table(report, database, layout.spec, privileges)
     await check_table(report, database, rejects_of(settings.table).table.spec, ["INSERT", "SELECT"])
+    await Upkeep(database, settings.table, settings.columns, settings.keep).check(report)
     report.ok("guarantee", layout.guarantee)

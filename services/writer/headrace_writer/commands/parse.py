@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import click
 
-from headrace.cli.output import Style, print_records
+from headrace.cli.output import Style, of_route, print_records
 from headrace.errors import SetAside, Stop
 from headrace.redaction import printable
 from headrace.rows import parse_json, typed_records
@@ -33,14 +33,14 @@ def show(
             for _, message, fault in sorted(rows.refusals, key=lambda each: each.message.received):
                 element = "" if message.element is None else f" [{message.element}]"
                 line = f"{message.token}{element}: rejected ({fault.reason}): {fault.detail}"
-                click.echo(printable(line), err=True)
+                click.echo(printable(of_route(line)), err=True)
             yield from typed_records(settings.columns, rows.cells)
 
     print_records([each.name for each in settings.columns], records(), style)
     summary = f"{tally['rows']:,} rows, {tally['bad']:,} rejected, {tally['skipped']:,} skipped"
     if tally["nulled"]:
         summary += f", {tally['nulled']:,} values made NULL"
-    click.echo(summary, err=True)
+    click.echo(of_route(summary), err=True)
     if tally["bad"] and not tally["rows"]:
         raise Stop("no record gave a row")
 

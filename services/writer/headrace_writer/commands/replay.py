@@ -26,7 +26,9 @@ _BLAMED_COLUMN = re.compile(r"column (.+?): ")
 LIKENESS = 0.75  # of a field's name to a path that finds nothing, from which we suspect a typo
 
 
-async def replay_all(settings: ReplaySettings, run: Run) -> None:
+async def replay_all(
+    settings: ReplaySettings, run: Run, *, dry_run: bool, reason: str | None
+) -> None:
     doubts, kept = Doubts(settings), dict[str, str]()
 
     async def load(session: Session, rejects: Sequence[Reject]) -> dict[int, SetAside]:
@@ -42,7 +44,9 @@ async def replay_all(settings: ReplaySettings, run: Run) -> None:
     async with Database(settings.db, run) as database:
         sink = await database.call(lambda session: Sink.find(session, settings))
         mapping = Mapping(settings, partitions=sink.partitions, is_in_order=False)
-        await commands.replay(run, database, rejects_of(settings.table), load)
+        await commands.replay(
+            run, database, rejects_of(settings.table), load, dry_run=dry_run, reason=reason
+        )
     for why, number in Counter(kept.values()).most_common(10):
         log.warning("these rejects stay as they are", rejects=number, why=why)
 

@@ -17,7 +17,7 @@ from headrace.rows.timestamps import moment_of
 from headrace_writer import sources
 from headrace_writer.decode.documents import Reader
 from headrace_writer.decode.times import Month, RepeatedHour, Window
-from headrace_writer.messages import Message, digest, place
+from headrace_writer.messages import Message, arrival_id, digest
 from headrace_writer.settings import MappingSettings
 
 
@@ -67,7 +67,7 @@ class Mapping:
         self._keep_retained = keep_retained
         time = sources.key_time(self._columns)
         self._key_time = self._columns.index(time) if time else None
-        self._name = digest if time else place
+        self._name = digest if time else arrival_id
         self._own_times = [
             at
             for at, each in enumerate(self._columns)
@@ -91,7 +91,7 @@ class Mapping:
             fault = SetAside(reason, f"the payload cannot be read: {describe(error)}")
         decoded = self.nothing()
         if len(messages) == 1:
-            decoded.refusals.append(Refusal(place(messages[0]), messages[0], fault))
+            decoded.refusals.append(Refusal(arrival_id(messages[0]), messages[0], fault))
         else:
             for message in messages:
                 decoded.extend(self.decode([message]))
@@ -114,7 +114,7 @@ class Mapping:
             reading = self._mapping.read(wanted.records)
             if exact or not self._mapping.needs_digits(reading, [e.payload for e in messages]):
                 break
-        decoded.refusals = [Refusal(place(each), each, fault) for each, fault in wanted.faults]
+        decoded.refusals = [Refusal(arrival_id(each), each, fault) for each, fault in wanted.faults]
         decoded.skipped += wanted.skipped
         decoded.left_over = wanted.left_over
         if wanted.messages:
@@ -135,7 +135,7 @@ class Mapping:
             # Without its time, a message cannot be told from an equal one that came before.
             time = None if self._key_time is None else raw[self._key_time][at]
             has_time = not isinstance(time, SetAside | None)
-            name = digest if has_time and fault.reason != "bad_timestamp" else place
+            name = digest if has_time and fault.reason != "bad_timestamp" else arrival_id
             decoded.refusals.append(Refusal(name(messages[at]), messages[at], fault))
         decoded.cells = [list(column) for column in rows.cells]
         decoded.messages = [messages[at] for at in rows.kept] if rows.refused else messages

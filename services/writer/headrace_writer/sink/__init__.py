@@ -1,5 +1,5 @@
 """The database.
 
-`layout` chooses the table's key, `batch` gathers rows from the spool, and `tables` stores them.
-`partitions` lists the months that the table has room for already.
+`loader` is the door: it has `batch` gather rows from the spool, and `tables` store them.
+`layout` chooses the table's key, and `room` shares the memory for batches among the routes.
 """

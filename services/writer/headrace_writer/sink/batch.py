@@ -32,7 +32,7 @@ class Batch:
         self._encoded = [self._sink.join(self._encoded)]
         return self._encoded[0]
 
-    async def fill(self, fullness: float = 1) -> None:
+    async def fill(self, fullness: float) -> None:
         """Take in what is waiting, and never wait for more."""
         while self.fullness < fullness:
             if self.rows.left_over:

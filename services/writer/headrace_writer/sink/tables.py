@@ -5,6 +5,7 @@ from typing import Self
 
 from headrace.errors import SetAside
 from headrace.rows import Cells, Column
+from headrace.rows.timestamps import PLAUSIBLE, moment_of
 from headrace.sql.batches import Batch, Form, join
 from headrace.sql.rejects import Reject, Rejects
 from headrace.sql.schema import TableName
@@ -12,10 +13,9 @@ from headrace.sql.session import Session
 from headrace.sql.table import Table, inspect
 from headrace_writer.decode.mapping import Decoded, Mapping, Refusal
 from headrace_writer.decode.times import Month
-from headrace_writer.messages import Message, place
+from headrace_writer.messages import Message, arrival_id
 from headrace_writer.settings import TableSettings
 from headrace_writer.sink.layout import Layout
-from headrace_writer.sink.partitions import months_of
 
 AT_ONCE = 5000  # one array can give ten times as many, and each takes kilobytes to send
 
@@ -38,6 +38,10 @@ async def find_layout(session: Session, settings: TableSettings) -> Layout:
 
 
 class Sink:
+    """A call that takes a session is one try: it may block for DB_TIMEOUT, and raises for a fault
+    of the table or the server. `Database.call` then repeats it. A row's fault is a `Refusal`.
+    """
+
     def __init__(self, layout: Layout, form: Form, partitions: frozenset[Month]) -> None:
         self.layout, self.partitions = layout, partitions
         self._form = form
@@ -48,11 +52,14 @@ class Sink:
     @classmethod
     async def find(cls, session: Session, settings: TableSettings) -> Self:
         layout = await find_layout(session, settings)
-        return cls(layout, session.dialect.text_form, await months_of(session, settings.table))
+        times = await session.dialect.partition_times(session, settings.table)
+        moments = [moment_of(each) for each in times if abs(each) < PLAUSIBLE.stop]
+        months = frozenset((each.year, each.month) for each in moments)
+        return cls(layout, session.dialect.text_form, months)
 
     @classmethod
     async def open(cls, session: Session, settings: TableSettings) -> Self:
-        """Create what is missing, and make sure that both tables fit."""
+        """Create what is missing, and raise `Stop` unless both tables fit."""
         sink = await cls.find(session, settings)
         sink._form = session.dialect.fastest_form(await sink._table.open(session))
         await sink._rejects.table.open(session)
@@ -66,10 +73,10 @@ class Sink:
         return join(self._form, self.layout.spec.columns, parts)
 
     async def store(
-        self, session: Session, rows: Decoded, batch: Batch
+        self, session: Session, rows: Decoded, batch: Batch, *, in_parts: bool = False
     ) -> tuple[int, list[Refusal]]:
         """Give the number of new rows, and the refused ones. The rest were there already."""
-        stored = await self._table.store(session, batch)
+        stored = await self._table.store(session, batch, in_parts=in_parts)
         refused = stored.refused.items()
         return stored.inserted, [
             Refusal(rows.ids[at], rows.messages[at], why) for at, why in refused
@@ -85,18 +92,20 @@ class Sink:
     ) -> dict[int, SetAside]:
         """Store these rejects' rows. Give the positions of the rejects that have to stay."""
         messages = list(map(_as_message, rejects))
-        known, handled = set(map(place, messages)), set[str]()
+        known, handled = set(map(arrival_id, messages)), set[str]()
         faults: dict[str, SetAside] = {}
         for rows in mapping.decode_in_parts(messages, AT_ONCE):
             _, refused = await self.store(session, rows, self.encode(rows))
             refusals = rows.refusals + refused
             # An array that was rejected whole gives way to its rows and its elements' rejects.
-            await self.set_aside(session, [e for e in refusals if place(e.message) not in known])
-            faults |= {name: e.fault for e in refusals if (name := place(e.message)) in known}
+            await self.set_aside(
+                session, [e for e in refusals if arrival_id(e.message) not in known]
+            )
+            faults |= {name: e.fault for e in refusals if (name := arrival_id(e.message)) in known}
             for each in (*rows.messages, *(each.message for each in refusals)):
-                handled.add(name if (name := place(each)) in known else name.partition("-")[0])
+                handled.add(name if (name := arrival_id(each)) in known else name.partition("-")[0])
         staying = {}
-        for at, (reject, name) in enumerate(zip(rejects, map(place, messages), strict=True)):
+        for at, (reject, name) in enumerate(zip(rejects, map(arrival_id, messages), strict=True)):
             if name in faults or name not in handled:  # a skip is no row, so it stays as it is
                 staying[at] = faults.get(name, SetAside(reject.reason, reject.detail))
         return staying

@@ -2,5 +2,5 @@
 
 `entries` packs messages, `file` is the SQLite file, and `queue` serves it to the event loop.
 `rejected` remembers enough of the bad messages to know their redeliveries.
-`owner` notes whose a spool is, and `folder` finds a writer's own among the others.
+`owner` notes whose a spool is, `lock` keeps others out, and `folder` lists the spools.
 """

@@ -1,24 +1,25 @@
 """The spool on disk. Every call blocks, and a write is durable when it returns."""
 
-import fcntl
 import json
 import os
 import sqlite3
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import orjson
+
 from headrace.errors import Stop
+from headrace.sql.commits import Commit, History
 from headrace_writer.messages import DiskTrouble
 from headrace_writer.spool.entries import ROW_OVERHEAD, Entry
+from headrace_writer.spool.lock import looking, own
 from headrace_writer.spool.rejected import Note
 
 FORMAT_VERSION = 1
 SHRINK_ABOVE = 64 * 2**20
 PROBE_BYTES = 256 * 1024
-LOCK_PATIENCE = 1.0  # for a `check` or another writer that is only looking
 
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _SETUP = """
@@ -47,18 +48,23 @@ _ADD = "CREATE TABLE IF NOT EXISTS receipts (id INTEGER PRIMARY KEY, receipt BLO
 class Contents(NamedTuple):
     messages: int
     subscriptions: list[str]
+    commits: list[Commit]
 
 
 class SpoolFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, cache_bytes: int) -> None:
+        self.path, self._cache_bytes = path, cache_bytes
         self.subscriptions: list[str] = []  # what the broker's session may hold
         self._connection: sqlite3.Connection | None = None
-        self._lock = _own(path)
+        self._lock: int | None = None
+
+    def lock(self) -> None:
+        self._lock = own(self.path)
 
     def close(self) -> None:
         self._disconnect()
-        os.close(self._lock)
+        if self._lock is not None:
+            os.close(self._lock)
 
     def survey(self) -> tuple[int, int, int]:
         """The number of messages, their size, and the last entry's id."""
@@ -106,14 +112,20 @@ class SpoolFile:
         with self._transaction() as db:
             return db.execute("SELECT * FROM rejected").fetchall()
 
+    def commits(self) -> list[Commit]:
+        with self._transaction() as db:
+            return _commits(db)
+
     def remove(
         self,
         spans: Sequence[tuple[int, int]],
         rejected: Sequence[Note],
         horizon: int,
         first_receipt: int,
+        commits: Sequence[Commit],
     ) -> None:
         with self._transaction() as db:
+            db.execute("REPLACE INTO notes VALUES ('commits', ?)", [orjson.dumps(commits)])
             db.execute("DELETE FROM receipts WHERE id < ?", [first_receipt])
             db.executemany("REPLACE INTO rejected VALUES (?, ?, ?)", rejected)
             db.execute("DELETE FROM rejected WHERE received <= ?", [horizon])
@@ -162,6 +174,7 @@ class SpoolFile:
         try:
             db.execute("PRAGMA locking_mode = EXCLUSIVE")  # needs no shared memory file
             is_new = _is_new(db, self.path)
+            db.execute(f"PRAGMA cache_size = -{self._cache_bytes // 1024}")
             db.executescript(_SETUP + (_CREATE if is_new else "") + _ADD)
             if is_new and self.subscriptions:
                 with db:
@@ -195,41 +208,32 @@ def peek(path: Path) -> Contents | None:
     if not path.exists():
         return None
     with _translated(path), ExitStack() as stack:
-        if not stack.enter_context(_looking(path)):
+        if not stack.enter_context(looking(path)):
             return None
         # After a crash the latest commits are in the log, which `immutable` would not read.
         mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
         uri = f"{path.absolute().as_uri()}?{mode}"
         db = stack.enter_context(closing(sqlite3.connect(uri, uri=True)))
         if _is_new(db, path):
-            return Contents(0, [])
+            return Contents(0, [], [])
         [messages] = db.execute("SELECT total(messages) FROM entries").fetchone()
-        return Contents(int(messages), _subscriptions(db))
+        return Contents(int(messages), _subscriptions(db), _commits(db))
 
 
 def is_in_use(path: Path) -> bool:
-    with _translated(path), _looking(path) as is_free:
+    with _translated(path), looking(path) as is_free:
         return not is_free
-
-
-@contextmanager
-def _looking(path: Path) -> Iterator[bool]:
-    """Keep writers out meanwhile, and say whether there was none."""
-    with ExitStack() as stack:
-        is_free = True
-        try:
-            lock = stack.enter_context(Path(f"{path}.lock").open("rb"))
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except FileNotFoundError:
-            pass
-        except BlockingIOError:
-            is_free = False
-        yield is_free
 
 
 def _subscriptions(db: sqlite3.Connection) -> list[str]:
     noted = db.execute("SELECT value FROM notes WHERE name = 'subscriptions'").fetchone()
     return list(json.loads(noted[0])) if noted else []
+
+
+def _commits(db: sqlite3.Connection) -> list[Commit]:
+    noted = db.execute("SELECT value FROM notes WHERE name = 'commits'").fetchone()
+    commits = json.loads(noted[0]) if noted else []
+    return [Commit(**each | {"history": History(**each["history"])}) for each in commits]
 
 
 def _is_new(db: sqlite3.Connection, path: Path) -> bool:
@@ -242,34 +246,6 @@ def _is_new(db: sqlite3.Connection, path: Path) -> bool:
             "empty it with the writer that made it, or move it away"
         )
     return False
-
-
-def _own(path: Path) -> int:
-    """Lock the spool for as long as this process lives."""
-    try:
-        path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        lock = os.open(f"{path}.lock", os.O_CREAT | os.O_RDWR, 0o600)
-        _lock_patiently(lock)
-    except BlockingIOError:
-        raise Stop(
-            f"another writer with the same client id is using the spool {path}: "
-            "stop it, or give each its own WRITER_MQTT_CLIENT_ID"
-        ) from None
-    except OSError as error:
-        raise Stop(
-            f"cannot keep a spool in {path.parent} ({error.strerror}): change WRITER_STATE_DIR"
-        ) from None
-    return lock
-
-
-def _lock_patiently(lock: int) -> None:
-    give_up = time.monotonic() + LOCK_PATIENCE
-    while time.monotonic() < give_up:
-        with suppress(BlockingIOError):
-            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        time.sleep(0.02)
-    os.close(lock)
-    raise BlockingIOError
 
 
 @contextmanager

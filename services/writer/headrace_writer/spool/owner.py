@@ -5,57 +5,16 @@ It is a file of its own, since a running writer keeps everybody else out of its 
 
 import json
 import os
-from contextlib import suppress
 from dataclasses import asdict, dataclass
-from hashlib import sha256
 from pathlib import Path
 from typing import Self
-from urllib.parse import unquote
 
 from headrace.errors import Stop
-from headrace.settings import Address
-from headrace.sql.schema import Location, TableName
+from headrace.sql.schema import Location
 from headrace_writer.settings import WriterSettings
+from headrace_writer.spelling import Spelling, host_and_port
 
 FORMAT_VERSION = 1
-ID_PREFIX = "headrace-writer-"
-
-
-@dataclass(frozen=True)
-class Spelling:
-    """A table as the settings give it, without what makes no difference. It needs no server."""
-
-    servers: str
-    database: str
-    table: str
-
-    @classmethod
-    def of(cls, settings: WriterSettings) -> Self:
-        address, table = settings.db.address, settings.table
-        database = unquote(address.path.strip("/"))
-        paths = [address.query.get(each, "") for each in ("search_path", "options")]
-        if search_path := " ".join(each for each in paths if each):
-            database = f"{database} ({search_path})"
-        elif table.schema in ("public", "doc", database):
-            table = TableName(None, table.name)
-        servers = ",".join(sorted(map(host_and_port, settings.db.addresses)))
-        return cls(servers, database, str(table))
-
-    @property
-    def client_id(self) -> str:
-        """The same for a writer that has lost its spool, so that it finds its session."""
-        parts = [self.servers, self.database, self.table]
-        if self.servers.startswith("localhost:"):  # which is another server on each machine
-            with suppress(OSError):
-                parts.append(Path("/etc/machine-id").read_bytes().hex())
-        return f"{ID_PREFIX}{self.table}-{sha256(json.dumps(parts).encode()).hexdigest()[:8]}"
-
-    def __str__(self) -> str:
-        return f"the table {self.table} at {self.servers}/{self.database}"
-
-
-def host_and_port(address: Address) -> str:
-    return f"{'localhost' if address.is_loopback else address.host}:{address.port}"
 
 
 @dataclass(frozen=True)
@@ -67,12 +26,14 @@ class Owner:
     location: Location | None = None  # once the database has been reached
     is_drained: bool = False  # its last use was a `run --once` that emptied it
     lost_at: float = 0  # when its session was found without a spool
+    route: str = ""
+    share_group: str | None = None  # that it last joined
 
     @classmethod
     def of(cls, settings: WriterSettings) -> Self:
         mqtt = settings.mqtt
         broker = host_and_port(mqtt.address)
-        return cls(Spelling.of(settings), broker, sorted(mqtt.topics), bool(mqtt.client_id))
+        return cls(settings.spelling, broker, sorted(mqtt.topics), bool(mqtt.client_id))
 
     def has_table_of(self, other: "Owner") -> bool | None:
         """By the servers' own word. None if they have not said enough."""

@@ -14,7 +14,9 @@ from headrace.errors import Stop
 from headrace.runtime.logs import log
 from headrace.runtime.metrics import QUEUE_FILL
 from headrace.runtime.retries import wait_for_event
+from headrace.sql.commits import Commit
 from headrace_writer import metrics
+from headrace_writer.buffers import Buffers
 from headrace_writer.messages import DiskTrouble, Message, Publish, now, seconds_since
 from headrace_writer.settings import WriterSettings
 from headrace_writer.spool.entries import Entry, cut, pack, unpack
@@ -27,7 +29,6 @@ Result = TypeVar("Result")
 # Its parsed JSON then also stays in the processor's cache.
 SLICE_MESSAGES = 250
 SLICE_BYTES = 512 * 1024
-READ_AHEAD = 2 * 2**20
 RECEIPTS_FOR = 32_768  # messages, which is more than a broker may leave unacknowledged
 ROOM_AGAIN = 0.9  # of the limit; the gap keeps a full spool from reconnecting for each batch
 
@@ -44,14 +45,21 @@ class Slice:
 
 
 class Spool:
-    def __init__(self, settings: WriterSettings, path: Path) -> None:
+    """Its calls wait for the disk, in a thread. Entering and `take` raise `Stop` for a spool that
+    is damaged or another writer's. Other writes raise `DiskTrouble`, and may be tried again.
+    """
+
+    def __init__(self, settings: WriterSettings, path: Path, buffers: Buffers) -> None:
         self.limit = settings.spool_limit
         self.messages = 0
         self.size = 0
         self.rejected = Rejected()
+        # The last that emptied it. Each trim saves them, so they cost no write of their own.
+        self.commits: list[Commit] = []
+        self._buffers = buffers
         self._most = min(SLICE_MESSAGES, settings.batch_size)
         self._largest = min(SLICE_BYTES, settings.batch_bytes)
-        self._file = SpoolFile(path)
+        self._file = SpoolFile(path, buffers.page_cache)
         self._thread = ThreadPoolExecutor(1, "spool")
         self._writing = asyncio.Lock()
         self._reading = asyncio.Lock()
@@ -64,12 +72,17 @@ class Spool:
 
     async def __aenter__(self) -> Self:
         try:
+            await self._call(self._file.lock)
             self.messages, self.size, self._last_id = await self._call(self._file.survey)
             self._oldest = await self._call(self._file.oldest)
             self.rejected = Rejected(await self._call(self._file.rejected))
             self._receipts.extend(await self._call(self._file.receipts))
-        except DiskTrouble as trouble:
-            raise Stop(f"{trouble}. Make room, or change WRITER_STATE_DIR") from None
+            self.commits = await self._call(self._file.commits)
+        except BaseException as error:
+            await self.__aexit__()  # a route that starts again must find it unlocked
+            if isinstance(error, DiskTrouble):
+                raise Stop(f"{error}. Make room, or change WRITER_STATE_DIR") from None
+            raise
         self._last_read = 0 if self.messages else self._last_id
         metrics.SPOOL_LIMIT.set(self.limit)
         metrics.SPOOL_MESSAGES.set_function(lambda: self.messages)
@@ -187,7 +200,8 @@ class Spool:
     def _remove_untrimmed(self, rejected: Sequence[Note], first_receipt: int) -> None:
         if not self.messages:
             self._oldest = None
-        self._file.remove(self._untrimmed, rejected, self.rejected.horizon, first_receipt)
+        horizon = self.rejected.horizon
+        self._file.remove(self._untrimmed, rejected, horizon, first_receipt, self.commits)
         self._untrimmed.clear()
         if self.messages:
             self._oldest = self._file.oldest()
@@ -197,7 +211,7 @@ class Spool:
     async def _read_on(self) -> None:
         last = self._last_id  # an append may be on disk, and not yet counted
         try:
-            found = await self._call(self._file.read, self._last_read, READ_AHEAD)
+            found = await self._call(self._file.read, self._last_read, self._buffers.read_ahead)
         except DiskTrouble as trouble:
             raise Stop(str(trouble)) from None
         if not found:

@@ -1,10 +1,11 @@
 """Removes old rows from CrateDB: whole partitions at once, and the rest row by row."""
 
+import json
 import re
 from datetime import datetime
 
 from headrace.sql.dialect import Removed
-from headrace.sql.schema import Shape, quote_name
+from headrace.sql.schema import Shape, TableName, quote_name
 from headrace.sql.session import Session
 
 _PARTITION_COLUMNS = """
@@ -13,7 +14,18 @@ _PARTITION_COLUMNS = """
         ON c.table_schema = t.table_schema AND c.table_name = t.table_name
     WHERE t.table_schema = $1 AND t.table_name = $2 AND column_name = ANY(partitioned_by)
 """
+_PARTITIONS = """
+    SELECT "values"::text FROM information_schema.table_partitions
+    WHERE table_schema = $1::text AND table_name = $2::text
+"""
 _TRUNCATED = re.compile(r"""date_trunc\('(?P<unit>\w+)', (?P<column>".*"|\w+)\)""")
+
+
+async def partition_times(session: Session, table: TableName) -> list[int]:
+    name = session.qualified(table)
+    rows = await session.fetch(_PARTITIONS, name.schema, name.name)
+    values = [value for (text,) in rows for value in json.loads(text).values()]
+    return [milliseconds * 1000 for milliseconds in values if type(milliseconds) is int]
 
 
 async def remove_older(session: Session, shape: Shape, time: str, than: str) -> Removed:

@@ -21,6 +21,7 @@ class Crate(Dialect):
     grant = staticmethod(catalog.grant)
     create = staticmethod(catalog.create)
     add_column = staticmethod(catalog.add_column)
+    partition_times = staticmethod(ageing.partition_times)
     weakness = staticmethod(copies.weakness)
     remove_older = staticmethod(ageing.remove_older)
     fastest_form = staticmethod(rows.fastest_form)

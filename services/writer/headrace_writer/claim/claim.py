@@ -1,63 +1,35 @@
-"""Which spool and session are this writer's, and what is amiss with them.
-
-`check` and `run` both start with `find_claim`, so they cannot disagree.
-"""
+"""A route's hold on one spool and its session, and the note beside the spool that says so."""
 
 import asyncio
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import replace
-from pathlib import Path
 
-from headrace.errors import Stop
+from headrace.errors import Stop, quote
 from headrace.runtime.lifecycle import Run
 from headrace.runtime.logs import log
-from headrace.sql.database import Database
-from headrace.sql.schema import Location, TableName
+from headrace.sql.commits import Commit
+from headrace.sql.schema import Location
+from headrace_writer.claim.keepers import Keepers
+from headrace_writer.claim.orphans import Orphan, find_orphans
 from headrace_writer.concerns import SHOWN_FOR, Incident
 from headrace_writer.settings import WriterSettings
-from headrace_writer.spool import folder
+from headrace_writer.spelling import ID_PREFIX
 from headrace_writer.spool.file import check_writable, emptied_mark, peek
-from headrace_writer.spool.owner import ID_PREFIX, Owner, owner_path, read_owner, write_owner
+from headrace_writer.spool.folder import spool_path
+from headrace_writer.spool.owner import Owner, owner_path, read_owner, write_owner
 
-LOCATE_DEADLINE = 3.0
 LOOK_AGAIN = 5.0
 
 
-async def find_claim(settings: WriterSettings, run: Run, database: Database) -> "Claim":
-    """Changes nothing, and waits only briefly for the database. Raises `Stop` for a bad spool."""
-    wanted, client_id = Owner.of(settings), settings.mqtt.client_id
-    if not client_id:
-        spools = folder.spools_in(settings.spool_folder)
-        found = folder.choose(spools, wanted, [str(settings.table)])
-        if spools and not (found and found.owner and _is_as_before(found.owner, wanted)):
-            wanted = replace(wanted, location=await _locate_briefly(database, settings.table))
-            found = folder.choose(spools, wanted, _spellings(settings.table, wanted))
-        client_id = found.client_id if found else wanted.spelling.client_id
-    return Claim(run, client_id, folder.spool_path(settings.spool_folder, client_id), wanted)
-
-
-def _is_as_before(owner: Owner, wanted: Owner) -> bool:
-    return (owner.spelling, owner.broker) == (wanted.spelling, wanted.broker)
-
-
-async def _locate_briefly(database: Database, table: TableName) -> Location | None:
-    with suppress(Exception):  # the pipeline, or `check`, reports why the database is away
-        async with asyncio.timeout(LOCATE_DEADLINE), database.session() as session:
-            return await session.locate(table)
-    return None
-
-
-def _spellings(table: TableName, wanted: Owner) -> list[str]:
-    short = wanted.spelling.table
-    full = [wanted.location.table] if wanted.location else [f"public.{short}", f"doc.{short}"]
-    return [str(table), short, *full]
-
-
 class Claim:
-    def __init__(self, run: Run, client_id: str, path: Path, wanted: Owner) -> None:
-        self.client_id, self.path = client_id, path
-        self._run, self._wanted = run, wanted
+    def __init__(
+        self, settings: WriterSettings, run: Run, client_id: str, wanted: Owner, keepers: Keepers
+    ) -> None:
+        self.client_id = client_id
+        self.path = path = spool_path(settings.spool_folder, client_id)
+        self._settings, self._run, self._wanted, self._keepers = settings, run, wanted, keepers
         self._lost = Incident(run, "lost_state")
         check_writable(path)
         self.contents = peek(path)
@@ -67,6 +39,24 @@ class Claim:
         has_default_id = client_id == ID_PREFIX + wanted.spelling.table
         self.owner = read_owner(path) or replace(
             wanted, is_named=wanted.is_named and not has_default_id
+        )
+        self._has_moved = self.owner.spelling != wanted.spelling
+        self.share_group = self._group_for(self.contents.subscriptions if self.contents else [])
+
+    def _group_for(self, subscriptions: Sequence[str]) -> str | None:
+        """A lone writer's session stays in its group, where its queue and its replicas are."""
+        lone = self._settings.mqtt.share_group
+        has_joined = any(each.startswith(f"$share/{lone}/") for each in subscriptions)
+        return lone if has_joined or self.owner.share_group == lone else self._settings.share_group
+
+    @property
+    def group_warning(self) -> str | None:
+        if self.share_group == self._settings.share_group:
+            return None
+        return (
+            f"this route keeps the share group {quote(self.share_group)} of the spool that it took "
+            f"over. A replica with a new spool would join {quote(self._settings.share_group)}, and "
+            "get each message too: set mqtt_share_group in the route to the group that it keeps"
         )
 
     @property
@@ -82,8 +72,12 @@ class Claim:
             "Keep WRITER_STATE_DIR on a lasting volume"
         )
 
-    def orphans(self) -> list[folder.Orphan]:
-        return list(folder.orphans(self.path.parent, self.path, self._wanted))
+    async def orphans(self) -> list[Orphan]:
+        return await find_orphans(self.path, self._run, self._keepers)
+
+    def commits_to_expect(self, noted: Sequence[Commit], location: Location) -> list[Commit]:
+        """Those that this server should have. It need not if a person chose another cluster."""
+        return [e for e in noted if not self._has_moved or e.history.cluster == location.server]
 
     def why_foreign(self, location: Location) -> str | None:
         """Why the spool must not be written to this table, if so.
@@ -115,8 +109,21 @@ class Claim:
 
     # The rest is for `run`, once it holds the spool's lock.
 
-    def begin(self) -> None:
-        self._note(replace(self.owner, is_drained=False, lost_at=0))
+    @asynccontextmanager
+    async def held(self, subscriptions: Sequence[str]) -> AsyncIterator[WriterSettings]:
+        """Report orphans meanwhile. Gives the settings with the group that the session is in."""
+        self.share_group = group = self._group_for(subscriptions)
+        if warning := self.group_warning:
+            log.warning(warning)
+        in_use = replace(self.owner, is_drained=False, lost_at=0)
+        self._note(replace(in_use, route=self._run.route, share_group=group))
+        await self._report_orphans()
+        watch = asyncio.create_task(self._keep_reporting_orphans())
+        try:
+            mqtt = self._settings.mqtt.model_copy(update={"share_group": group})
+            yield self._settings.model_copy(update={"mqtt": mqtt})
+        finally:
+            watch.cancel()
 
     def bind(self, location: Location) -> bool:
         """Say whether the spool may be written to this table."""
@@ -154,17 +161,17 @@ class Claim:
     def note_drained(self) -> None:
         self._note(replace(self.owner, is_drained=True))
 
-    async def report_orphans(self) -> None:
-        found = await asyncio.to_thread(self.orphans)
+    async def _report_orphans(self) -> None:
+        found = await self.orphans()
         urgent = [each.description for each in found if each.is_urgent]
         self._run.set_concern("orphaned_state", "; ".join(urgent) or None)
         for each in [] if urgent else found:
             log.warning(each.description)
 
-    async def keep_reporting_orphans(self) -> None:
+    async def _keep_reporting_orphans(self) -> None:
         """Until they are dealt with. A neighbour that stops later is not our concern."""
         while "orphaned_state" in self._run.concerns and await self._run.rest(LOOK_AGAIN):
-            await self.report_orphans()
+            await self._report_orphans()
 
     def _note(self, owner: Owner) -> None:
         if owner != self.owner or not owner_path(self.path).exists():

@@ -1,0 +1,36 @@
+"""The memory for batches, which all routes share. It is counted in full batches."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from headrace.runtime.flow import Turns
+from headrace_writer.sink.batch import Batch
+
+SPARE = 2  # batches beside those that have a turn, for the ones that are stuck
+
+
+class Room:
+    """Routes take turns, so batches are few and full however many routes have a backlog.
+
+    A batch that is stuck loses its turn, but keeps its memory. Later ones then get less, down to
+    an equal part for each route, so that no route ever waits for another's table.
+    """
+
+    def __init__(self, routes: int) -> None:
+        self.turns = Turns(1)
+        self._batches: set[Batch] = set()
+        self._equal_part = 1 / routes
+
+    @asynccontextmanager
+    async def turn_for(self, batch: Batch) -> AsyncIterator[None]:
+        async with self.turns.turn():
+            self._batches.add(batch)
+            try:
+                yield
+            finally:
+                self._batches.remove(batch)
+
+    def allowance(self, batch: Batch, wanted: float) -> float:
+        """The fullness that this batch may reach."""
+        free = self.turns.at_once + SPARE - sum(each.fullness for each in self._batches)
+        return min(wanted, max(wanted * self._equal_part, batch.fullness + free / 2))
