@@ -7,16 +7,32 @@ from fnmatch import fnmatch
 
 import click
 
-from tests.bench import enricher, harvester, idle, latency, queries, report, wide, writer
+from tests.bench import (
+    enricher,
+    harvester,
+    idle,
+    latency,
+    queries,
+    report,
+    wide,
+    writer,
+    writer_routes,
+)
 from tests.bench.lab import Lab
 from tests.bench.rounds import SLOW_SECONDS, attempt, compete, say, scaled
 from tests.bench.trial import Contestant, Failed, as_baseline
 
-CONTESTS = writer.CASES | harvester.CASES | enricher.CASES
+MAIN = writer.CASES | harvester.CASES | enricher.CASES
+ROUTES = writer_routes.CASES
+CONTESTS = MAIN | ROUTES
 LATENCIES = {"latency-postgres": "postgres", "latency-cratedb": "cratedb"}
 QUERIES = {"queries-postgres": "postgres", "queries-cratedb": "cratedb"}
-GROUPS = {"main": [*CONTESTS, *LATENCIES, "latency-sync"], "wide": [*wide.CASES, "idle", *QUERIES]}
-NAMES = [*GROUPS["main"], *GROUPS["wide"]]
+GROUPS = {
+    "main": [*MAIN, *LATENCIES, "latency-sync"],
+    "wide": [*wide.CASES, "idle", *QUERIES],
+    "routes": [*ROUTES],
+}
+NAMES = [*GROUPS["main"], *GROUPS["wide"], *GROUPS["routes"]]
 
 
 def _matching(patterns, names):
@@ -65,8 +81,8 @@ def _entrants(case, patterns):
 def main(cases, patterns, runs, scale, slow_seconds):
     """Time Headrace against Apache Camel, and against what the servers can do.
 
-    CASES are names or globs, `main` (the default) or `wide`. JAVA_HOME chooses Camel's JDK, and
-    BENCH_JAVA_OPTIONS adds to its tuning. CrateDB's cases need TEST_CRATEDB_URL.
+    CASES are names or globs, `main` (the default), `wide` or `routes`.
+    JAVA_HOME chooses Camel's JDK, and BENCH_JAVA_OPTIONS adds to its tuning. CrateDB's cases need TEST_CRATEDB_URL.
     BENCH_BASELINE, the bin folder of another install of Headrace, adds that as `baseline`.
     """
     everyone = {name for case in CONTESTS.values() for name in case.contestants} | {"baseline"}

@@ -64,7 +64,7 @@ async def test_parse_shows_only_the_routes_that_a_topic_reaches(pg, writer_for, 
     [
         (
             'table = "t"',
-            "mqtt_client_id: would share the spool and the session that are named after the table t",
+            "mqtt_client_id: would share the spool or the session of the table t",
         ),
         ('mqtt_client_id = "x"', "mqtt_client_id: would share the spool or the session 'x'"),
         ('mqtt_share_group = "g"', "mqtt_share_group: would share the messages of 'messbox/#'"),

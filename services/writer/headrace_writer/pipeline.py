@@ -74,7 +74,7 @@ async def _spool_to_table(
         return
     spool.commits = claim.commits_to_expect(spool.commits, location)
     _watch_commits(run, spool, database)
-    sink = await run.until_mended(lambda: database.call(partial(Sink.open, settings=settings)))
+    sink = await run.until_mended(partial(_open_table, settings, run, database))
     log.info("opened the table", table=settings.table, guarantee=sink.layout.guarantee)
     mapping = Mapping(settings, keep_retained=sink.layout.knows_repeats, partitions=sink.partitions)
     async with asyncio.TaskGroup() as tasks:
@@ -83,6 +83,14 @@ async def _spool_to_table(
         watch.cancel()
     if not spool.commits:
         await spool.trim([])  # saves that, or the next start would report a loss again
+
+
+async def _open_table(settings: WriterSettings, run: Run, database: Database) -> Sink:
+    run.set_problem("table", "not opened yet")  # the server has answered, but we are not ready
+    try:
+        return await database.call(lambda session: Sink.open(session, settings))
+    finally:
+        run.set_problem("table", None)
 
 
 def _watch_commits(run: Run, spool: Spool, database: Database) -> None:

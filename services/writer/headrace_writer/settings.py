@@ -199,7 +199,7 @@ class WriterSettings(TableSettings):
         broker = host_and_port(self.mqtt.address)
         what = f"the spool or the session {quote(client_id)}"
         if not self.client_id:
-            what = f"the spool and the session that are named after the table {self.table}"
+            what = f"the spool or the session of the table {self.table}"
         claims: dict[Hashable, tuple[str, str]] = {
             (holder, client_id): ("MQTT_CLIENT_ID", what) for holder in (self.spool_folder, broker)
         }

@@ -115,17 +115,20 @@ class Run:
 
         Only a daemon with routes waits. Any other process ends, and so tells whoever started it.
         """
+        has_waited = False  # or else the concern is about another step
         while self.route and not self.once:
             try:
                 result = await work()
             except Abandoned:
                 raise
             except Stop as error:
+                has_waited = True
                 self.set_concern("stopped", str(error))
                 if not await self.rest(MEND_INTERVAL):
                     raise Abandoned(str(error)) from None
             else:
-                self.set_concern("stopped", None)
+                if has_waited:
+                    self.set_concern("stopped", None)
                 return result
         return await work()
 

@@ -73,7 +73,7 @@ def load_routes(routes: Sequence[Route], model: type[AnySettings]) -> list[AnySe
             else:
                 lines.append(_line(route.name, name, why))
     lines += [f"{line} (for route {', '.join(names)})" for line, names in in_variables.items()]
-    if lines := lines or list(_clashes(loaded)):
+    if lines := lines or list(dict.fromkeys(_clashes(loaded))):
         raise BadSettings("\n".join(lines))
     return loaded
 

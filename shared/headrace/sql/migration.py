@@ -6,6 +6,7 @@ from dataclasses import replace
 import asyncpg
 import click
 
+from headrace.cli.output import of_route
 from headrace.errors import Stop
 from headrace.redaction import printable
 from headrace.sql.database import Database
@@ -37,7 +38,7 @@ async def migrate(
     statements, summary = await database.call(attempt)
     for statement in statements:
         print(f"{printable(statement)};", flush=True)
-    click.echo(printable(summary), err=True)
+    click.echo(printable(of_route(summary)), err=True)
 
 
 async def _alter(session: Session, statement: str) -> None:

@@ -25,8 +25,8 @@ async def rows_after_lost_acks(pg, broker, relay, writer_for, version):
     await eventually(pg.count, lambda rows: rows > 10)  # HiveMQ may hold the others back
     await eventually(lambda: writer.metric("headrace_spool_messages"), 0)
     await writer.kill()
-    link.to_broker = lambda packet: packet
     await writer.send(*[b"ON"] * 10)
+    link.to_broker = lambda packet: packet  # only now, since it may still have held some acks
     assert (await writer.run("run", "--once")).code == 0
     return await pg.count()
 
