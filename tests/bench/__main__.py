@@ -82,7 +82,8 @@ def main(cases, patterns, runs, scale, slow_seconds):
     """Time Headrace against Apache Camel, and against what the servers can do.
 
     CASES are names or globs, `main` (the default), `wide` or `routes`.
-    JAVA_HOME chooses Camel's JDK, and BENCH_JAVA_OPTIONS adds to its tuning. CrateDB's cases need TEST_CRATEDB_URL.
+    JAVA_HOME chooses Camel's JDK, and BENCH_JAVA_OPTIONS adds to its tuning.
+    CrateDB's cases need TEST_CRATEDB_URL.
     BENCH_BASELINE, the bin folder of another install of Headrace, adds that as `baseline`.
     """
     everyone = {name for case in CONTESTS.values() for name in case.contestants} | {"baseline"}

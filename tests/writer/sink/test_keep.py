@@ -55,11 +55,9 @@ async def test_a_daemon_removes_rows_as_they_age(db, writer_for):
 
 async def test_rows_still_load_without_the_right_to_delete(pg, writer_for, name):
     await (await writer_for(pg, columns=TIMED, mqtt_client_id=name).up()).terminate()
-    await pg.execute(f"CREATE USER {name}")
+    await pg.execute(f"CREATE USER {name} PASSWORD 'secret'")
     await pg.execute(f"GRANT SELECT, INSERT ON {pg.table}, {pg.table}_rejects TO {name}")
-    writer = writer_for(
-        pg, columns=TIMED, keep="1d", db_url=pg.url.replace("postgres@", f"{name}@")
-    )
+    writer = writer_for(pg, columns=TIMED, keep="1d", db_user=name, db_password="secret")
     remedy = f"FAIL  KEEP: cannot remove rows: GRANT SELECT, DELETE ON TABLE public.{pg.table}"
     assert remedy in (await writer.run("check")).stdout.splitlines()
     await writer.start()
@@ -72,7 +70,7 @@ async def test_rows_still_load_without_the_right_to_delete(pg, writer_for, name)
 @pytest.mark.parametrize(
     ("keep", "columns", "why"),
     [
-        ("30", TIMED, "needs a unit"),
+        ("30", TIMED, "'30' needs a number and a unit, such as 500ms, 10s, 5m, 2h or 7d"),
         ("3m", TIMED, "m may be minutes or months: write 3min, or days such as 90d"),
         ("3d", {"n": "int"}, "needs a column of the type timestamp in COLUMNS, and there is none"),
     ],
