@@ -9,7 +9,9 @@ import click
 
 from tests.bench import (
     enricher,
+    enricher_routes,
     harvester,
+    harvester_routes,
     idle,
     latency,
     queries,
@@ -23,7 +25,7 @@ from tests.bench.rounds import SLOW_SECONDS, attempt, compete, say, scaled
 from tests.bench.trial import Contestant, Failed, as_baseline
 
 MAIN = writer.CASES | harvester.CASES | enricher.CASES
-ROUTES = writer_routes.CASES
+ROUTES = writer_routes.CASES | harvester_routes.CASES | enricher_routes.CASES
 CONTESTS = MAIN | ROUTES
 LATENCIES = {"latency-postgres": "postgres", "latency-cratedb": "cratedb"}
 QUERIES = {"queries-postgres": "postgres", "queries-cratedb": "cratedb"}
