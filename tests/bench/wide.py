@@ -34,7 +34,7 @@ def _gzip(lab, size):
 
 
 def _write_logs(paths, lines):
-    """The checksum of their rows. No two are alike, or they would count as copies."""
+    """The checksum of their rows. No two are alike."""
     return checksum(
         row
         for number, path in enumerate(paths)
@@ -51,9 +51,10 @@ def small_files(lab, size):
 
 
 def _equal_files(lab, size):
-    """All but the first count as its copies."""
+    """Equal bytes under unrelated names are so many files, and each loads."""
     folder = lab.sshd.root / new_name()
-    table = Table(lab, "postgres", _write_logs([folder / "0.log"], LINES_A_FILE))
+    rows = list(harvester.write_log(folder / "0.log", log_kinds.LINES, LINES_A_FILE))
+    table = Table(lab, "postgres", checksum(rows * size))
     for number in range(1, size):
         shutil.copy(folder / "0.log", folder / f"{number}.log")
     source = harvester.source(lab.sshd, folder / "*.log")

@@ -138,6 +138,7 @@ class Poll:
         return Opened(
             *(file.path, file.size, file.modified, file.head_marks, file.is_compressed),
             fingerprint=await file.fingerprint() if file.is_compressed else "",
+            is_settled=_is_settled(file, watch),
             is_quiet=file.is_compressed or self._waiting.is_quiet(watch, file.opened_at),
             put_off=self._waiting.put_off[file.path],
         )

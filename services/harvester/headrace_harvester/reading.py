@@ -13,12 +13,13 @@ from headrace_harvester.identity.evidence import Measured
 from headrace_harvester.identity.history import History
 from headrace_harvester.identity.marks import Sampler, agree, doublings
 from headrace_harvester.identity.names import family
+from headrace_harvester.identity.position import WINDOW
 from headrace_harvester.parse.formats import Format
 from headrace_harvester.parse.formats.csv import HEADER_ADVICE, LACKING, Csv
 from headrace_harvester.parse.formats.keyed import IN_ARRAY, NOT_AN_ARRAY, Json
 from headrace_harvester.parse.parsing import Origin
 from headrace_harvester.records.compression import Undecodable
-from headrace_harvester.records.pieces import WINDOW, Cut, Cutter, first_header, lacking
+from headrace_harvester.records.pieces import Cut, Cutter, first_header, lacking
 from headrace_harvester.records.splitting import Splitter, marked_encoding
 from headrace_harvester.settings import HarvesterSettings, Host
 from headrace_harvester.sftp.sftp import Changed

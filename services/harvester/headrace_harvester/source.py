@@ -11,8 +11,8 @@ from typing import Self
 from headrace_harvester.identity.digests import Hasher
 from headrace_harvester.identity.evidence import Measure, Measured
 from headrace_harvester.identity.marks import head_marks, mark
+from headrace_harvester.identity.position import WINDOW
 from headrace_harvester.records.compression import Inflater, Undecodable, is_gzip
-from headrace_harvester.records.pieces import WINDOW
 from headrace_harvester.sftp.files import CHUNK, SMALL_FILE, ReadAhead, RemoteFile
 from headrace_harvester.sftp.listing import Listed, Listing
 from headrace_harvester.sftp.sftp import Changed, Sftp, Unreadable, together

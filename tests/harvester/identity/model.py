@@ -4,13 +4,17 @@ A history keeps to what can be decided from outside. Each step takes a few secon
 time. A delete stands between two polls, since a delete and a look-alike together are just what a
 rename looks like. A log that holds only its banner is not copied and truncated, since that is just
 what a copy of a growing log looks like.
+
+An action that takes several system calls yields between them, where a harvester may look.
 """
 
 import gzip
 import os
 import random
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 STYLES = {
@@ -26,10 +30,18 @@ class File:
     data: bytes
     modified: int
     is_packed: bool = False
+    share: float = 1  # of a packed file that is written yet
 
     @property
     def raw(self):
-        return gzip.compress(self.data, 1, mtime=0) if self.is_packed else self.data
+        if not self.is_packed:
+            return self.data
+        return (packed := _packed(self.data))[: int(len(packed) * self.share)]
+
+
+@lru_cache(64)
+def _packed(data):
+    return gzip.compress(data, 1, mtime=0)
 
 
 @dataclass
@@ -46,17 +58,21 @@ class Log:
 class World:
     """`files` and `links` are the host now. `written` counts each line under its log's label."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, logs="abc"):
         self.chance = chance = random.Random(seed)
         self.files, self.links, self.written, self.steps = {}, {}, Counter(), []
         self.glob = chance.choice(["*", "*", "*.log"])
-        self.now = 1_700_000_000
+        self.now, self.pace = 1_700_000_000, 3
+        self.is_busy = False  # the program does not wait for a copy to end
+        self.is_loaded = lambda _: False
+        self.bare = Counter()  # the lines of generations that held nothing but the banner
+        self.at_risk = Counter()  # those written between a copy and its truncation
         self._numbers = iter(range(10**9))
         self._banner = [f"banner {n:04} of each log" for n in range(chance.choice([0, 2, 2, 30]))]
         self._is_polled = self._awaits_poll = False
         self._others = []
         styles = [s for s in STYLES if self.glob == "*" or s in ("counted", "dated")]
-        self.logs = [Log(f"{name}.log", chance.choice(styles)) for name in ("a", "b", "c")]
+        self.logs = [Log(f"{name}.log", chance.choice(styles)) for name in logs]
         for log in self.logs:
             self._begin(log)
 
@@ -70,22 +86,26 @@ class World:
         self.steps.append("poll")
 
     def step(self):
-        actions = {
-            self._append: 8,
-            self._rename: 4,
-            self._copy_and_truncate: 3,
-            self._compress: 3,
-            self._link: 1,
-            self._delete: 1,
-            self._look_alike: 2,
-            self._move: 1,
-        }
+        for _ in self.calls():
+            pass
+
+    def calls(self, *, only_rotation=False):
+        """One action, a system call at a time."""
+        actions = {self._append: 8, self._rename: 4, self._copy_and_truncate: 3, self._compress: 3}
+        if only_rotation:
+            actions[self._expire] = 1
+        else:
+            actions |= {self._link: 1, self._delete: 1, self._look_alike: 2, self._move: 1}
         [action] = self.chance.choices(list(actions), actions.values())
         log = self.chance.choice(self.logs)
-        self.now += 3
-        if not self._awaits_poll and action(log) is not False:
-            self.steps.append(f"{action.__name__} {log.name}")
-            self._is_polled = False
+        self.now += self.pace
+        if self._awaits_poll or (rest := action(log)) is False:
+            return
+        self.steps.append(f"{action.__name__} {log.name}")
+        self._is_polled = False
+        for call in rest if isinstance(rest, Iterator) else ():
+            self.steps.append(call)
+            yield
 
     def _write(self, name, lines):
         file = self.files.setdefault(name, File(b"", self.now))
@@ -110,30 +130,56 @@ class World:
         for at, old in reversed(list(enumerate(log.copies))):
             log.copies[at] = log.copy_name(at + 2) + ".gz" * old.endswith(".gz")
             self.files[log.copies[at]] = self.files.pop(old)
+            yield f"moved {old} up"
         log.copies.insert(0, log.copy_name(1))
         return log.copies[0]
 
     def _rename(self, log):
-        self.files[self._make_room(log)] = self.files.pop(log.name)
+        name = yield from self._make_room(log)
+        self.files[name] = self.files.pop(log.name)
+        if b"line" not in self.files[name].data:
+            self.bare.update((self.label(name), line) for line in self._banner)
+        yield "renamed"
+        self._write(log.name, [])
+        yield "created"
+        if b"line" in self.files[name].data and self.chance.random() < 0.3:
+            self._write(name, self._fresh(1))
+            yield "written to the old file"
         self._begin(log)
 
     def _copy_and_truncate(self, log):
         self._write(log.name, self._fresh(1))
-        file = self.files[log.name]
-        self.files[self._make_room(log)] = File(file.data, self.now)
-        file.data = b""
+        yield "written"
+        file, name = self.files[log.name], (yield from self._make_room(log))
+        self.files[name] = copy = File(b"", self.now)
+        for size in (0, self.chance.randrange(len(file.data)), None):
+            copy.data, copy.modified = file.data[:size], self.now
+            yield f"copied {len(copy.data)} bytes"
+            if self.is_busy and size and self.chance.random() < 0.5:
+                self._write(log.name, self._fresh(1))
+                yield "written during the copy"
+        if self.is_busy and self.chance.random() < 0.5:
+            self._write(log.name, late := self._fresh(2))
+            self.at_risk.update((self.label(name), line) for line in late)
+            yield "written after the copy"
+        file.data, file.modified = b"", self.now
+        yield "truncated"
         self._begin(log)
 
     def _compress(self, log):
         plain = [at for at, name in enumerate(log.copies) if not name.endswith(".gz")]
         if not plain:
-            return False
-        file = self.files.pop(log.copies[plain[-1]])
-        keeps_time = self.chance.random() < 0.5 or b"line" not in file.data
+            return
+        file = self.files[name := log.copies[plain[-1]]]
         log.copies[plain[-1]] += ".gz"
-        modified = file.modified if keeps_time else self.now
-        self.files[log.copies[plain[-1]]] = File(file.data, modified, is_packed=True)
-        return True
+        self.files[f"{name}.gz"] = packed = File(file.data, self.now, is_packed=True)
+        for share in (0, self.chance.random(), 1):
+            packed.share, packed.modified = share, self.now
+            yield f"packed {share:.0%} of {name}"
+        if self.chance.random() < 0.5 or b"line" not in file.data:
+            packed.modified = file.modified
+            yield "given the old time"
+        del self.files[name]
 
     def _link(self, log):
         self.links[f"{log.name[0]}-current.log"] = log.name
@@ -144,6 +190,14 @@ class World:
         names = log.copies if log.copies and self.chance.random() < 0.5 else self._others
         del self.files[(names or log.copies).pop()]
         self._awaits_poll = True
+        return True
+
+    def _expire(self, log):
+        """The oldest copy goes, if its lines are safe."""
+        lines = self.files[log.copies[-1]].data.decode().splitlines() if log.copies else []
+        if not lines or "line" not in lines[-1] or not self.is_loaded(lines[-1]):
+            return False
+        del self.files[log.copies.pop()]
         return True
 
     def _look_alike(self, log):
@@ -180,6 +234,6 @@ class World:
             (root / name).symlink_to(target)
 
 
-def differences(world, loaded):
+def differences(world, loaded, excused=()):
     """A few of the lines that were lost, and a few that were doubled or came under another log."""
-    return list(world.written - loaded)[:3], list(loaded - world.written)[:3]
+    return list(world.written - loaded - Counter(excused))[:3], list(loaded - world.written)[:3]

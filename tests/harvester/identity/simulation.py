@@ -1,18 +1,132 @@
-"""Polls files in memory with `identity` alone, which does no I/O."""
+"""The harvester's own poll, over the model's files in memory, with a list for a table.
 
-import fnmatch
+Before each request is answered the files may change, so a poll meets a rotation at any step.
+"""
+
+import asyncio
+import stat
+import time
 from collections import Counter
+from contextlib import suppress
+from types import SimpleNamespace
+from unittest.mock import patch
 
-from headrace_harvester.identity import backlog, outcome
+from headrace_harvester.hosts.turns import Allowance
 from headrace_harvester.identity.catalog import Catalog
 from headrace_harvester.identity.departures import Departures
-from headrace_harvester.identity.digests import Digester, Excerpts, Hasher
-from headrace_harvester.identity.evidence import Measured, Opened
+from headrace_harvester.identity.digests import Excerpts
 from headrace_harvester.identity.history import History
-from headrace_harvester.identity.marks import Sampler, doublings, head_marks
-from headrace_harvester.identity.verdict import Later, identify
-from headrace_harvester.records.pieces import WINDOW, Position
-from headrace_harvester.sftp.listing import Listed, Listing
+from headrace_harvester.pipeline import Poll
+from headrace_harvester.reading import Reader
+from headrace_harvester.settings import ParseSettings
+from headrace_harvester.sftp.files import ReadAhead
+from headrace_harvester.sftp.listing import list_files
+from headrace_harvester.sftp.sftp import Changed, Missing, Stat
+from headrace_harvester.source import Sources
+from headrace_harvester.waiting import Waiting
+
+QUIET_PERIOD = 10
+_PARSING = ParseSettings()
+_SETTINGS = SimpleNamespace(
+    splitter=_PARSING.splitter,
+    timezone=_PARSING.timezone,
+    quiet_period=QUIET_PERIOD,
+    ignore_older=None,
+)
+
+
+class Crash(BaseException):
+    """The process ends here."""
+
+
+class _Folder:
+    """What `Sftp` offers. As on a real server, names are read first and their sizes after."""
+
+    def __init__(self, files, meanwhile):
+        self._files, self._meanwhile = files, meanwhile
+
+    async def resolve(self, path):
+        return path
+
+    async def entries(self, _):
+        found = []
+        for name in sorted(self._files, key=lambda name: name[::-1]):
+            with suppress(Missing):
+                found.append((name.encode(), await self.stat(f"/{name}".encode())))
+        return found
+
+    async def stat(self, path):
+        return _stat(self._find(path))
+
+    async def open(self, path):
+        return _Handle(self._find(path), self._meanwhile)
+
+    def _find(self, path):
+        self._meanwhile()
+        if file := self._files.get(path[1:].decode()):
+            return file
+        raise Missing("No such file")
+
+
+def _stat(file):
+    return Stat(len(file.raw), file.modified, stat.S_IFREG)
+
+
+class _Handle:
+    block = 255 * 1024
+
+    def __init__(self, file, meanwhile):
+        self._file, self._meanwhile = file, meanwhile
+
+    async def stat(self):
+        self._meanwhile()
+        return _stat(self._file)
+
+    async def read(self, start, end):
+        self._meanwhile()
+        if len(data := self._file.raw[start:end]) < end - start:
+            raise Changed
+        return data
+
+    async def close(self):
+        pass
+
+
+class _Silent:
+    host = name = "host"
+    zone = None
+
+    def __getattr__(self, _):
+        return lambda *_: None
+
+
+class _Loader:
+    """Lines and the catalog are committed together, or not at all."""
+
+    most_lines, status = None, _Silent()
+    sink = SimpleNamespace(tables=SimpleNamespace(format=_PARSING.record_format))
+
+    def __init__(self, simulation):
+        self._simulation, self._lines = simulation, []
+
+    async def add(self, origin, piece, content):
+        self._simulation.catalog.put(content)
+        if not piece.is_provisional:
+            self._lines += [(origin.path, line) for line in piece.data.decode().splitlines()]
+
+    async def flush_if_full(self):
+        if self._simulation.is_batch_full():
+            self.flush()
+
+    def flush(self):
+        simulation = self._simulation
+        simulation.loaded.update(self._lines)
+        simulation.ledger |= {each.slot: each for each in simulation.catalog.take_changes()}
+        self._lines = []
+
+
+async def _in_this_thread(call, *arguments):
+    return call(*arguments)
 
 
 class Simulation:
@@ -20,75 +134,41 @@ class Simulation:
 
     def __init__(self, files, glob="*"):
         self.files, self.glob = files, glob
-        self.loaded = Counter()
-        self.requests = []
-        self.catalog = Catalog()
+        self.loaded, self.ledger, self.requests = Counter(), {}, []
+        self.clock, self.meanwhile, self.is_batch_full = time.time, lambda: None, lambda: False
         self.restart()
 
     def restart(self):
-        self.catalog = Catalog(self.catalog.contents.values())
+        self.catalog = Catalog(self.ledger.values())
         self._excerpts, self._departures = Excerpts(), Departures()
+        self._waiting = Waiting(_SETTINGS, once=False)
 
     def poll(self):
-        put_off = Counter()
-        while True:
-            history = History(self.catalog, self._listing(), self._excerpts)
-            later = [f.path for f in backlog.unread(history) if self._visit(f, history, put_off)]
-            put_off = Counter({path: put_off[path] + 1 for path in later})
-            self._departures.note(history, (), 1.0, is_complete=not later)
-            if not (later or self._departures.are_unconfirmed):
-                return
+        """And again at once, for as long as a follower would."""
+        with patch("time.time", self.clock), patch("asyncio.to_thread", _in_this_thread):
+            asyncio.run(self._polls())
 
-    def _listing(self):
-        listing = Listing([(self.glob,)], folders={"": ""})
-        for name, file in self.files.items():
-            side = listing.files if fnmatch.fnmatch(name, self.glob) else listing.beside
-            side[f"/{name}"] = Listed(f"/{name}", b"", self._size(file), file.modified)
-        return listing
+    async def _polls(self):
+        for _ in range(8):
+            try:
+                if not await self._poll():
+                    return
+            except Crash:
+                self.restart()
 
-    @staticmethod
-    def _size(file):
-        return len(file.data) // 9 + 20 if file.is_packed else len(file.data)
-
-    def _visit(self, listed, history, put_off):
-        """Say whether it is left for the next listing."""
-        path, file = listed.path, self.files[listed.path[1:]]
-        head, fingerprint = head_marks(file.data[:WINDOW]), f"{hash(file.data)}" * file.is_packed
-        opened = Opened(
-            path, listed.size, file.modified, head, file.is_packed, fingerprint, True, put_off[path]
-        )
-        steps = identify(opened, history)
-        try:
-            request = next(steps)
-            while True:
-                request = steps.send(self._measure(request))
-        except StopIteration as end:
-            verdict = end.value
-        if isinstance(verdict, Later):
-            return True
-        content = outcome.enter(listed, opened, verdict, history)
-        if not content.is_left_out and content.position.loaded < len(file.data):
-            self._read(path, file.data, self.catalog.contents[content.slot])
-        outcome.finish(path, fingerprint, self.catalog, is_done=True)
-        history.decided(path)
-        return False
-
-    def _measure(self, request):
-        self.requests.append(request)
-        if (file := self.files.get(request.path[1:])) is None:
-            return Measured()
-        hasher = Hasher({*request.marks, *doublings(WINDOW)}, request.digests)
-        hasher.feed(file.data)
-        return Measured(len(file.data), *hasher.result())
-
-    def _read(self, path, data, content):
-        done, end = content.position.loaded, len(data)
-        start = max(done - WINDOW, 0)
-        sampler, digester = Sampler(doublings(end), start), Digester(content.digest, start)
-        sampler.feed(data[start:])
-        digester.feed(data[start:])
-        window = data[-WINDOW:]
-        digest = digester.at(end, window)
-        self.catalog.put(content.advanced(path, Position(end, end), window, sampler.marks, digest))
-        self._excerpts.add(content.id, digester.excerpt())
-        self.loaded.update((path, line) for line in data[done:].decode().splitlines())
+    async def _poll(self):
+        folder, loader = _Folder(self.files, self.meanwhile), _Loader(self)
+        listing = await list_files(folder, [(self.glob,)], [])
+        history = History(self.catalog, listing, self._excerpts)
+        allowance = Allowance(SimpleNamespace(waiting=0), Counter())
+        sources = Sources(folder, listing, ReadAhead(0))
+        answer = sources.answer
+        sources.answer = lambda asked, file: self.requests.append(asked) or answer(asked, file)
+        reader = Reader(_SETTINGS, _Silent(), history, loader, allowance)
+        poll = Poll(sources, history, self._waiting, reader, loader, allowance, once=False)
+        polled = await poll.run(self._waiting.files(history, time.time())[0])
+        self._departures.note(history, polled.rotated, time.time(), not polled.put_off)
+        loader.flush()
+        self._waiting.put_off = polled.put_off
+        self._waiting.files(history, time.time())
+        return polled.put_off or self._departures.are_unconfirmed

@@ -1,13 +1,14 @@
 """Names, digests, and how much work a verdict takes."""
 
 import random
+from collections import Counter
 
 import pytest
 
 from headrace_harvester.identity import verdict
 from headrace_harvester.identity.digests import Digest, Digester, Excerpts, Hasher
 from headrace_harvester.identity.names import log_name, originals
-from headrace_harvester.records.pieces import WINDOW
+from headrace_harvester.identity.position import WINDOW
 from tests.harvester.identity.model import File
 from tests.harvester.identity.simulation import Simulation
 
@@ -99,6 +100,44 @@ def test_generations_of_one_size_and_time_are_told_apart_when_they_move_up():
     assert lines == [f"generation {n}" for n in range(4)]
 
 
+def test_generations_of_one_size_and_time_are_told_apart_when_one_is_compressed():
+    old, new = (b"generation %d\n" % n * 2000 for n in (1, 2))
+    files = {"app.log.1": File(old, 1), "app.log": File(new, 1)}
+    harvester = Simulation(files)
+    harvester.poll()
+    files |= {"app.log.2.gz": File(old, 1, is_packed=True), "app.log.1": files.pop("app.log")}
+    harvester.poll()
+    assert harvester.loaded.total() == 4000
+
+
+@pytest.mark.parametrize("name", ["app.log", "app.log.1"])
+def test_a_fresh_file_that_grows_and_gives_its_name_to_one_of_its_size_and_time(name):
+    files = {name: File(b"first\n", 1)}
+    harvester = Simulation(files)
+    harvester.clock = lambda: 1
+    harvester.poll()
+    files |= {"app.log.2": File(b"first\nsecond\n", 1), name: File(b"third\n", 1)}
+    harvester.poll()
+    assert sorted(line for _, line in harvester.loaded.elements()) == ["first", "second", "third"]
+
+
+@pytest.mark.parametrize("is_seen_equal", [False, True])
+def test_a_log_that_is_named_like_a_copy_and_goes_another_way(is_seen_equal):
+    start = b"line\n" * 5000
+    files = {"job.log": File(start, 1)}
+    harvester = Simulation(files)
+    harvester.poll()
+    files["job-2.log"] = File(start, 5)
+    if is_seen_equal:
+        harvester.poll()
+    files |= {name: File(start + name.encode() + b"\n", 9) for name in files}
+    harvester.poll()
+    assert Counter(path for path, _ in harvester.loaded.elements()) == {
+        "/job.log": 5001,
+        "/job-2.log": 5001,
+    }
+
+
 def test_a_short_log_that_is_first_seen_between_its_copy_and_its_truncation():
     files = {"app.log": File(b"banner\nfirst\n", 1)}
     harvester = Simulation(files)
@@ -108,6 +147,19 @@ def test_a_short_log_that_is_first_seen_between_its_copy_and_its_truncation():
     harvester.poll()
     lines = sorted(line for _, line in harvester.loaded.elements())
     assert lines == ["banner", "banner", "first", "second"]
+
+
+@pytest.mark.parametrize("glob", ["*", "app.log"])
+@pytest.mark.parametrize("copied", [3, 6])
+def test_a_log_of_one_record_that_is_first_seen_during_its_copy(glob, copied):
+    files = {"app.log": File(b"", 1)}
+    harvester = Simulation(files, glob)
+    harvester.poll()
+    files |= {"app.log": File(b"first\n", 5), "app.log.1": File(b"first\n"[:copied], 5)}
+    harvester.poll()
+    files |= {"app.log": File(b"second\n", 6), "app.log.1": File(b"first\n", 5)}
+    harvester.poll()
+    assert sorted(line for _, line in harvester.loaded.elements()) == ["first", "second"]
 
 
 def test_a_copy_that_is_listed_only_after_its_log_has_started_anew():

@@ -53,8 +53,8 @@ async def test_equal_content_under_other_names_loads_each_time(harvester, db, ss
     assert paths == sorted(f"{sshd.root}/{name}" for name in names)
 
 
-@pytest.mark.parametrize("second", ["job-b.log", "job-a-2.log"])
-async def test_logs_that_start_alike_keep_their_own_lines(harvester, db, sshd, second):
+@pytest.mark.parametrize(("second", "more"), [("job-b.log", 10), ("job-a-2.log", 0)])
+async def test_logs_that_start_alike_keep_their_own_lines(harvester, db, sshd, second, more):
     follower, written = harvester(db), Counter()
 
     def add(name, lines):
@@ -64,7 +64,8 @@ async def test_logs_that_start_alike_keep_their_own_lines(harvester, db, sshd, s
     add("web.log", BANNER)
     add("api.log", BANNER)
     await once(follower)
-    add(second, numbered(0, 1010))
+    add(second, numbered(0, 1000 + more))
+    await once(follower)
     for step in range(2):
         for name in ("job-a.log", second, "web.log", "api.log"):
             add(name, numbered(step * 5, 5, name))

@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 
 import pytest
 
+from headrace_harvester.identity.position import Position
 from headrace_harvester.parse.parsing import Origin, parse_piece
-from headrace_harvester.records.pieces import Cutter, Position
+from headrace_harvester.records.pieces import Cutter
 from headrace_harvester.settings import ParseSettings
 
 PARTS = ["\n", "\n", "\r\n", "S ", "S", "a,b", ',"', '"', "é", "ਕĀ", "x" * 30, "y" * 150]

@@ -20,9 +20,10 @@ from headrace_harvester.identity.departures import Departures
 from headrace_harvester.identity.digests import Excerpts
 from headrace_harvester.identity.history import History
 from headrace_harvester.identity.names import log_name
+from headrace_harvester.identity.position import Position
 from headrace_harvester.reading import NO_HEADER, require_records
 from headrace_harvester.records.compression import Undecodable
-from headrace_harvester.records.pieces import Cutter, Position
+from headrace_harvester.records.pieces import Cutter
 from headrace_harvester.settings import HarvesterSettings, Host
 from headrace_harvester.sftp.files import ReadAhead
 from headrace_harvester.sftp.links import link_to

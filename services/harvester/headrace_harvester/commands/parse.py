@@ -20,13 +20,14 @@ from headrace.redaction import printable
 from headrace.rows import Cells, typed_records
 from headrace.rows.selection import FILTER_REASONS
 from headrace.rows.timestamps import Twice
+from headrace_harvester.identity.position import Position
 from headrace_harvester.parse.formats import Csv, Format
 from headrace_harvester.parse.formats.csv import LACKING
 from headrace_harvester.parse.hours import Trail
 from headrace_harvester.parse.order import File, Order
 from headrace_harvester.parse.parsing import Origin, parse_piece
 from headrace_harvester.records.compression import Inflater, Undecodable, is_gzip
-from headrace_harvester.records.pieces import Cut, Cutter, Position, first_header, lacking
+from headrace_harvester.records.pieces import Cut, Cutter, first_header, lacking
 from headrace_harvester.settings import ParseSettings
 
 CHUNK = 2**20

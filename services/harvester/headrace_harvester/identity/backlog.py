@@ -58,10 +58,14 @@ def _equal_generations(files: Sequence[Listed], history: History) -> set[str]:
         counted = generation(file.path)
         if counted is None or (counted.is_inserted and not history.is_copy(file.path)):
             continue
+        last = file
+        if uncompressed(file.path) != file.path:  # compressing hides the size and time that it had
+            plain = history.listing.get(with_number(uncompressed(file.path), counted.number - 1))
+            last = plain or file
         for number in range(counted.number - 1, max(counted.number - MOST_EQUAL, -1), -1):
-            path = with_number(file.path, number)
+            path = with_number(last.path, number)
             known = history.catalog.at(path) and history.catalog.seen(path)
-            if not known or (known.size, known.modified) != (file.size, file.modified):
+            if not known or (known.size, known.modified) != (last.size, last.modified):
                 break
             found.add(path)
     return found

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from headrace_harvester.identity.content import Content
 from headrace_harvester.identity.marks import Marks, doublings
 from headrace_harvester.identity.names import name_of, originals
-from headrace_harvester.records.pieces import WINDOW
+from headrace_harvester.identity.position import WINDOW
 
 # Under one key, only so many of the newest contents are tried. A file that has not grown since
 # it was last read is found by its end, however old it is.

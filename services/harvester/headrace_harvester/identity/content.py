@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from headrace_harvester.identity.digests import Digest
 from headrace_harvester.identity.marks import Marks, doublings, mark
-from headrace_harvester.records.pieces import WINDOW, Position
+from headrace_harvester.identity.position import WINDOW, Position
 
 KEPT_ENDS = 8
 KEPT_ARCHIVES = 8
@@ -46,6 +46,8 @@ class Content:
     absent_since: float | None = None
     # A copy outside the glob that is older than the tracking. It is known so that it stays out.
     is_left_out: bool = False
+    # It was met outside the glob, and never under its log's name, which may yet prove to hold it.
+    is_met_as_copy: bool = False
 
     @property
     def known(self) -> int:

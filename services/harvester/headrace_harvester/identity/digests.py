@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from headrace_harvester.identity.marks import Sampler, mark
-from headrace_harvester.records.pieces import WINDOW
+from headrace_harvester.identity.position import WINDOW
 
 EXCERPT_BYTES = 16 * WINDOW
 EXCERPTS_BYTES = 4 * EXCERPT_BYTES  # for each host

@@ -22,6 +22,7 @@ class Opened:
     head: Marks
     is_compressed: bool = False
     fingerprint: str = ""  # of a compressed file
+    is_settled: bool = True  # it has rested for a step of the clock, so no copying is under way
     is_quiet: bool = False  # it has rested for QUIET_PERIOD
     put_off: int = 0  # the polls in a row that have left it for the next
 
@@ -68,6 +69,26 @@ def is_banner(content: Content, log: str, history: History) -> Asking[bool | Non
         if name and other.slot != content.slot:
             return may_hold((yield Measure(name, [content.known])), content, content.known)
     return None
+
+
+def still_holds(path: str, content: Content) -> Asking[bool]:
+    """Whether one of the content's names has the last bytes that it is known to have had."""
+    end = max((each for each in content.marks if each <= content.names[path].length), default=0)
+    return may_hold((yield Measure(path, [end])), content, end)
+
+
+def names_taken_over(content: Content, history: History) -> Asking[list[str]]:
+    """Those at which another file has come within the same second, and with the same size."""
+    taken = []
+    for name, seen in content.names.items():
+        is_marked = seen.length >= min(content.marks)
+        if (
+            is_marked
+            and history.is_unsure(content, name)
+            and not (yield from still_holds(name, content))
+        ):
+            taken.append(name)
+    return taken
 
 
 def has_equal_bytes(path: str, found: Measured, content: Content, history: History) -> Asking[bool]:

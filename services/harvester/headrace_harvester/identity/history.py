@@ -8,7 +8,13 @@ from headrace_harvester.identity.catalog import Catalog
 from headrace_harvester.identity.content import Content
 from headrace_harvester.identity.digests import Excerpts
 from headrace_harvester.identity.marks import Marks
-from headrace_harvester.identity.names import folder_of, has_inserted_number, name_of, originals
+from headrace_harvester.identity.names import (
+    folder_of,
+    generation,
+    has_inserted_number,
+    name_of,
+    originals,
+)
 from headrace_harvester.sftp.listing import Listed, Listing
 
 
@@ -34,6 +40,11 @@ class History:
             return False
         is_as_seen = (seen.size, seen.modified) == (listed.size, listed.modified)
         return path in self._decided or (is_as_seen and path not in self.doubted)
+
+    def is_unsure(self, content: Content, path: str) -> bool:
+        """It seems to stay, but was seen so fresh that another file may have its size and time."""
+        is_fresh = not (content.names[path].done or path in self._decided)
+        return is_fresh and self.stays(content, path)
 
     def starting_like(self, path: str, head: Marks) -> list[Content]:
         found = self._candidates().by_start(path, self.listing.real(path), head)
@@ -84,6 +95,16 @@ class History:
     def is_copy(self, path: str) -> bool:
         """Whether it is named as a rotated copy of a file that is listed too."""
         return any(self.listing.get(each) for each in originals(path))
+
+    def is_generation(self, path: str) -> bool:
+        """Whether the next rotation counts its number up.
+
+        Without `orders.csv` beside them, `orders-1.csv` and `orders-2.csv` are just two files.
+        """
+        if (counted := generation(path)) is None:
+            return False
+        is_a_log = counted.log in self._generations or self.listing.get(counted.log) is not None
+        return is_a_log or not counted.is_inserted
 
     def tracked_since(self, log: str) -> int | None:
         """The modification time that the log had when an earlier poll first listed it."""
@@ -137,9 +158,15 @@ class History:
             self._index = Candidates()
             for content in sorted(self.catalog.contents.values(), key=lambda each: each.modified):
                 if content.known:
-                    stay = content.names and all(self.stays(content, n) for n in content.names)
-                    self._index.add(content, may_have_moved=not stay)
+                    self._index.add(content, may_have_moved=self._may_have_moved(content))
         return self._index
+
+    def _may_have_moved(self, content: Content) -> bool:
+        return not content.names or any(
+            not self.stays(content, name)
+            or (self.is_unsure(content, name) and self.is_generation(name))
+            for name in content.names
+        )
 
     def _contents(self, slots: Iterable[int]) -> list[Content]:
         return [

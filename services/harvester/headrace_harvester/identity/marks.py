@@ -7,7 +7,7 @@ each doubling distance from its start, and one at the last byte that was read.
 import hashlib
 from collections.abc import Iterable, Mapping
 
-from headrace_harvester.records.pieces import WINDOW, window_at
+from headrace_harvester.identity.position import WINDOW, window_at
 
 FIRST_MARK = 32
 

@@ -7,7 +7,9 @@ from typing import NamedTuple
 _COMPRESSION = re.compile(r"\.(?:gz|zst|bz2|xz|lz4|zip)$")
 _STAMP = r"(?:[0-9][0-9T:._-]*Z?|old)"
 _STAMP_AT_END = re.compile(rf"(?<=.)[._-](?={_STAMP}$)")
-_STAMP_AFTER_EXTENSION = re.compile(rf"(?<=.)(\.[A-Za-z]+)[._-]{_STAMP}$|\.[0-9]{{1,3}}$")
+_STAMP_AFTER_EXTENSION = re.compile(rf"(?<=.)(\.[A-Za-z]+)[._-]{_STAMP}$")
+_DATE = r"[._-](?:19|20)[0-9]{2}-?[01][0-9]-?[0-3][0-9](?:[._T-]?[0-9]+)*"
+_SURE_STAMP = re.compile(rf"(?:{_DATE}|(?<=[^\W\d])\.[0-9]{{1,3}}|\.old)(?=\.|$)")
 _ANY_STAMP = re.compile(r"[._-][0-9][0-9T_-]*(?=\.|$)|\.old$")
 _DATE_AT_START = re.compile(r"[0-9][0-9T_-]{5,}[._-](.+)")
 _EXTENSION = re.compile(r"(.+)(\.[A-Za-z]\w*)")
@@ -78,8 +80,12 @@ def are_of_a_series(path: str, other: str) -> bool:
 
 
 def log_name(path: str) -> str:
-    """`app.log` for `app.log-20240301.gz`. `worker-1.log` is left as it is."""
-    return folder_of(path) + _STAMP_AFTER_EXTENSION.sub(r"\1", uncompressed(name_of(path)))
+    """The path that a log shares with its rotated copies: `app.log` for `app.log-20240301.gz`.
+
+    `worker-1.log` is left as it is, since `worker-2.log` may be written side by side with it.
+    """
+    name = _STAMP_AFTER_EXTENSION.sub(r"\1", uncompressed(name_of(path)))
+    return folder_of(path) + _SURE_STAMP.sub("", name)
 
 
 def family(path: str) -> str:

@@ -16,7 +16,7 @@ def enter(listed: Listed, file: Opened, verdict: Same | New, history: History) -
     seen = Seen(file.size, file.modified, found.length)
     if isinstance(verdict, Same):
         content = verdict.content
-    elif not file.size and (here := catalog.at(file.path)) and _may_be_uploaded_again(here):
+    elif not file.size and (here := _being_uploaded_again(file.path, history)):
         content = here
     else:
         content = _unread(listed, history)
@@ -52,9 +52,13 @@ def refuse(listed: Listed, refusal: str, history: History) -> None:
     history.catalog.note(content, listed.path, seen)
 
 
-def _may_be_uploaded_again(content: Content) -> bool:
+def _being_uploaded_again(path: str, history: History) -> Content | None:
+    """The content that an emptied file may get back. An empty generation has only moved up."""
+    content = history.catalog.at(path)
+    if content is None or content.may_be_banner or history.is_generation(path):
+        return None
     is_loaded = content.position.loaded >= content.length
-    return is_loaded and len(content.names) == 1 and not content.may_be_banner
+    return content if is_loaded and len(content.names) == 1 else None
 
 
 def _unread(listed: Listed, history: History) -> Content:
@@ -68,4 +72,4 @@ def _unread(listed: Listed, history: History) -> Content:
         content = replace(here, target=target, length=0)
     else:
         content = history.catalog.new(path, log, listed.modified, target)
-    return replace(content, is_left_out=not is_wanted)
+    return replace(content, is_left_out=not is_wanted, is_met_as_copy=content.log != path)

@@ -11,6 +11,7 @@ from headrace_harvester.identity.evidence import (
     digest_of,
     is_banner,
     may_hold,
+    still_holds,
 )
 from headrace_harvester.identity.history import History
 from headrace_harvester.identity.names import (
@@ -21,7 +22,7 @@ from headrace_harvester.identity.names import (
     originals,
     uncompressed,
 )
-from headrace_harvester.records.pieces import WINDOW
+from headrace_harvester.identity.position import WINDOW
 
 
 class Relation(IntEnum):
@@ -52,6 +53,8 @@ def relation_of(path: str, content: Content, history: History) -> Relation:
         return Relation.COPY
     if path in originals(content.log) or path == uncompressed(content.path) != content.path:
         return Relation.ORIGINAL
+    if path == content.log and content.is_met_as_copy:
+        return Relation.ORIGINAL
     has_own_log = any(listing.get(each) for each in sources)
     if not has_own_log and not {*map(name_of, {*names, content.log})}.isdisjoint(
         map(name_of, sources)
@@ -64,8 +67,7 @@ def _counts_up(old: str, new: str, history: History) -> bool:
     before, after = generation(old), generation(new)
     if not (before and after) or before.log != after.log or before.number == after.number:
         return False
-    # Without `orders.csv` beside them, `orders-1.csv` and `orders-2.csv` are just two files.
-    return not after.is_inserted or history.listing.get(after.log) is not None
+    return history.is_generation(new)
 
 
 def fits(
@@ -77,6 +79,9 @@ def fits(
         case Relation.LINK:
             return True
         case Relation.SAME_NAME:
+            is_a_copy = file.path != content.log
+            if is_a_copy and (yield from _log_went_another_way(file, found, content, history)):
+                return False
             return _goes_on(file, found, content, history)
         case Relation.ORIGINAL:
             return (yield from _is_original(file, found, content, history))
@@ -91,6 +96,13 @@ def fits(
 def is_unchanged(file: Opened, found: Measured, content: Content) -> bool:
     """Whether it has the length and the time that one of the content's files had."""
     return any((s.length, s.modified) == (found.length, file.modified) for s in _last_seen(content))
+
+
+def is_packed_from(file: Opened, found: Measured, content: Content) -> bool:
+    """Whether it is one of the content's rotated copies, compressed under the same name."""
+    plain = uncompressed(file.path)
+    seen = content.names.get(plain) if plain not in (file.path, content.log) else None
+    return seen is not None and seen.length == found.length
 
 
 def _last_seen(content: Content) -> list[Seen]:
@@ -138,12 +150,16 @@ def _is_original(file: Opened, found: Measured, content: Content, history: Histo
         return False
     if any(uncompressed(name) == file.path for name in content.names):
         return True
+    if any(uncompressed(n) == n and s.modified > file.modified for n, s in content.names.items()):
+        return True  # an earlier generation would not have been written after this one
     if (yield from is_banner(content, file.path, history)):
         return False  # the copy is a generation that came and went between two polls
     return not _was_written_again(file, found, content)
 
 
 def _is_copy(file: Opened, found: Measured, content: Content, history: History) -> Asking[bool]:
+    if is_packed_from(file, found, content):
+        return True
     staying = {n: seen for n, seen in content.names.items() if history.stays(content, n)}
     if twin := next(
         (s for n, s in staying.items() if uncompressed(file.path) == uncompressed(n)), None
@@ -156,7 +172,8 @@ def _is_copy(file: Opened, found: Measured, content: Content, history: History) 
     if min(found.length, content.known) > WINDOW and found.length != content.known:
         return True
     # What they share is so short, or so exactly equal, that it may be a later generation.
-    has_copy = any(name != content.log for name in staying)
+    shared = min(found.length, content.known)
+    has_copy = any(name != content.log and seen.length >= shared for name, seen in staying.items())
     if found.length < content.known:
         is_made_in_time = file.modified <= content.modified + 1  # before the bytes that it lacks
         if is_made_in_time and not has_copy:
@@ -203,8 +220,11 @@ def _was_shifted(file: Opened, found: Measured, content: Content, history: Histo
         return False
     if file.is_compressed and found.length in content.marks:
         return True  # compressing may renew the time
-    # A program may write on in its renamed log.
-    has_grown = found.length > content.known and file.modified >= content.modified
+    if found.length in content.ends and not content.names:
+        return True  # a shorter copy, which a listing has missed
+    # A program may write on in its renamed log, and a copy may have been seen before it was whole.
+    copies = [seen.length for name, seen in content.names.items() if name != content.log]
+    has_grown = found.length > min([content.known, *copies]) and file.modified >= content.modified
     return has_grown and (yield from _has_left_a_name(content, history))
 
 
@@ -218,17 +238,22 @@ def _was_renamed(file: Opened, found: Measured, content: Content, history: Histo
             return False
     elif in_series or not _may_have_grown(file, found, content, history):
         return False
+    for log in (content.log, file.path) if _is_of_a_log(file.path, history) else ():
+        if (yield from is_banner(content, log, history)):
+            return False  # logs with one banner are often rotated within the same second
     return (yield from _has_left_a_name(content, history))
 
 
+def _is_of_a_log(path: str, history: History) -> bool:
+    return history.tracked_since(path) is not None or history.is_copy(path)
+
+
 def _has_left_a_name(content: Content, history: History) -> Asking[bool]:
-    for name, seen in content.names.items():
+    for name in content.names:
         if history.listing.is_gone(name):
             return True
-        if not history.stays(content, name):
-            end = max((each for each in content.marks if each <= seen.length), default=0)
-            if not may_hold((yield Measure(name, [end])), content, end):
-                return True
+        if not history.stays(content, name) and not (yield from still_holds(name, content)):
+            return True
     return not content.names
 
 
@@ -236,8 +261,7 @@ def _may_have_grown(file: Opened, found: Measured, content: Content, history: Hi
     """Between our last look and its rename, which only a log that was never rotated does."""
     if content.absent_since is not None or {*content.names, content.path} != {content.log}:
         return False
-    is_of_a_log = history.tracked_since(file.path) is not None or history.is_copy(file.path)
-    if content.may_be_banner and is_of_a_log:
+    if content.may_be_banner and _is_of_a_log(file.path, history):
         return False  # a generation of another log, with the same banner
     [seen] = _last_seen(content)
     return found.length > seen.length and file.modified >= seen.modified

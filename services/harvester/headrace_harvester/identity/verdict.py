@@ -12,13 +12,15 @@ from headrace_harvester.identity.evidence import (
     digest_of,
     has_equal_bytes,
     may_hold,
+    names_taken_over,
 )
 from headrace_harvester.identity.history import History
 from headrace_harvester.identity.marks import agree
-from headrace_harvester.identity.names import generation
+from headrace_harvester.identity.names import generation, originals
 from headrace_harvester.identity.relations import (
     Relation,
     fits,
+    is_packed_from,
     is_unchanged,
     name_it_has_left,
     relation_of,
@@ -49,7 +51,7 @@ Verdict = Same | New | Later
 
 
 def identify(file: Opened, history: History) -> Asking[Verdict]:
-    """Decide what a file holds. It changes nothing, and yields a `Measure` for each hash it needs.
+    """Decide what a file holds. It changes no content, and yields a `Measure` for each hash.
 
     The caller sends back each answer. It then notes `Same` or `New` in the catalog and reads on
     from the content's position, or leaves the file to a later poll.
@@ -59,6 +61,9 @@ def identify(file: Opened, history: History) -> Asking[Verdict]:
     if same := _known_archive(file, history) or (yield from _grown_in_place(file, history)):
         return same
     found, candidates = yield from _alike(file, history)
+    for content in candidates:
+        if file.path not in content.names:
+            history.doubted.update((yield from names_taken_over(content, history)))
     ranked = [(each, relation_of(file.path, each, history)) for each in candidates]
     ranked.sort(key=lambda pair: _likelihood(file, found, *pair), reverse=True)
     unproven = None
@@ -66,6 +71,8 @@ def identify(file: Opened, history: History) -> Asking[Verdict]:
         if not (yield from fits(file, found, content, relation, history)):
             continue
         if (yield from _is_proven(file, found, content, relation, history)):
+            if content.may_be_banner and _may_be_the_next(file, found, content, history):
+                return Later.RELIST
             return (yield from _same(file, found, content, relation, history))
         if found.length < content.known and not content.may_be_banner:
             unproven = unproven or content
@@ -134,6 +141,7 @@ def _likelihood(
     return (
         min(content.known, found.length),
         is_as_seen and relation is Relation.SAME_NAME,
+        is_packed_from(file, found, content),
         is_as_seen and relation is not Relation.RENAMED,
         not content.is_left_out,
         content.absent_since is None,
@@ -166,7 +174,7 @@ def _same(
         digest = yield from digest_of(file.path, found, end)
         content = content.with_copy(end, found.marks[end], digest or "")
     if relation is Relation.ORIGINAL:
-        content = replace(content, log=file.path)
+        content = replace(content, log=file.path, is_met_as_copy=False)
     elif relation is Relation.RENAMED:
         content = replace(content, log=file.path if content.log in content.names else content.log)
     if relation not in (Relation.LINK, Relation.SAME_NAME):
@@ -176,14 +184,18 @@ def _same(
 
 def _doubt(file: Opened, found: Measured, alike: list[Content], history: History) -> Later | None:
     """Loading cannot be undone, so a file that looks known gets the time to show that it is."""
-    here, listed = history.catalog.at(file.path), history.listing.get(file.path)
+    here = history.catalog.at(file.path)
     is_shorter = here in alike and here is not None and found.length < here.known
     if here and is_shorter and not (here.may_be_banner or file.is_quiet or len(here.names) > 1):
         return Later.REST
-    is_as_listed = listed and (listed.size, listed.modified) == (file.size, file.modified)
+    is_part = any(found.length < each.known and each is not here for each in alike)
+    if is_part and not file.is_settled and history.is_copy(file.path):
+        return Later.REST
+    if any(_may_be_copied_now(file, found, content, history) for content in alike):
+        return Later.REST
     # Files that are opened during a rotation may be one file twice, under two generations' names.
     may_be_known = alike or history.is_copy(file.path)
-    if may_be_known and not is_as_listed and file.put_off < MOST_PUT_OFF:
+    if may_be_known and _has_outrun_its_listing(file, history):
         return Later.RELIST
     if (
         not file.put_off
@@ -192,3 +204,28 @@ def _doubt(file: Opened, found: Measured, alike: list[Content], history: History
     ):
         return Later.RELIST
     return None
+
+
+def _may_be_the_next(file: Opened, found: Measured, content: Content, history: History) -> bool:
+    """A listing takes time, so it may show a log's next generation and lack the rotated one."""
+    seen = content.names.get(file.path)
+    is_touched = seen and seen.length == found.length and seen.modified != file.modified
+    return bool(is_touched and not file.put_off) or _has_outrun_its_listing(file, history)
+
+
+def _has_outrun_its_listing(file: Opened, history: History) -> bool:
+    """It may have been rotated since. A busy file always has, so it does not wait for ever."""
+    listed = history.listing.get(file.path)
+    is_as_listed = listed and (listed.size, listed.modified) == (file.size, file.modified)
+    return not is_as_listed and file.put_off < MOST_PUT_OFF
+
+
+def _may_be_copied_now(file: Opened, found: Measured, content: Content, history: History) -> bool:
+    """Until the log is truncated, its short copy looks like an earlier generation's banner."""
+    is_fresh = any(
+        name != file.path and history.stays(content, name) and not (seen.done or seen.refusal)
+        for name, seen in content.names.items()
+    )
+    is_original = file.path == content.log or file.path in originals(content.log)
+    is_start = content.is_tracked and content.may_be_banner and content.known <= found.length
+    return is_fresh and is_original and is_start

@@ -1,7 +1,6 @@
 """What the order of a log's records proves of their times in the hour that repeats. No I/O."""
 
 import math
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -9,14 +8,10 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from headrace.rows.timestamps import PROMPT, Twice
+from headrace_harvester.identity.names import generation, log_name
 from headrace_harvester.parse.hours import DISORDER, MINUTE, Minute, Trail
 
 Place = tuple[int, int]  # a file's position in its log, and an offset in that file
-
-# Narrow, since worker-1.log and worker-2.log are written side by side, and prove nothing together.
-_DATE = r"[._-](?:19|20)[0-9]{2}-?[01][0-9]-?[0-3][0-9](?:[._T-]?[0-9]+)*"
-_NUMBER = r"(?<=[^\W\d])\.([0-9]{1,3})"
-_ROTATION = re.compile(rf"(?:{_DATE}|{_NUMBER}|\.old|\.gz)(?=(?:\.[^./]+)*$)")
 
 
 class File(NamedTuple):
@@ -29,12 +24,13 @@ class File(NamedTuple):
     @property
     def log(self) -> str:
         """The path that it shares with its rotated copies."""
-        return _ROTATION.sub("", self.path)
+        return log_name(self.path)
 
     @property
     def age_by_name(self) -> tuple[int, bool, str]:
         """Oldest first: the highest number or the earliest date, and at last the live file."""
-        number = max((int(each or 0) for each in _ROTATION.findall(self.path)), default=0)
+        counted = generation(self.path)
+        number = counted.number if counted and counted.log == self.log else 0
         return -number, self.path == self.log, self.path
 
 

@@ -2,35 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from headrace.errors import quote
+from headrace_harvester.identity.position import WINDOW, Position, window_at
 from headrace_harvester.parse.formats import Csv, Format
 from headrace_harvester.records.splitting import Splitter
 
-WINDOW = 16 * 1024
 # What a record weighs in memory beside its own bytes, once it is parsed.
 RECORD_WEIGHT = 100
 LINES_AT_ONCE = 2500
 _LINE_END = 8  # bytes at most: CR and LF in UTF-32
 _STRIDE = 61
-
-# Inside a record that was too large: within one of its lines, or between two of them.
-Skipping = Literal["", "line", "record"]
-
-
-class Position(NamedTuple):
-    """How far a content is loaded, and what it takes to go on from there."""
-
-    offset: int = 0  # the end of the records that are final
-    loaded: int = 0  # the end of the provisional ones after them
-    header: str = ""
-    skipping: Skipping = ""
-
-    @property
-    def is_headed(self) -> bool:
-        """Of CSV: whether a header was read, if only in a top that is still provisional."""
-        return bool(self.header) or self.offset == 0 < self.loaded
 
 
 @dataclass(frozen=True)
@@ -49,11 +32,6 @@ class Cut(NamedTuple):
     headers: Sequence[
         tuple[int, str]
     ] = ()  # that come into force in the piece, and where each ends
-
-
-def window_at(before: bytes, data: bytes, end: int) -> bytes:
-    """The bytes that lead up to `data[end]`, where `before` is what came before `data`."""
-    return data[end - WINDOW : end] if end >= WINDOW else (before + data[:end])[-WINDOW:]
 
 
 def _about_as_many_lines(data: bytes) -> int:

@@ -11,8 +11,8 @@ from headrace.rows import Column
 from headrace.sql.escapes import escaped, is_ascii, is_text, unescaped
 from headrace_harvester.identity.content import Content, Seen
 from headrace_harvester.identity.names import log_name
+from headrace_harvester.identity.position import Position
 from headrace_harvester.parse.hours import Trail
-from headrace_harvester.records.pieces import Position
 
 VERSION = 2
 
@@ -70,6 +70,7 @@ def encode(row: LedgerRow, *, is_unicode: bool = True) -> tuple[object, ...]:
         "archives": content.archives,
         "absent_since": content.absent_since,
         "left_out": content.is_left_out,
+        "met_as_copy": content.is_met_as_copy,
         "provisional": list(row.provisional.items()),
         "trail": row.trail,
     }
@@ -105,6 +106,7 @@ def decode(values: Any, crate_version: tuple[int, int]) -> LedgerRow:
         archives=state["archives"],
         absent_since=state["absent_since"],
         is_left_out=state["left_out"],
+        is_met_as_copy=state.get("met_as_copy", False),
     )
     return LedgerRow(
         Owner(values["host"], state["host_key"], state["table"]),
