@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from headrace.rows import Column
 from headrace.sql.batches import Batch, Form
@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from asyncpg import PostgresError
 
     from headrace.sql.session import Session
+
+
+Key = tuple[Any, ...]  # the values that identify a row
+Version = tuple[int, int]  # as `row_version` selects it
 
 
 class Fault(Enum):
@@ -37,6 +41,11 @@ class Inserted:
     # The rows were not judged one by one, so good ones may be among the unconfirmed.
     as_a_whole: bool = False
     places: Sequence[str] = ()  # where PostgreSQL put each row, if that was asked
+
+
+class Revised(NamedTuple):
+    values: tuple[object, ...]
+    version: Version | None  # of the row that it replaces, if there is one
 
 
 class Removed(NamedTuple):
@@ -142,3 +151,42 @@ class Dialect(ABC):
 
     @abstractmethod
     def classify(self, error: PostgresError, target: Target) -> Fault: ...
+
+    # Single rows. A pin is the server's own text for one very row: its ctid, or its version.
+
+    @abstractmethod
+    async def compare_and_set(
+        self, session: Session, spec: TableSpec, rows: Sequence[Revised], same: Sequence[str]
+    ) -> list[Version] | None:
+        """Write rows whose column `revision` has grown by 1, and give their versions.
+
+        None means that another writer came first. `same` is the key, and what else never changes.
+        """
+
+    async def pin(
+        self, session: Session, table: TableName, key: Sequence[Column], rows: Sequence[Key]
+    ) -> dict[Key, str]:
+        """Where rows cannot be locked: the pins of those that exist, by their primary key."""
+        return {}
+
+    @abstractmethod
+    async def delete(
+        self, session: Session, table: TableName, key: Sequence[Column], rows: Mapping[Key, str]
+    ) -> list[Key]:
+        """Each row has its pin, or no text. Give those that may still be there."""
+
+    async def undeletable(
+        self, session: Session, table: TableName, key: Sequence[Column], rows: Mapping[Key, str]
+    ) -> list[Key]:
+        """Those that a trial, which leaves no trace, fails to delete."""
+        return []
+
+    # Tables whose shape `is_heap`
+
+    async def hold(self, session: Session, table: TableName) -> None:
+        """Keep changes of the table's shape out until the commit."""
+        return
+
+    async def newest_rows(self, session: Session, table: TableName) -> str | None:
+        """A condition that finds about the last rows without a scan, if there is one."""
+        return None

@@ -16,7 +16,6 @@ from headrace_harvester.sink.tables import Tables
 # The table has no index on its source columns, so only a bounded part of it is looked at.
 FIRST_ROWS = 10_000
 FIRST_ROWS_FOR_A_NEW_HOST = 200_000
-LAST_PAGES = 500
 
 
 class Finding(NamedTuple):
@@ -86,11 +85,9 @@ async def _furthest_offsets(
     table = session.qualified(tables.name).sql
     columns = f"SELECT source_host, source_file, source_offset FROM {table}"
     samples = [f"{columns} LIMIT {FIRST_ROWS_FOR_A_NEW_HOST if is_new else FIRST_ROWS}"]
-    # An older ledger lacks the newest rows. PostgreSQL 14 and later can scan the last pages alone.
-    if tables.is_heap and session.connection.get_server_version().major >= 14:
-        pages = "pg_relation_size($1::text::regclass) / current_setting('block_size')::int"
-        [(count,)] = await session.fetch(f"SELECT {pages}", table)
-        samples.append(f"{columns} WHERE ctid >= '({max(count - LAST_PAGES, 0):d},0)'")
+    # An older ledger lacks the newest rows.
+    if tables.is_heap and (newest := await session.dialect.newest_rows(session, tables.name)):
+        samples.append(f"{columns} WHERE {newest}")
     await session.refresh(tables.name)
     found: dict[str, int] = {}
     for sample in samples:

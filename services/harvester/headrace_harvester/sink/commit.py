@@ -65,9 +65,9 @@ class Commit:
             await self._tables.ledger.require(self._session, stored[max(stored)])
         entries = {each.id: _before(owner, each, stored.get(each.slot)) for each in contents}
         stale = self._replaced(entries)
-        versions = await provisional.versions(self._tables, self._session, stale)
+        pins = await provisional.pin(self._tables, self._session, stale)
         entries |= await self._claim(entries, contents)
-        self._stuck = await provisional.clear(self._tables, self._session, stale, versions)
+        self._stuck = await provisional.clear(self._tables, self._session, stale, pins)
         places = await self._store(stale)
         self._receipt.rejects = [each for part in self._parts for each in _rejects(*part)]
         await self._store_rejects(self._receipt.rejects)

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import asyncpg
-
 from headrace.errors import Stop, TryAgain
+from headrace.sql.dialect import Revised
 from headrace.sql.schema import TableName, TableSpec
 from headrace.sql.session import Session
 from headrace.sql.table import Table, inspect
 from headrace_harvester.sink.stored import COLUMNS, VERSION, LedgerRow, decode, encode
 
-# What lies at a provisional offset: one of these, or else the row's ctid on PostgreSQL.
+# What lies at a provisional offset: one of these, or else the row's pin.
 ROW, REJECT, UNKNOWN = "row", "reject", "unknown"
 
 _NAMES = [f'"{column.name}"' for column in COLUMNS]
@@ -93,15 +92,17 @@ class Ledger:
         # New slots go last and in order, so whoever wins one has seen all that came before.
         ordered = sorted(rows, key=lambda each: (each.revision == 0, each.content.slot))
         written = [replace(each, revision=each.revision + 1) for each in ordered]
-        if not session.dialect.has_transactions:
-            return [await self._write_to_crate(session, each) for each in written]
-        for is_new in (False, True):
-            due = (each for each in written if (each.revision == 1) == is_new)
-            if some := [encode(each, is_unicode=session.is_unicode) for each in due]:
-                statement = self._bulk_statement(session, is_new)
-                if await session.execute(statement, *zip(*some, strict=True)) < len(some):
-                    raise Overtaken("another process wrote to the ledger")
-        return written
+        revised = [
+            Revised(
+                encode(e, is_unicode=session.is_unicode), e.row_version if e.revision > 1 else None
+            )
+            for e in written
+        ]
+        same = ("host", "slot", "file")
+        versions = await session.dialect.compare_and_set(session, self.table.spec, revised, same)
+        if versions is None:
+            raise Overtaken("another process wrote to the ledger, or it takes no writes")
+        return [replace(row, row_version=v) for row, v in zip(written, versions, strict=True)]
 
     async def remove(self, session: Session, rows: Sequence[LedgerRow]) -> None:
         statement = (
@@ -110,42 +111,6 @@ class Ledger:
         await session.refresh(self.name)
         for each in rows:
             await session.execute(statement, each.host, each.content.slot, each.revision)
-
-    def _bulk_statement(self, session: Session, is_new: bool) -> str:
-        types = ("text" if column.kind == "text" else "bigint" for column in COLUMNS)
-        arrays = ", ".join(f"${number}::{kind}[]" for number, kind in enumerate(types, 1))
-        table, names = self._sql(session), ", ".join(_NAMES)
-        given = f"unnest({arrays})"
-        if is_new:
-            return f"INSERT INTO {table} ({names}) SELECT * FROM {given} ON CONFLICT DO NOTHING"
-        changes = ", ".join(f"{name} = new.{name}" for name in _NAMES[3:])
-        return f"""
-            UPDATE {table} old SET {changes} FROM {given} AS new ({names})
-            WHERE (old.host, old.slot, old.file) = (new.host, new.slot, new.file)
-              AND old.revision = new.revision - 1
-        """
-
-    async def _write_to_crate(self, session: Session, row: LedgerRow) -> LedgerRow:
-        table, cells = self._sql(session), encode(row)
-        if row.revision == 1:
-            values = ", ".join(f"${number}" for number in range(1, len(cells) + 1))
-            statement = f"INSERT INTO {table} ({', '.join(_NAMES)}) VALUES ({values})"
-        else:
-            changes = ", ".join(f"{name} = ${at}" for at, name in enumerate(_NAMES[2:], 3))
-            statement = f"""
-                UPDATE {table} SET {changes} WHERE host = $1 AND slot = $2
-                AND _seq_no = ${len(cells) + 1} AND _primary_term = ${len(cells) + 2}
-            """
-            cells += row.crate_version
-        try:
-            found = await session.fetch(f"{statement} RETURNING _seq_no, _primary_term", *cells)
-        except asyncpg.PostgresError as error:
-            if not isinstance(error, asyncpg.UniqueViolationError) and "conflict" not in str(error):
-                raise
-            found = []
-        if not found:
-            raise Overtaken("another process wrote to the ledger, or it takes no writes")
-        return replace(row, crate_version=(found[0][0], found[0][1]))
 
     async def _select(self, session: Session, where: str, *parameters: object) -> list[LedgerRow]:
         version = session.dialect.row_version

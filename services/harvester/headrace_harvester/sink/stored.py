@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from headrace.rows import Column
+from headrace.sql.dialect import Version
 from headrace.sql.escapes import escaped, is_ascii, is_text, unescaped
 from headrace_harvester.identity.content import Content, Seen
 from headrace_harvester.identity.names import log_name
@@ -43,7 +44,7 @@ class LedgerRow:
     rejects: int = 0
     provisional: Mapping[int, str] = field(default_factory=dict)
     revision: int = 0  # 0 until it is in the table
-    crate_version: tuple[int, int] = (0, 0)
+    row_version: Version = (0, 0)
     trail: Trail = field(default_factory=Trail)
 
     @property
@@ -84,7 +85,7 @@ def encode(row: LedgerRow, *, is_unicode: bool = True) -> tuple[object, ...]:
     )
 
 
-def decode(values: Any, crate_version: tuple[int, int]) -> LedgerRow:
+def decode(values: Any, row_version: Version) -> LedgerRow:
     state = orjson.loads(values["state"])
     if values["version"] == 1:
         state = _from_format_1(state, values["path"])
@@ -113,7 +114,7 @@ def decode(values: Any, crate_version: tuple[int, int]) -> LedgerRow:
         content,
         *(values["row_count"], values["reject_count"], dict(state["provisional"])),
         revision=values["revision"],
-        crate_version=crate_version,
+        row_version=row_version,
         trail=Trail.of(state.get("trail")),
     )
 

@@ -133,7 +133,7 @@ class Tables:
     async def hold(self, session: Session) -> None:
         """Or DDL could queue between two batches, of which the second waits for the first."""
         if self.is_heap:
-            await session.execute(f"LOCK TABLE ONLY {self.name.sql} IN ROW EXCLUSIVE MODE")
+            await session.dialect.hold(session, self.name)
 
     async def _lack_of_ledger(self, session: Session) -> str | None:
         """The rows are looked at first, since a second harvester may just have begun."""

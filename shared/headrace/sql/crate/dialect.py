@@ -1,7 +1,7 @@
 """The `Dialect` of CrateDB."""
 
 from headrace.sql.batches import JoinedText
-from headrace.sql.crate import ageing, catalog, copies, errors, rows
+from headrace.sql.crate import ageing, catalog, changes, copies, errors, rows
 from headrace.sql.dialect import Dialect
 
 
@@ -9,7 +9,7 @@ class Crate(Dialect):
     name = "CrateDB"
     version_setting = "crate_version"
     has_transactions = False
-    row_version = "_seq_no, _primary_term"
+    row_version = changes.ROW_VERSION
     text_form = JoinedText
 
     greet = staticmethod(catalog.greet)
@@ -29,3 +29,6 @@ class Crate(Dialect):
     try_no_rows = staticmethod(rows.try_no_rows)
     find = staticmethod(rows.find)
     classify = staticmethod(errors.classify)
+    compare_and_set = staticmethod(changes.compare_and_set)
+    pin = staticmethod(changes.pin)
+    delete = staticmethod(changes.delete)

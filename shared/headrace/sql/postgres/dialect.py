@@ -2,7 +2,7 @@
 
 from headrace.sql.batches import CopyText
 from headrace.sql.dialect import Dialect
-from headrace.sql.postgres import catalog, errors, rows, transactions
+from headrace.sql.postgres import catalog, changes, errors, rows, transactions
 
 
 class Postgres(Dialect):
@@ -33,3 +33,8 @@ class Postgres(Dialect):
     try_no_rows = staticmethod(rows.try_no_rows)
     find = staticmethod(rows.find)
     classify = staticmethod(errors.classify)
+    compare_and_set = staticmethod(changes.compare_and_set)
+    delete = staticmethod(changes.delete)
+    undeletable = staticmethod(changes.undeletable)
+    hold = staticmethod(changes.hold)
+    newest_rows = staticmethod(changes.newest_rows)
