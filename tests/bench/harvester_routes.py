@@ -3,24 +3,18 @@
 from tests.bench import log_kinds
 from tests.bench.harvester import one_log, source
 from tests.bench.tables import Table
-from tests.bench.trial import Case, Contestant, Target, Trial, headrace, require
+from tests.bench.trial import Case, Contestant, Trial, headrace, require
+from tests.bench.writer_routes import ROUTES, Tables
 
-ROUTES = 20
 
-
-class Tables(Target):
+class OverOneConnection(Tables):
     def __init__(self, tables, sshd):
-        self._tables, self._sshd = tables, sshd
-        self._logins_before = sshd.logins
+        super().__init__(tables)
+        self._sshd, self._logins_before = sshd, sshd.logins
 
     def verify(self, stdout):
         require("SSH connections", self._sshd.logins - self._logins_before, 1)
-        for table in self._tables:
-            table.verify(stdout)
-
-    def close(self):
-        for table in self._tables:
-            table.close()
+        super().verify(stdout)
 
 
 def ours(lab, size):
@@ -38,7 +32,7 @@ def ours(lab, size):
         db_url=tables[0].url,
         **kind.settings,
     )
-    return Trial(each * ROUTES, command, Tables(tables, lab.sshd))
+    return Trial(each * ROUTES, command, OverOneConnection(tables, lab.sshd))
 
 
 CASES = {"routes-harvester": Case(2_000_000, {"headrace": Contestant(ours)})}

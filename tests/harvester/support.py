@@ -1,6 +1,10 @@
 import json
 from collections import Counter
 
+from headrace.runtime.lifecycle import Run
+from headrace.settings import Environment
+from headrace_harvester import pipeline
+from headrace_harvester.settings import HarvesterSettings
 from headrace_sandbox.traffic import logs
 from tests.support import eventually
 
@@ -16,6 +20,24 @@ def write(path, lines):
     return lines
 
 
+def settings_for(hosts, db_url="postgresql://unused/db", **more):
+    given = {
+        "sources": " ".join(host.source() for host in hosts),
+        "ssh_key_file": str(hosts[0].client_key),
+        "ssh_known_hosts": "".join(host.known_hosts for host in hosts),
+        "db_url": db_url,
+    }
+    variables = {f"HARVESTER_{name.upper()}": value for name, value in (given | more).items()}
+    return Environment(variables).load(HarvesterSettings)
+
+
+async def harvest_here(settings):
+    """In this process, where a test can change the code."""
+    run = Run(once=True, retry_budget=60)
+    async with run.process.cleanup:
+        await pipeline.harvest(settings, run)
+
+
 def toml(routes):
     """A routes file, from the keys of each route."""
     return "".join(
@@ -27,6 +49,10 @@ def toml(routes):
 def summaries(result):
     """The lines with which a command ends, less their seconds."""
     return sorted(line.rpartition(" in ")[0] for line in result.stdout.splitlines())
+
+
+def all_written(count):
+    return [f"{count:,} received, {count:,} written, 0 rejected, 0 skipped"]
 
 
 async def once(harvester, **settings):

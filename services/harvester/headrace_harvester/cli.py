@@ -28,7 +28,7 @@ async def run(settings: HarvesterSettings, run: Run) -> None:
     from headrace_harvester.parse.workers import Workers
 
     Workers.of(run.process, settings.worker_count)  # they start while the drivers are imported
-    from headrace_harvester.startup import harvest
+    from headrace_harvester.pipeline import harvest
 
     await harvest(settings, run)
 

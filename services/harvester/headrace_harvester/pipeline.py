@@ -1,206 +1,126 @@
-"""One poll of one host: sftp -> identity -> records -> parse -> sink.
+"""One route: hosts -> sftp -> identity -> records -> parse -> sink.
 
-`_take_in` is that diagram for one file. It is opened, `identify` says which content it holds, and
-the `Reader` cuts its new bytes into records. The loader has those parsed, and commits the rows
-together with the content's new position.
+`harvest` gives each host a follower, which calls `Pipeline.poll` again and again. A poll lists the
+host's files, and `take_in` is the diagram for each one that waits.
 """
 
 import asyncio
-import time
-from collections import Counter, deque
-from dataclasses import dataclass, field, replace
+import gc
 
-from headrace.runtime.logs import log
-from headrace_harvester.hosts.turns import Allowance
-from headrace_harvester.identity import outcome
-from headrace_harvester.identity.backlog import CLOCK_STEP
-from headrace_harvester.identity.content import Content
-from headrace_harvester.identity.evidence import Measured, Opened
+from headrace.errors import Stop
+from headrace.runtime import metrics
+from headrace.runtime.lifecycle import Run
+from headrace.sql.database import Database
+from headrace.sql.storing import REFUSAL_REASONS
+from headrace.sql.upkeep import Upkeep
+from headrace_harvester.hosts.busy import BusyRoutes
+from headrace_harvester.hosts.status import Statuses
+from headrace_harvester.hosts.turns import Turns
 from headrace_harvester.identity.history import History
-from headrace_harvester.identity.names import family
-from headrace_harvester.identity.verdict import MOST_PUT_OFF, Later, New, Same, Verdict, identify
-from headrace_harvester.reading import Reader
-from headrace_harvester.records.compression import Undecodable
+from headrace_harvester.parse.parsing import REASONS, SKIP_REASONS
+from headrace_harvester.parse.workers import Workers
+from headrace_harvester.polls.follower import Follower
+from headrace_harvester.polls.reading import Reader
+from headrace_harvester.polls.tracker import Tracker
+from headrace_harvester.polls.visits import Polled, Visits
+from headrace_harvester.records.source import SourceFile, SourceFiles
+from headrace_harvester.settings import HarvesterSettings
+from headrace_harvester.sftp.files import ReadAhead
 from headrace_harvester.sftp.listing import Listed
-from headrace_harvester.sftp.sftp import Changed, Missing, Unreadable
+from headrace_harvester.sftp.login import check_keys
+from headrace_harvester.sftp.sftp import Sftp
+from headrace_harvester.sink.budget import Budget
+from headrace_harvester.sink.claims import claim
 from headrace_harvester.sink.loader import Loader
-from headrace_harvester.source import SourceFile, Sources
-from headrace_harvester.waiting import Waiting, Watch
+from headrace_harvester.sink.settling import settle
+from headrace_harvester.sink.tables import Sink, Tables
 
-OPEN_AHEAD = 32
-CLOSING_TIME = 2.0
-
-
-@dataclass
-class Polled:
-    """What a poll leaves for the next."""
-
-    problems: dict[str, str]  # by path
-    has_more: bool = False  # its turn was over
-    awaits_rest: bool = False  # a file has to rest before it can be identified
-    put_off: Counter[str] = field(default_factory=Counter)  # files that need a newer listing
-    rotated: set[str] = field(default_factory=set)  # logs that have started anew
+CONNECTIONS = 4
+CHUNKS_AHEAD = 8
 
 
-class Poll:
-    def __init__(
-        self,
-        sources: Sources,
-        history: History,
-        waiting: Waiting,
-        reader: Reader,
-        loader: Loader,
-        allowance: Allowance,
-        *,
-        once: bool,
-    ) -> None:
-        self._sources = sources
-        self._history, self._catalog = history, history.catalog
-        self._waiting = waiting
-        self._reader = reader
-        self._loader, self._status = loader, loader.status
-        self._allowance = allowance
-        self._once = once
-        self._result = Polled(dict(history.listing.problems))
-
-    async def run(self, files: list[Listed]) -> Polled:
-        """Raises `HostAway`. A commit's failure cancels it. The caller flushes the loader."""
-        waiting, allowance = deque(files), self._allowance
-        opening: deque[tuple[Listed, asyncio.Task[SourceFile]]] = deque()
-        patience: float | None = CLOSING_TIME
-        try:
-            while (waiting or opening) and not allowance.is_over():
-                while waiting and len(opening) < OPEN_AHEAD:
-                    if not (listed := waiting.popleft()).size and not self._catalog.at(listed.path):
-                        self._note_empty(listed)
-                    elif allowance.permits(family(listed.path)):
-                        opening.append((listed, asyncio.create_task(self._sources.open(listed))))
-                if opening:
-                    await self._visit(*opening[0])
-                    opening.popleft()
-                await self._loader.flush_if_full()
-            patience = None  # the connection goes on, and must keep no handle
-        finally:
-            discards = (_discard(task, patience) for _, task in opening)
-            await asyncio.gather(*discards, return_exceptions=True)
-        if not (waiting or opening):
-            allowance.start_over()
-        return replace(self._result, has_more=allowance.has_run_out)
-
-    async def _visit(self, listed: Listed, opening: asyncio.Task[SourceFile]) -> None:
-        """One file's trouble holds up no other."""
-        path = listed.path
-        try:
-            file = await opening
-            if self._allowance.permits(family(path)):
-                await self._take_in(listed, file)
-        except (Missing, Changed):
-            if self._waiting.put_off[path] > MOST_PUT_OFF:
-                self._fail(listed, "is listed, but is gone or has changed whenever it is read")
-            self._put_off(path)
-        except Undecodable as error:
-            outcome.refuse(listed, str(error), self._history)
-            self._watch(listed).is_shelved = True
-        except Unreadable as error:
-            self._fail(listed, str(error))
-        if not opening.exception():
-            await opening.result().aclose()
-
-    async def _take_in(self, listed: Listed, file: SourceFile) -> None:
-        watch = self._waiting.watch(file.path, file.size, file.modified, file.opened_at)
-        opened = await self._describe(file, watch)
-        verdict = await self._identify(opened, file)
-        if file.lacks_its_end:
-            watch.is_shelved = watch.lacks_its_end = True
-            say = log.warning if self._once else log.debug
-            say("waiting for a gzip file's end", host=self._status.host, path=file.path)
-        elif verdict is Later.RELIST:
-            self._put_off(file.path)
-        elif verdict is Later.REST:
-            self._result.awaits_rest = True
-        elif isinstance(verdict, New) and self._waiting.is_stale(
-            listed, self._history, time.time()
-        ):
-            watch.is_shelved = watch.is_ignored = _is_settled(file, watch)
-        else:
-            content = self._enter(listed, opened, verdict)
-            is_whole = content.is_left_out or verdict.found.length <= content.position.loaded
-            if not is_whole:
-                with_tail = opened.is_quiet or self._once
-                is_whole = await self._reader.read(
-                    file, content, verdict.found, with_tail=with_tail
-                )
-            if is_whole:
-                await self._finish(file, opened, verdict.found, is_done=_is_settled(file, watch))
-            self._history.decided(file.path)
-
-    async def _describe(self, file: SourceFile, watch: Watch) -> Opened:
-        return Opened(
-            *(file.path, file.size, file.modified, file.head_marks, file.is_compressed),
-            fingerprint=await file.fingerprint() if file.is_compressed else "",
-            is_settled=_is_settled(file, watch),
-            is_quiet=file.is_compressed or self._waiting.is_quiet(watch, file.opened_at),
-            put_off=self._waiting.put_off[file.path],
-        )
-
-    async def _identify(self, opened: Opened, file: SourceFile) -> Verdict:
-        """Do the reads that `identify` asks for."""
-        steps = identify(opened, self._history)
-        try:
-            request = next(steps)
-            while True:
-                request = steps.send(await self._sources.answer(request, file))
-        except StopIteration as end:
-            verdict: Verdict = end.value
-            return verdict
-
-    def _enter(self, listed: Listed, opened: Opened, verdict: Same | New) -> Content:
-        path, before = listed.path, self._catalog.at(listed.path)
-        is_copy = isinstance(verdict, Same) and outcome.is_copy(path, verdict, self._history)
-        content = outcome.enter(listed, opened, verdict, self._history)
-        if before and before.known and before.names[path].size and isinstance(verdict, New):
-            self._status.rotated()
-            self._result.rotated.add(path)
-        if is_copy:
-            self._status.found_copy(path, content.path)
-        if isinstance(verdict, New) and verdict.starts_like:
-            self._status.found_unproven_copy(path, verdict.starts_like.path)
-        elif isinstance(verdict, New) and content.is_left_out:
-            self._status.left_out(path, content.log)
-        return content
-
-    async def _finish(
-        self, file: SourceFile, opened: Opened, found: Measured, *, is_done: bool
-    ) -> None:
-        is_covered = file.is_compressed and await file.fingerprint_covers(found.length)
-        fingerprint = opened.fingerprint if is_covered else ""
-        outcome.finish(file.path, fingerprint, self._catalog, is_done=is_done)
-
-    def _note_empty(self, listed: Listed) -> None:
-        """It needs no opening."""
-        if not self._waiting.is_stale(listed, self._history, time.time()):
-            empty = Opened(listed.path, 0, listed.modified, {})
-            outcome.enter(listed, empty, New(Measured()), self._history)
-            outcome.finish(listed.path, "", self._catalog, is_done=True)
-
-    def _put_off(self, path: str) -> None:
-        self._result.put_off[path] = self._waiting.put_off[path] + 1
-
-    def _fail(self, listed: Listed, problem: str) -> None:
-        if listed.path in self._history.listing.files or self._history.is_missed_generation(listed):
-            self._result.problems[listed.path] = problem
-        else:  # an old copy outside the glob, which nobody asked for
-            self._watch(listed).is_shelved = True
-
-    def _watch(self, listed: Listed) -> Watch:
-        return self._waiting.watch(listed.path, listed.size, listed.modified, time.time())
+async def harvest(settings: HarvesterSettings, run: Run) -> None:
+    """Until the drain, or with `--once` until nothing waits. It raises only `Stop`."""
+    hosts, form, process = settings.our_hosts, settings.record_format, run.process
+    check_keys(hosts)
+    _start_metrics(settings)
+    process.shared(gc.freeze, gc.freeze)  # only once, or a route's restarts would pile up
+    busy, workers = (
+        process.shared(BusyRoutes, BusyRoutes),
+        Workers.of(process, settings.worker_count),
+    )
+    async with Database(settings.db, run, CONNECTIONS) as database:
+        tables = Tables(settings.table, form, ages=bool(settings.keep))
+        sink = Sink(database, tables, workers, Budget(settings.worker_count + 3, busy))
+        pipeline, statuses = Pipeline(settings, run, sink, busy), Statuses(run)
+        trackers = [Tracker(settings, host, run, sink, statuses.add(host.name)) for host in hosts]
+        followers = [Follower(settings, run, tracker, pipeline.poll) for tracker in trackers]
+        await run.unless_stopped(database.backend.call(sink.open_tables, deadline=None))
+        claim(process, tables, hosts)
+        upkeep = Upkeep(database, settings.table, form.columns, settings.keep)
+        async with upkeep.around(run), asyncio.TaskGroup() as tasks:
+            for follower in followers:
+                tasks.create_task(follower.follow(database.backend))
+            if not run.once:
+                tasks.create_task(database.watch())
+    if run.once and (failures := [line for each in followers for line in each.failures()]):
+        raise Stop("\n".join(failures))
 
 
-def _is_settled(file: SourceFile, watch: Watch) -> bool:
-    """Whether a later change is sure to show in the file's size or time."""
-    return file.opened_at - min(file.modified, watch.since) >= CLOCK_STEP
+class Pipeline:
+    def __init__(self, settings: HarvesterSettings, run: Run, sink: Sink, busy: BusyRoutes) -> None:
+        self._settings, self._run, self._sink = settings, run, sink
+        self._turns = Turns(settings.max_hosts, busy)
+        self._read_ahead = ReadAhead(CHUNKS_AHEAD, busy)
+
+    async def poll(self, tracker: Tracker, sftp: Sftp) -> Polled | None:
+        """One try, which waits for the host's turn, and raises what the host or the database does.
+
+        None means that the drain has begun, or that the ledger is not to be trusted.
+        """
+        async with asyncio.TaskGroup() as commits, self._turns:
+            listing = await self._run.unless_stopped(tracker.list_files(sftp))
+            history = await tracker.history(sftp.host_key, listing) if listing else None
+            if history is None:
+                return None
+            loader = Loader(self._sink, tracker.status, tracker.mirror, commits)
+            polled = await self._run.unless_stopped(self._read(tracker, sftp, history, loader))
+            await loader.flush()  # also after a broken link: what was read is good
+        if polled is None or self._run.stopping.is_set():
+            return None
+        if polled.lost_link:
+            raise polled.lost_link
+        tracker.mirror.rows |= await settle(self._settings, self._sink, tracker.mirror.rows)
+        await tracker.confirm(history, polled)
+        return polled
+
+    async def _read(self, tracker: Tracker, sftp: Sftp, history: History, loader: Loader) -> Polled:
+        allowance, once = self._turns.allowance(tracker.host.name), self._run.once
+        files = SourceFiles(sftp, history.listing, self._read_ahead)
+        visits = Visits(files, history, tracker.waiting, loader, allowance, once=once)
+        reader = Reader(self._settings, tracker.host, history, loader, allowance)
+
+        async def take_in(listed: Listed, file: SourceFile) -> None:
+            # identity: which known content, if any, does the file hold?
+            opened = await visits.describe(file)
+            verdict = visits.accept(listed, file, await files.identify(opened, file, history))
+            if verdict is None:
+                return
+            content = visits.enter(listed, opened, verdict)
+            # records: the bytes past that content's position are cut into pieces.
+            # parse and sink: the loader has them parsed, and commits rows and position together.
+            with_tail = opened.is_quiet or once
+            if await reader.read(file, content, verdict.found, with_tail=with_tail):
+                await visits.finish(file, opened, verdict.found)
+            history.decided(file.path)
+
+        polled = await visits.run(tracker.files_to_open(history), take_in)
+        tracker.note_departures(history, polled)
+        return polled
 
 
-async def _discard(opening: asyncio.Task[SourceFile], patience: float | None) -> None:
-    async with asyncio.timeout(patience):
-        await (await opening).aclose()
+def _start_metrics(settings: HarvesterSettings) -> None:
+    metrics.start_at_zero(metrics.REJECTED, (*REASONS, *REFUSAL_REASONS))
+    metrics.start_at_zero(metrics.SKIPPED, (*SKIP_REASONS, "duplicate"))
+    metrics.start_at_zero(metrics.NULLED, settings.record_format.mapping.lenient)
+    metrics.CONCURRENCY_LIMIT.set(CONNECTIONS)

@@ -4,10 +4,8 @@ import codecs
 import os
 import re
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, ClassVar, Self
-from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, PlainValidator, model_validator
 
@@ -28,13 +26,12 @@ from headrace.settings import (
 )
 from headrace.settings.model import AnyCase
 from headrace.sql.settings import KEEP, Columns, DatabaseEndpoint, Keep, TableSetting, check_keep
+from headrace_harvester import PREFIX
 from headrace_harvester.hosts.globs import Glob, parse_exclusion
-from headrace_harvester.hosts.sources import HostNames, Server, Sources, Ssh
+from headrace_harvester.hosts.sources import Host, HostNames, Sources, Ssh
 from headrace_harvester.parse import formats
 from headrace_harvester.parse.formats.delimited import USUAL_DELIMITERS, Punctuation
 from headrace_harvester.records.splitting import Splitter, marked_encoding
-
-PREFIX = "HARVESTER_"
 
 
 def _pattern(text: str) -> re.Pattern[str]:
@@ -159,26 +156,6 @@ class ParseSettings(RowSettings):
         """For the file that starts with these bytes."""
         encoding = marked_encoding(head) or self.encoding
         return Splitter(form or self.record_format, self.record_start, self.max_record, encoding)
-
-
-@dataclass(frozen=True)
-class Host:
-    """All the sources on one host, which share a connection."""
-
-    server: Server
-    ssh: Ssh  # with the host's own settings laid over the common ones
-    common_ssh: Ssh  # for the jump host
-    zone: ZoneInfo | None
-    globs: list[Glob] = field(default_factory=list, compare=False)
-
-    @property
-    def name(self) -> str:
-        return str(self.server)
-
-    @property
-    def login(self) -> Hashable:
-        """Where it is equal, one connection will do."""
-        return self.server, self.ssh, self.ssh.ssh_jump and self.common_ssh
 
 
 class SourceSettings(Ssh, DaemonSettings):

@@ -11,19 +11,20 @@ from contextlib import suppress
 from types import SimpleNamespace
 from unittest.mock import patch
 
+from headrace_harvester.reading import Reader
+from headrace_harvester.source import Sources
+from headrace_harvester.waiting import Waiting
+
 from headrace_harvester.hosts.turns import Allowance
 from headrace_harvester.identity.catalog import Catalog
 from headrace_harvester.identity.departures import Departures
 from headrace_harvester.identity.digests import Excerpts
 from headrace_harvester.identity.history import History
 from headrace_harvester.pipeline import Poll
-from headrace_harvester.reading import Reader
 from headrace_harvester.settings import ParseSettings
 from headrace_harvester.sftp.files import ReadAhead
 from headrace_harvester.sftp.listing import list_files
 from headrace_harvester.sftp.sftp import Changed, Missing, Stat
-from headrace_harvester.source import Sources
-from headrace_harvester.waiting import Waiting
 
 QUIET_PERIOD = 10
 _PARSING = ParseSettings()

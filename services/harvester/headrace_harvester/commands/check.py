@@ -13,7 +13,9 @@ from headrace.runtime.lifecycle import Run
 from headrace.sql.checks import CONNECTION_REMEDY, check_connection, check_table
 from headrace.sql.database import Database
 from headrace.sql.upkeep import Upkeep
+from headrace_harvester.hosts.busy import BusyRoutes
 from headrace_harvester.hosts.globs import matches_any
+from headrace_harvester.hosts.sources import Host
 from headrace_harvester.identity import backlog
 from headrace_harvester.identity.catalog import Catalog
 from headrace_harvester.identity.departures import Departures
@@ -21,10 +23,11 @@ from headrace_harvester.identity.digests import Excerpts
 from headrace_harvester.identity.history import History
 from headrace_harvester.identity.names import log_name
 from headrace_harvester.identity.position import Position
-from headrace_harvester.reading import NO_HEADER, require_records
+from headrace_harvester.polls.reading import NO_HEADER, require_records
 from headrace_harvester.records.compression import Undecodable
 from headrace_harvester.records.pieces import Cutter
-from headrace_harvester.settings import HarvesterSettings, Host
+from headrace_harvester.records.source import SourceFiles
+from headrace_harvester.settings import HarvesterSettings
 from headrace_harvester.sftp.files import ReadAhead
 from headrace_harvester.sftp.links import link_to
 from headrace_harvester.sftp.listing import Listed, Listing, list_files
@@ -34,7 +37,6 @@ from headrace_harvester.sink.audit import audit
 from headrace_harvester.sink.claims import claim
 from headrace_harvester.sink.stored import LedgerRow, Owner
 from headrace_harvester.sink.tables import Tables
-from headrace_harvester.source import Sources
 
 TRIED_FILES = 200  # of the newest, and as many again that are named like archives
 SHOWN = 5
@@ -81,7 +83,7 @@ class _Check:
             await check_table(report, self._database, table.spec, (*changes, "UPDATE"))
 
     async def host(self, host: Host) -> None:
-        settings, subject = self._settings, f"sftp:{host.name}"
+        settings, subject = self._settings, host.backend
         catalog = Catalog(row.content for row in self._rows.get(host.name, ()))
         step = self._report.step(subject, "check SOURCES", deadline=None)
         async with self._slots, step:
@@ -109,10 +111,8 @@ class _Check:
         )
         files = [file for file in files if history.may_hold_unread(file.path)]
         doubtful = [f for f in files if _ARCHIVE.search(f.path) or _refusal(f, history.catalog)]
-        sources, advice = (
-            Sources(sftp, listing, ReadAhead(0)),
-            "check the path and the user's rights",
-        )
+        sources = SourceFiles(sftp, listing, ReadAhead(0, BusyRoutes()))
+        advice = "check the path and the user's rights"
         problems = [f"cannot read {p} ({why}): {advice}" for p, why in listing.problems.items()]
         for file in dict.fromkeys([*doubtful[-TRIED_FILES:], *files[-TRIED_FILES:]]):
             try:
@@ -128,7 +128,7 @@ class _Check:
         if problems[SHOWN:]:
             self._report.fail(subject, f"and {len(problems) - SHOWN:,} more files")
 
-    async def _try(self, sources: Sources, listed: Listed, catalog: Catalog) -> None:
+    async def _try(self, sources: SourceFiles, listed: Listed, catalog: Catalog) -> None:
         """Raise what `run` would meet at the file's start, or has met further on."""
         async with aclosing(await sources.open(listed)) as file:
             form = self._tables.format

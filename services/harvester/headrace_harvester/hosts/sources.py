@@ -1,11 +1,12 @@
 """The `SOURCES` setting: which files on which hosts, and how to log in there."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Self
 from urllib.parse import parse_qsl, unquote
+from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, ConfigDict, PlainValidator, WrapValidator, model_validator
 
@@ -130,6 +131,30 @@ class Ssh(Group):
     ssh_jump: Annotated[Server, PlainValidator(_jump)] | None = setting(
         None, "Jump host, as user@host:port"
     )
+
+
+@dataclass(frozen=True)
+class Host:
+    """All the sources on one host, which share a connection."""
+
+    server: Server
+    ssh: Ssh  # with the host's own settings laid over the common ones
+    common_ssh: Ssh  # for the jump host
+    zone: ZoneInfo | None
+    globs: list[Glob] = field(default_factory=list, compare=False)
+
+    @property
+    def name(self) -> str:
+        return str(self.server)
+
+    @property
+    def backend(self) -> str:
+        return f"sftp:{self.name}"
+
+    @property
+    def login(self) -> Hashable:
+        """Where it is equal, one connection will do."""
+        return self.server, self.ssh, self.ssh.ssh_jump and self.common_ssh
 
 
 class Source(Ssh):

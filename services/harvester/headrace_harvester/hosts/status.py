@@ -1,7 +1,7 @@
 """What the metrics, the log, `/readyz` and the progress bar say of one host."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from headrace.redaction import printable
 from headrace.runtime.lifecycle import Concern, Run
@@ -12,14 +12,24 @@ from headrace_harvester import metrics
 HOLDING: tuple[Concern, ...] = ("orphaned_state", "foreign_state", "lost_state")
 
 
-class Concerns:
-    """A run has one message for each concern, and any of its hosts may have that concern."""
+class Statuses:
+    """Of a route's hosts. The route has one progress bar, and one message for each concern."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
         self._messages: dict[Concern, dict[str, str]] = {}
+        self._hosts: list[Status] = []
 
-    def set(self, concern: Concern, host: str, message: str | None) -> None:
+    def add(self, host: str) -> "Status":
+        self._hosts.append(Status(host, self))
+        return self._hosts[-1]
+
+    def show_progress(self) -> None:
+        if self._run.on_progress:
+            loaded = sum(each.loaded for each in self._hosts)
+            self._run.progress(loaded, loaded + sum(each.behind for each in self._hosts))
+
+    def set_concern(self, concern: Concern, host: str, message: str | None) -> None:
         messages = self._messages.setdefault(concern, {})
         messages.pop(host, None)
         if message:
@@ -28,21 +38,20 @@ class Concerns:
 
 
 class Status:
-    def __init__(self, host: str, concerns: Concerns, on_change: Callable[[], None]) -> None:
+    def __init__(self, host: str, route: Statuses) -> None:
         self.host = host
         self.loaded = 0
         self.behind = 0
         self.problems: Mapping[str, str] = {}
         self.attempts: Sequence[Attempts] = ()  # at the host and at the database
-        self._concerns = concerns
-        self._on_change = on_change
+        self._route = route
         for metric in metrics.BY_HOST:
             metric.labels(host)
 
     def set_behind(self, size: int) -> None:
         self.behind = max(size, 0)
         metrics.BYTES_BEHIND.labels(self.host).set(self.behind)
-        self._on_change()
+        self._route.show_progress()
 
     def committed(self, size: int) -> None:
         self.loaded += size
@@ -53,7 +62,7 @@ class Status:
         """The host is not read until a person has acted. None takes that back."""
         for concern in HOLDING:
             message = reason[1] if reason and reason[0] == concern else None
-            self._concerns.set(concern, self.host, message)
+            self._route.set_concern(concern, self.host, message)
         for attempts in self.attempts if reason else ():
             attempts.succeeded()
 
@@ -67,7 +76,7 @@ class Status:
         self.problems = problems
         first = next((f"{self.host}{path} {why}" for path, why in refused.items()), None)
         more = f" ({len(refused) - 1:,} more files are refused)" if len(refused) > 1 else ""
-        self._concerns.set("unread_files", self.host, first and first + more)
+        self._route.set_concern("unread_files", self.host, first and first + more)
         metrics.FILES_TRACKED.labels(self.host).set(tracked)
         metrics.FILES_UNREADABLE.labels(self.host).set(len(problems))
         self._succeeded()

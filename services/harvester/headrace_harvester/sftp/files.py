@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 from typing import Self
 
+from headrace_harvester.hosts.busy import BusyRoutes
 from headrace_harvester.sftp.listing import Listed
 from headrace_harvester.sftp.sftp import Changed, Handle, Sftp, Unreadable
 
@@ -15,10 +16,16 @@ SMALL_FILE = 64 * 1024  # is read whole when it is opened
 
 
 class ReadAhead:
-    """Chunks that all hosts together may ask for early. None waits for one, so none starves."""
+    """Chunks that a route's hosts may ask for early. None waits for one, so none starves."""
 
-    def __init__(self, chunks: int) -> None:
-        self.free = chunks
+    def __init__(self, chunks: int, busy: BusyRoutes) -> None:
+        self.taken = 0
+        self._chunks, self._busy = chunks, busy
+
+    @property
+    def free(self) -> int:
+        """It is below 0 once more routes have become busy. One chunk needs no leave."""
+        return self._busy.part_of(self._chunks + 1) - 1 - self.taken
 
 
 class RemoteFile:
@@ -67,9 +74,11 @@ class RemoteFile:
         overlap, borrowed = b"", 0
         try:
             while starts or reads:
-                while starts and (len(reads) <= borrowed or self._ahead.free):
+                if borrowed and self._ahead.free < 0:
+                    self._ahead.taken, borrowed = self._ahead.taken - 1, borrowed - 1
+                while starts and (len(reads) <= borrowed or self._ahead.free > 0):
                     if len(reads) > borrowed:
-                        self._ahead.free, borrowed = self._ahead.free - 1, borrowed + 1
+                        self._ahead.taken, borrowed = self._ahead.taken + 1, borrowed + 1
                     at = starts.popleft()
                     reads.append(
                         asyncio.create_task(self._read_steady(at, min(at + CHUNK, self.size)))
@@ -81,7 +90,7 @@ class RemoteFile:
                     yield chunk[len(overlap) :]
                 overlap = chunk[CHUNK - OVERLAP :]
         finally:
-            self._ahead.free += borrowed
+            self._ahead.taken -= borrowed
             for read in reads:
                 read.cancel()
             await asyncio.gather(*reads, return_exceptions=True)

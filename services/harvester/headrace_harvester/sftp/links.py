@@ -9,7 +9,7 @@ import time
 from contextlib import ExitStack
 
 from headrace.runtime.lifecycle import Process
-from headrace_harvester.settings import Host
+from headrace_harvester.hosts.sources import Host
 from headrace_harvester.sftp.login import HostAway, Refused
 from headrace_harvester.sftp.sftp import Sftp, start_session
 

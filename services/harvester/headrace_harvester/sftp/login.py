@@ -9,8 +9,8 @@ from typing import Any
 import asyncssh
 
 from headrace.errors import BadSettings, TryAgain, describe
-from headrace_harvester.hosts.sources import SSH_PORT, Server, Ssh
-from headrace_harvester.settings import PREFIX, Host
+from headrace_harvester import PREFIX
+from headrace_harvester.hosts.sources import SSH_PORT, Host, Server, Ssh
 
 WINDOW = 16 * 2**20
 KEEPALIVE = 15

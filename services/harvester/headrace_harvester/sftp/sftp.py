@@ -10,7 +10,7 @@ import asyncssh
 
 from headrace.errors import HeadraceError, describe
 from headrace_harvester import metrics
-from headrace_harvester.settings import Host
+from headrace_harvester.hosts.sources import Host
 from headrace_harvester.sftp.login import Connection, HostAway, connect
 
 Result = TypeVar("Result")

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from headrace.errors import BadSettings
 from headrace.runtime.lifecycle import Process
 from headrace.runtime.series import current_route
-from headrace_harvester.settings import Host
+from headrace_harvester.hosts.sources import Host
 from headrace_harvester.sink.tables import Tables
 
 

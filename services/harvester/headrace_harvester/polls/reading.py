@@ -5,6 +5,7 @@ from contextlib import aclosing
 from datetime import UTC, datetime
 
 from headrace.runtime.logs import log
+from headrace_harvester.hosts.sources import Host
 from headrace_harvester.hosts.turns import Allowance
 from headrace_harvester.identity.catalog import Catalog
 from headrace_harvester.identity.content import Content
@@ -20,11 +21,11 @@ from headrace_harvester.parse.formats.keyed import IN_ARRAY, NOT_AN_ARRAY, Json
 from headrace_harvester.parse.parsing import Origin
 from headrace_harvester.records.compression import Undecodable
 from headrace_harvester.records.pieces import Cut, Cutter, first_header, lacking
+from headrace_harvester.records.source import SourceFile
 from headrace_harvester.records.splitting import Splitter, marked_encoding
-from headrace_harvester.settings import HarvesterSettings, Host
+from headrace_harvester.settings import HarvesterSettings
 from headrace_harvester.sftp.sftp import Changed
 from headrace_harvester.sink.loader import Loader
-from headrace_harvester.source import SourceFile
 
 NO_HEADER = f"has no whole header line: {HEADER_ADVICE}"
 
@@ -52,6 +53,8 @@ class Reader:
 
         It raises what the file raises. What was handed over until then is good.
         """
+        if content.is_left_out or found.length <= content.position.loaded:
+            return True
         origin, name = self._origin(file, content), family(file.path)
         cutter = Cutter(origin.splitter, content.position)
         expected = {**found.marks, **content.marks}

@@ -8,7 +8,16 @@ import psutil
 import pytest
 
 from headrace_sandbox.traffic import logs
-from tests.harvester.support import REGEX, assert_exact, assert_sequence, numbered, once, write
+from tests.harvester.support import (
+    REGEX,
+    all_written,
+    assert_exact,
+    assert_sequence,
+    numbered,
+    once,
+    summaries,
+    write,
+)
 from tests.support import eventually
 
 
@@ -125,8 +134,11 @@ async def test_odd_lines_are_stored_or_rejected_once(harvester, db, sshd):
     assert [r["reason"] for r in rejects] == ["bad_encoding"] * 2 + ["bad_value", "too_large"]
     assert rejects[0]["source_offset"] == len(b"".join(lines[:100]))
     assert await db.count() == 9_996
-    assert "4 rejects" in (await follower.run("rejects")).stderr
-    assert "1 written" in (await follower.run("replay", encoding="latin-1")).stdout
+    assert (
+        await follower.run("rejects")
+    ).stderr == "4 rejects: bad_encoding 2, bad_value 1, too_large 1\n"
+    [summary] = summaries(await follower.run("replay", encoding="latin-1"))
+    assert summary.split(" (")[0] == "4 received, 1 written, 3 rejected"
     assert len(await db.fetch(f"SELECT 1 FROM {db.table} WHERE n = 2")) >= 1
     assert "café" in {row["text"] for row in await db.rows()}
 
@@ -274,7 +286,7 @@ async def test_a_wrong_format_is_reported_once_and_replayed(harvester, db, sshd)
     await once(follower)
     assert follower.output.count("nearly everything") == 1
     follower.settings["pattern"] = "(?<message>.*)"
-    assert "51 written" in (await follower.run("replay")).stdout
+    assert summaries(await follower.run("replay")) == all_written(51)
     write(log, [" a line"])
     await once(follower)
     await assert_exact(db, [*lines, "half a line"])
@@ -326,7 +338,9 @@ async def test_a_replay_in_which_nothing_parses_keeps_the_rejects(harvester, db,
     write(sshd.root / "access.log", ["junk"])
     follower = harvester(db, format="combined")
     await once(follower)
-    assert "0 written, 1 rejected" in (await follower.run("replay")).stdout
+    assert summaries(await follower.run("replay")) == [
+        "1 received, 0 written, 1 rejected (no_match 1), 0 skipped"
+    ]
     assert (await db.count(), await db.count(f"{db.table}_rejects")) == (0, 1)
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from headrace_harvester.identity import backlog
 from headrace_harvester.identity.history import History
-from headrace_harvester.settings import HarvesterSettings
 from headrace_harvester.sftp.listing import Listed
 
 
@@ -22,9 +21,9 @@ class Watch:
 
 
 class Waiting:
-    def __init__(self, settings: HarvesterSettings, *, once: bool) -> None:
+    def __init__(self, ignore_older: float | None, quiet_period: float, *, once: bool) -> None:
         self.put_off: Counter[str] = Counter()  # by path: the polls in a row that asked for another
-        self._settings = settings
+        self._ignore_older, self._quiet_period = ignore_older, quiet_period
         self._once = once
         self._watches: dict[str, Watch] = {}
 
@@ -32,7 +31,7 @@ class Waiting:
         """The files to open, in order, and the bytes that the host is behind."""
         files = backlog.unread(history)
         self._watches = {f.path: self.watch(f.path, f.size, f.modified, now) for f in files}
-        files = backlog.without_stale(files, history.catalog, self._settings.ignore_older, now)
+        files = backlog.without_stale(files, history.catalog, self._ignore_older, now)
         files = [file for file in files if not self._watches[file.path].is_ignored]
         behind = sum(backlog.bytes_behind(files, history))
         return [file for file in files if not self._watches[file.path].is_shelved], behind
@@ -44,10 +43,10 @@ class Waiting:
         return watch
 
     def is_quiet(self, watch: Watch, now: float) -> bool:
-        return now - watch.since >= self._settings.quiet_period
+        return now - watch.since >= self._quiet_period
 
     def is_stale(self, file: Listed, history: History, now: float) -> bool:
-        return backlog.is_stale(file, history.catalog, self._settings.ignore_older, now)
+        return backlog.is_stale(file, history.catalog, self._ignore_older, now)
 
     def refusals(self, history: History, now: float) -> dict[str, str]:
         """The files that hold records, and stay unread until a person acts."""

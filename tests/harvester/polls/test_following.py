@@ -7,12 +7,14 @@ import time
 from headrace_sandbox.traffic import logs
 from tests.harvester.support import (
     REGEX,
+    all_written,
     assert_exact,
     assert_sequence,
     messages,
     more_polls,
     numbered,
     once,
+    summaries,
     write,
 )
 from tests.support import eventually
@@ -25,8 +27,8 @@ async def test_files_of_one_name_on_two_hosts_load_once(harvester, db, sshd_pair
     sources = " ".join(host.source("epf_perf.log*") for host in sshd_pair)
     known = "".join(host.known_hosts for host in sshd_pair)
     both = harvester(db, sources=sources, ssh_known_hosts=known, workers=2, **REGEX)
-    assert f"{2 * each:,} written" in (await once(both)).stdout
-    assert "0 received" in (await once(both)).stdout
+    assert summaries(await once(both)) == all_written(2 * each)
+    assert summaries(await once(both)) == all_written(0)
     await assert_sequence(db, 2 * each)
     [row] = await db.fetch(f"SELECT * FROM {db.table} WHERE seq = 2")
     assert row["source_host"] == f"127.0.0.1:{sshd_pair[0].port}"
@@ -43,7 +45,7 @@ async def test_growth_and_compression_while_stopped(harvester, db, sshd):
     lines += write(log, numbered(1000, 50))
     logs.compress(log.rename(sshd.root / "app.log.1"))
     lines += write(log, numbered(1050, 10))
-    assert "60 written" in (await once(follower)).stdout
+    assert summaries(await once(follower)) == all_written(60)
     await assert_exact(db, lines)
     shown = [json.loads(line) for line in (await follower.run("files")).stdout.splitlines()]
     assert [(f["path"], f["rows"], f["bytes_behind"]) for f in shown] == [

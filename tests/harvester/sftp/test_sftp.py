@@ -9,34 +9,11 @@ import asyncssh
 import psutil
 import pytest
 
-from headrace.runtime.lifecycle import Run
-from headrace.settings import Environment
-from headrace_harvester import startup
-from headrace_harvester.hosts import turns
-from headrace_harvester.settings import HarvesterSettings
 from headrace_harvester.sftp import sftp
 from headrace_harvester.sftp.login import HostAway
-from tests.harvester.support import assert_exact, numbered, write
+from tests.harvester.support import assert_exact, harvest_here, numbered, settings_for, write
 
 OVERSTATED = Path("/sys/class/net/lo/mtu")  # its size says 4096
-
-
-def settings_for(hosts, db_url="postgresql://unused/db", **more):
-    given = {
-        "sources": " ".join(host.source() for host in hosts),
-        "ssh_key_file": str(hosts[0].client_key),
-        "ssh_known_hosts": "".join(host.known_hosts for host in hosts),
-        "db_url": db_url,
-    }
-    variables = {f"HARVESTER_{name.upper()}": value for name, value in (given | more).items()}
-    return Environment(variables).load(HarvesterSettings)
-
-
-async def harvest_here(settings):
-    """In this process, where a test can change the code."""
-    run = Run(once=True, retry_budget=60)
-    async with run.process.cleanup:
-        await startup.harvest(settings, run)
 
 
 async def test_one_bad_entry_is_reported_and_the_rest_loads(harvester, pg, sshd):
@@ -73,7 +50,9 @@ async def test_a_server_that_hangs_within_a_listing_is_given_up(sshd, monkeypatc
         session = await sftp.start_session(settings_for([sshd]).hosts[0], 60, cleanup)
         monkeypatch.setattr(session, "_timeout", 0.5)
         monkeypatch.setattr(asyncssh.sftp.SFTPClientHandler, "readdir", after_stopping_the_server)
-        with pytest.raises(HostAway, match="no answer in time"):
+        with pytest.raises(
+            HostAway, match=rf"^lost the link to 127.0.0.1:{sshd.port}: no answer in time$"
+        ):
             await asyncio.wait_for(session.entries(bytes(sshd.root)), 30)
 
 
@@ -95,27 +74,5 @@ async def test_a_server_whose_fstat_is_wrong_loads_by_its_listing(pg, sshd, monk
 def test_attributes_that_a_server_leaves_out():
     assert stat.S_ISREG(sftp._listed(asyncssh.SFTPAttrs(size=1, permissions=0o644)).mode)
     assert stat.S_ISLNK(sftp._listed(asyncssh.SFTPAttrs()).mode)
-    with pytest.raises(sftp.Unreadable, match="size"):
+    with pytest.raises(sftp.Unreadable, match=r"^the server does not tell its size$"):
         sftp._stat(asyncssh.SFTPAttrs())
-
-
-async def test_a_backlog_makes_way_for_other_logs_and_hosts(pg, sshd_pair, monkeypatch):
-    monkeypatch.setattr(turns, "LONGEST_TURN", 0)
-    monkeypatch.setattr(turns, "LONGEST_RUN", 3 * 2**20)
-    lines = []
-    for host in sshd_pair:
-        for age in (3, 2, 1):
-            lines += write(host.root / f"big.log.{age}", numbered(len(lines), 2500, "x" * 1000))
-        lines += write(host.root / "small.log", [f"small {host.port}"])
-    settings = settings_for(sshd_pair, pg.url, table=pg.table, max_hosts="1")
-    await harvest_here(settings)
-    await assert_exact(pg, lines)
-    runs = await pg.fetch(f"""
-        SELECT source_host AS host, source_path AS path FROM {pg.table}
-        GROUP BY 1, 2 ORDER BY max(xmin::text::bigint), max(ctid)
-    """)
-    for host in sshd_pair:
-        names = [Path(run["path"]).name for run in runs if run["host"].endswith(f":{host.port}")]
-        assert names.index("small.log") < names.index("big.log.1")
-        assert [name for name in names if "big" in name] == ["big.log.3", "big.log.2", "big.log.1"]
-    assert len({run["host"] for run in runs[:4]}) == 2

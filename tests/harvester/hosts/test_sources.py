@@ -34,7 +34,8 @@ def test_camels_options_are_refused_with_their_translation():
 
 
 def test_one_host_cannot_have_two_users():
-    with pytest.raises(BadSettings, match="one connection"):
+    why = "HARVESTER_SOURCES: h has one connection, so give its sources the same settings"
+    with pytest.raises(BadSettings, match=f"^{why}$"):
         hosts("sftp://a@h/x sftp://b@h/y")
 
 

@@ -57,7 +57,10 @@ async def test_check_shows_what_waits_and_what_the_glob_misses(harvester, pg, ss
     write(sshd.root / "app.log.1", ["rotated"])
     result = await harvester(pg, sources=sshd.source("app.log.*")).run("check")
     assert result.code == 0
-    assert "1 wait, with 8 bytes" in result.stdout
+    assert (
+        f"ok    sftp:127.0.0.1:{sshd.port}: 1 files match; 1 wait, with 8 bytes"
+        in result.stdout.splitlines()
+    )
     assert f"of the same log: {sshd.root}/app.log." in result.stdout
     assert await pg.columns(f"{pg.table}_files") == {}
 
@@ -84,4 +87,5 @@ async def test_a_renamed_file_is_no_backlog(harvester, pg, sshd):
     await once(harvester(pg))
     log.rename(sshd.root / "app.log.1")
     write(log, ["live"])
-    assert "1 wait, with 5 bytes" in (await harvester(pg).run("check")).stdout
+    shown = (await harvester(pg).run("check")).stdout.splitlines()
+    assert f"ok    sftp:127.0.0.1:{sshd.port}: 2 files match; 1 wait, with 5 bytes" in shown

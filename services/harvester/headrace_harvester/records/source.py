@@ -9,9 +9,11 @@ from contextlib import aclosing, suppress
 from typing import Self
 
 from headrace_harvester.identity.digests import Hasher
-from headrace_harvester.identity.evidence import Measure, Measured
+from headrace_harvester.identity.evidence import Measure, Measured, Opened
+from headrace_harvester.identity.history import History
 from headrace_harvester.identity.marks import head_marks, mark
 from headrace_harvester.identity.position import WINDOW
+from headrace_harvester.identity.verdict import Verdict, identify
 from headrace_harvester.records.compression import Inflater, Undecodable, is_gzip
 from headrace_harvester.sftp.files import CHUNK, SMALL_FILE, ReadAhead, RemoteFile
 from headrace_harvester.sftp.listing import Listed, Listing
@@ -108,7 +110,7 @@ class SourceFile:
         self.lacks_its_end = not inflater.is_finished
 
 
-class Sources:
+class SourceFiles:
     """Opens the files of one listing."""
 
     def __init__(self, sftp: Sftp, listing: Listing, ahead: ReadAhead) -> None:
@@ -117,7 +119,18 @@ class Sources:
     async def open(self, listed: Listed) -> SourceFile:
         return await SourceFile.open(self._sftp, listed, self._ahead)
 
-    async def answer(self, request: Measure, file: SourceFile) -> Measured:
+    async def identify(self, opened: Opened, file: SourceFile, history: History) -> Verdict:
+        """Do the reads that `identify` asks for. It raises what the file raises."""
+        steps = identify(opened, history)
+        try:
+            request = next(steps)
+            while True:
+                request = steps.send(await self._answer(request, file))
+        except StopIteration as end:
+            verdict: Verdict = end.value
+            return verdict
+
+    async def _answer(self, request: Measure, file: SourceFile) -> Measured:
         """Measure this file, or another that it is compared with."""
         if request.path == file.path:
             return await file.measure(request)
