@@ -6,6 +6,7 @@ host's files, and `take_in` is the diagram for each one that waits.
 
 import asyncio
 import gc
+from functools import partial
 
 from headrace.errors import Stop
 from headrace.runtime import metrics
@@ -95,28 +96,31 @@ class Pipeline:
         return polled
 
     async def _read(self, tracker: Tracker, sftp: Sftp, history: History, loader: Loader) -> Polled:
-        allowance, once = self._turns.allowance(tracker.host.name), self._run.once
+        allowance = self._turns.allowance(tracker.host.name)
         files = SourceFiles(sftp, history.listing, self._read_ahead)
-        visits = Visits(files, history, tracker.waiting, loader, allowance, once=once)
+        visits = Visits(files, history, tracker.waiting, loader, allowance, once=self._run.once)
         reader = Reader(self._settings, tracker.host, history, loader, allowance)
-
-        async def take_in(listed: Listed, file: SourceFile) -> None:
-            # identity: which known content, if any, does the file hold?
-            opened = await visits.describe(file)
-            verdict = visits.accept(listed, file, await files.identify(opened, file, history))
-            if verdict is None:
-                return
-            content = visits.enter(listed, opened, verdict)
-            # records: the bytes past that content's position are cut into pieces.
-            # parse and sink: the loader has them parsed, and commits rows and position together.
-            with_tail = opened.is_quiet or once
-            if await reader.read(file, content, verdict.found, with_tail=with_tail):
-                await visits.finish(file, opened, verdict.found)
-            history.decided(file.path)
-
-        polled = await visits.run(tracker.files_to_open(history), take_in)
+        waiting = tracker.files_to_open(history)
+        polled = await visits.run(waiting, partial(take_in, files, visits, reader))
         tracker.note_departures(history, polled)
         return polled
+
+
+async def take_in(
+    files: SourceFiles, visits: Visits, reader: Reader, listed: Listed, file: SourceFile
+) -> None:
+    """One file that `sftp` has opened. It waits while the loader is full."""
+    # identity: which known content, if any, does the file hold?
+    opened = await visits.describe(file)
+    verdict = visits.accept(listed, file, await files.identify(opened, file, visits.history))
+    if verdict is None:
+        return
+    content = visits.enter(listed, opened, verdict)
+    # records: the bytes past that content's position are cut into pieces.
+    # parse and sink: the loader has those parsed, and commits the rows with the new position.
+    if await reader.read(file, content, verdict.found, with_tail=visits.takes_tail(opened)):
+        await visits.finish(file, opened, verdict.found)
+    visits.history.decided(file.path)
 
 
 def _start_metrics(settings: HarvesterSettings) -> None:

@@ -8,19 +8,21 @@ import stat
 import time
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from headrace_harvester.reading import Reader
-from headrace_harvester.source import Sources
-from headrace_harvester.waiting import Waiting
-
+from headrace_harvester.hosts.busy import BusyRoutes
 from headrace_harvester.hosts.turns import Allowance
 from headrace_harvester.identity.catalog import Catalog
 from headrace_harvester.identity.departures import Departures
 from headrace_harvester.identity.digests import Excerpts
 from headrace_harvester.identity.history import History
-from headrace_harvester.pipeline import Poll
+from headrace_harvester.identity.waiting import Waiting
+from headrace_harvester.pipeline import take_in
+from headrace_harvester.polls.reading import Reader
+from headrace_harvester.polls.visits import Visits
+from headrace_harvester.records.source import SourceFiles
 from headrace_harvester.settings import ParseSettings
 from headrace_harvester.sftp.files import ReadAhead
 from headrace_harvester.sftp.listing import list_files
@@ -31,8 +33,6 @@ _PARSING = ParseSettings()
 _SETTINGS = SimpleNamespace(
     splitter=_PARSING.splitter,
     timezone=_PARSING.timezone,
-    quiet_period=QUIET_PERIOD,
-    ignore_older=None,
 )
 
 
@@ -142,7 +142,7 @@ class Simulation:
     def restart(self):
         self.catalog = Catalog(self.ledger.values())
         self._excerpts, self._departures = Excerpts(), Departures()
-        self._waiting = Waiting(_SETTINGS, once=False)
+        self._waiting = Waiting(None, QUIET_PERIOD, once=False)
 
     def poll(self):
         """And again at once, for as long as a follower would."""
@@ -162,12 +162,13 @@ class Simulation:
         listing = await list_files(folder, [(self.glob,)], [])
         history = History(self.catalog, listing, self._excerpts)
         allowance = Allowance(SimpleNamespace(waiting=0), Counter())
-        sources = Sources(folder, listing, ReadAhead(0))
-        answer = sources.answer
-        sources.answer = lambda asked, file: self.requests.append(asked) or answer(asked, file)
+        sources = SourceFiles(folder, listing, ReadAhead(0, BusyRoutes()))
+        answer = sources._answer
+        sources._answer = lambda asked, file: self.requests.append(asked) or answer(asked, file)
         reader = Reader(_SETTINGS, _Silent(), history, loader, allowance)
-        poll = Poll(sources, history, self._waiting, reader, loader, allowance, once=False)
-        polled = await poll.run(self._waiting.files(history, time.time())[0])
+        visits = Visits(sources, history, self._waiting, loader, allowance, once=False)
+        waiting = self._waiting.files(history, time.time())[0]
+        polled = await visits.run(waiting, partial(take_in, sources, visits, reader))
         self._departures.note(history, polled.rotated, time.time(), not polled.put_off)
         loader.flush()
         self._waiting.put_off = polled.put_off

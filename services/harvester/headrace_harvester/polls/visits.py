@@ -58,7 +58,7 @@ class Visits:
         once: bool,
     ) -> None:
         self._files = files
-        self._history, self._catalog = history, history.catalog
+        self.history, self._catalog = history, history.catalog
         self._waiting = waiting
         self._loader, self._status = loader, loader.status
         self._allowance = allowance
@@ -108,7 +108,7 @@ class Visits:
                 self._fail(listed, "is listed, but is gone or has changed whenever it is read")
             self._put_off(path)
         except Undecodable as error:
-            outcome.refuse(listed, str(error), self._history)
+            outcome.refuse(listed, str(error), self.history)
             self._watch(listed).is_shelved = True
         except Unreadable as error:
             self._fail(listed, str(error))
@@ -136,9 +136,7 @@ class Visits:
             self._put_off(file.path)
         elif verdict is Later.REST:
             self._result.awaits_rest = True
-        elif isinstance(verdict, New) and self._waiting.is_stale(
-            listed, self._history, time.time()
-        ):
+        elif isinstance(verdict, New) and self._waiting.is_stale(listed, self.history, time.time()):
             watch.is_shelved = watch.is_ignored = _is_settled(file, watch)
         else:
             return verdict
@@ -146,8 +144,8 @@ class Visits:
 
     def enter(self, listed: Listed, opened: Opened, verdict: Same | New) -> Content:
         path, before = listed.path, self._catalog.at(listed.path)
-        is_copy = isinstance(verdict, Same) and outcome.is_copy(path, verdict, self._history)
-        content = outcome.enter(listed, opened, verdict, self._history)
+        is_copy = isinstance(verdict, Same) and outcome.is_copy(path, verdict, self.history)
+        content = outcome.enter(listed, opened, verdict, self.history)
         if before and before.known and before.names[path].size and isinstance(verdict, New):
             self._status.rotated()
             self._result.rotated.add(path)
@@ -159,6 +157,10 @@ class Visits:
             self._status.left_out(path, content.log)
         return content
 
+    def takes_tail(self, opened: Opened) -> bool:
+        """Whether to load a last record that may be unfinished."""
+        return opened.is_quiet or self._once
+
     async def finish(self, file: SourceFile, opened: Opened, found: Measured) -> None:
         """All of the file's records are with the loader."""
         is_done = _is_settled(file, self._watch_opened(file))
@@ -168,16 +170,16 @@ class Visits:
 
     def _note_empty(self, listed: Listed) -> None:
         """It needs no opening."""
-        if not self._waiting.is_stale(listed, self._history, time.time()):
+        if not self._waiting.is_stale(listed, self.history, time.time()):
             empty = Opened(listed.path, 0, listed.modified, {})
-            outcome.enter(listed, empty, New(Measured()), self._history)
+            outcome.enter(listed, empty, New(Measured()), self.history)
             outcome.finish(listed.path, "", self._catalog, is_done=True)
 
     def _put_off(self, path: str) -> None:
         self._result.put_off[path] = self._waiting.put_off[path] + 1
 
     def _fail(self, listed: Listed, problem: str) -> None:
-        if listed.path in self._history.listing.files or self._history.is_missed_generation(listed):
+        if listed.path in self.history.listing.files or self.history.is_missed_generation(listed):
             self._result.problems[listed.path] = problem
         else:  # an old copy outside the glob, which nobody asked for
             self._watch(listed).is_shelved = True
