@@ -153,6 +153,20 @@ async def test_a_busy_route_does_not_starve_a_quiet_one(harvester, pg, sshd, loa
     assert await follower.metric("headrace_bytes_behind", route="busy") > 0
 
 
+async def test_a_backlog_on_a_slow_link_lets_another_route_through(harvester, pg, sshd, proxy):
+    link = proxy(sshd.url, bandwidth=2_000_000)
+    routes = routes_on(sshd, pg, "busy", "quiet")
+    for keys in routes.values():
+        keys["sources"] = keys["sources"][0].replace(f":{sshd.port}/", f":{link.port}/")
+    write(sshd.root / "busy.log", numbered(0, 40_000, "x" * 1000))
+    known = sshd.known_hosts_at(link.port)
+    follower = await harvester(pg, routes=toml(routes), ssh_known_hosts=known).start()
+    await eventually(lambda: follower.metric("headrace_bytes_read_total"), lambda n: n > 10**6)
+    write(sshd.root / "quiet.log", ["one"])
+    await loaded(pg, "quiet", 1)
+    assert await follower.metric("headrace_bytes_read_total", route="busy") < 36_000_000
+
+
 async def test_commands_keep_apart_the_routes_of_one_table(harvester, db, sshd_pair):
     routes = {
         name: {"sources": host.source(), "table": db.table, "format": "regex", "pattern": pattern}

@@ -78,8 +78,8 @@ class Pool:
     async def _connect(self, address: Address) -> Session:
         async with asyncio.timeout(self._endpoint.connect_timeout):
             connection = await self._log_in(address)
-            is_crate = hasattr(connection.get_settings(), Crate.version_setting)
-            dialect = Crate() if is_crate else Postgres()
+            announced = connection.get_settings()
+            dialect = Crate() if hasattr(announced, Crate.version_setting) else Postgres()
             session = Session(connection, dialect, self._endpoint.timeout, _path(address))
             try:
                 await dialect.greet(session)

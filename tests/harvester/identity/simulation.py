@@ -74,7 +74,7 @@ def _stat(file):
 
 
 class _Handle:
-    block = 255 * 1024
+    block, room = 255 * 1024, 0
 
     def __init__(self, file, meanwhile):
         self._file, self._meanwhile = file, meanwhile

@@ -74,11 +74,10 @@ class RemoteFile:
         overlap, borrowed = b"", 0
         try:
             while starts or reads:
-                if borrowed and self._ahead.free < 0:
-                    self._ahead.taken, borrowed = self._ahead.taken - 1, borrowed - 1
-                while starts and (len(reads) <= borrowed or self._ahead.free > 0):
-                    if len(reads) > borrowed:
-                        self._ahead.taken, borrowed = self._ahead.taken + 1, borrowed + 1
+                wanted = len(starts) + len(reads) - 1 - borrowed
+                more = max(min(wanted, self._ahead.free, self._handle.room), -borrowed)
+                self._ahead.taken, borrowed = self._ahead.taken + more, borrowed + more
+                while starts and len(reads) <= borrowed:
                     at = starts.popleft()
                     reads.append(
                         asyncio.create_task(self._read_steady(at, min(at + CHUNK, self.size)))

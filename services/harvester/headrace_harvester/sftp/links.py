@@ -9,6 +9,7 @@ import time
 from contextlib import ExitStack
 
 from headrace.runtime.lifecycle import Process
+from headrace.runtime.series import current_route
 from headrace_harvester.hosts.sources import Host
 from headrace_harvester.sftp.login import HostAway, Refused
 from headrace_harvester.sftp.sftp import Sftp, start_session
@@ -18,7 +19,7 @@ PAUSE_AFTER_REFUSAL = 15.0  # quick retries of a wrong password get an address b
 
 class Link:
     def __init__(self, host: Host) -> None:
-        self.timeout = 0.0
+        self.timeouts: dict[str, float] = {}  # of each route that uses it
         self._host = host
         self._connecting = asyncio.Lock()
         self._cleanup = ExitStack()
@@ -33,19 +34,22 @@ class Link:
         """
         asked_at = time.monotonic()
         async with self._connecting:
-            if self._sftp and not self._sftp.is_broken:
-                return self._sftp
-            if asked_at < self._failure_holds_until:
-                raise type(self._failure)(str(self._failure))
-            self.close()
-            try:
-                self._sftp = await start_session(self._host, self.timeout, self._cleanup)
-            except HostAway as error:
-                self.close()
-                pause = PAUSE_AFTER_REFUSAL if isinstance(error, Refused) else 0
-                self._failure, self._failure_holds_until = error, time.monotonic() + pause
-                raise
+            if not self._sftp or self._sftp.is_broken:
+                if asked_at < self._failure_holds_until:
+                    raise type(self._failure)(str(self._failure))
+                self._sftp = await self._log_in()
+            self._sftp.is_shared = len(self.timeouts) > 1
             return self._sftp
+
+    async def _log_in(self) -> Sftp:
+        self.close()
+        try:
+            return await start_session(self._host, max(self.timeouts.values()), self._cleanup)
+        except HostAway as error:
+            self.close()
+            pause = PAUSE_AFTER_REFUSAL if isinstance(error, Refused) else 0
+            self._failure, self._failure_holds_until = error, time.monotonic() + pause
+            raise
 
     def close(self) -> None:
         self._sftp = None
@@ -60,5 +64,5 @@ def link_to(host: Host, timeout: float, process: Process) -> Link:
         return link
 
     link = process.shared((Link, host.login), make)
-    link.timeout = max(link.timeout, timeout)
+    link.timeouts[current_route()] = timeout
     return link

@@ -2,6 +2,7 @@
 
 import asyncio
 import stat
+import sys
 from collections.abc import Awaitable, Sequence
 from contextlib import ExitStack, suppress
 from typing import NamedTuple, TypeVar
@@ -18,6 +19,7 @@ Result = TypeVar("Result")
 # Not "bad message": that is OpenSSH's answer for one file, on EINVAL or a name that is too long.
 _LINK_ERRORS = (asyncssh.SFTPConnectionLost, asyncssh.SFTPNoConnection)
 _LARGEST_REQUEST = 255 * 1024
+LONGEST_LAG = 0.5  # seconds that one route's reads may keep another's requests waiting
 
 
 class Unreadable(HeadraceError):
@@ -70,7 +72,8 @@ class Sftp:
         self._connection = connection
         self._client = client
         self.host = host.name
-        self.is_broken = False
+        self.is_broken = self.is_shared = False
+        self.lag = 0.0  # how long the last answer took
         self._timeout = timeout
         self._last_answer = 0.0
         self.block = min(client.limits.max_read_len, _LARGEST_REQUEST)
@@ -123,6 +126,7 @@ class Sftp:
     async def request(self, reply: Awaitable[Result]) -> Result:
         """The deadline is on the host's silence: on a slow link a reply waits behind others."""
         loop, limit = asyncio.get_running_loop(), asyncio.timeout(None)
+        asked_at = loop.time()
         timers: list[asyncio.TimerHandle] = []
         timers.append(loop.call_later(self._timeout, self._watch, limit, timers))
         try:
@@ -137,6 +141,7 @@ class Sftp:
         finally:
             timers.pop().cancel()
         self._last_answer = loop.time()
+        self.lag = self._last_answer - asked_at
         return result
 
     def _watch(self, limit: asyncio.Timeout, timers: list[asyncio.TimerHandle]) -> None:
@@ -157,6 +162,13 @@ class Handle:
         self._file = file
         self._bytes_read = metrics.BYTES_READ.labels(sftp.host)  # of the route that opened it
         self.block = sftp.block
+
+    @property
+    def room(self) -> int:
+        """How many more chunks to ask for early. Answers come in order, so others wait for them."""
+        if not self._sftp.is_shared:
+            return sys.maxsize
+        return 1 if self._sftp.lag < LONGEST_LAG else -1
 
     async def stat(self) -> Stat:
         return _stat(await self._sftp.request(self._file.stat()))

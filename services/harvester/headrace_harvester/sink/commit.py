@@ -68,10 +68,10 @@ class Commit:
         pins = await provisional.pin(self._tables, self._session, stale)
         entries |= await self._claim(entries, contents)
         self._stuck = await provisional.clear(self._tables, self._session, stale, pins)
-        places = await self._store(stale)
+        fates = await self._store(stale)
         self._receipt.rejects = [each for part in self._parts for each in _rejects(*part)]
         await self._store_rejects(self._receipt.rejects)
-        advanced = self._advanced(entries, contents, stale, places)
+        advanced = self._advanced(entries, contents, stale, fates)
         self._receipt.ledger_rows = await self._tables.ledger.write(self._session, advanced)
         return self._receipt
 
@@ -105,7 +105,7 @@ class Commit:
         return {e.content.id: e for e in await self._tables.ledger.write(self._session, claims)}
 
     async def _store(self, stale: Mapping[Key, str]) -> dict[Key, str]:
-        """Store the rows, turn those that are refused into faults, and say where the tails lie."""
+        """Store the rows, turn the refused ones into faults, and say what each tail became."""
         await self._store_final(stale)
         try:
             stored = await self._insert(self._parsed.provisional, stale, locate=True)
@@ -117,15 +117,15 @@ class Commit:
             fault = SetAside("refused", str(error))
             stored = Stored(refused=dict.fromkeys(range(self._parsed.provisional.count), fault))
         _refuse(self._tails, stored.refused)
-        places = {
+        fates = {
             (origin.file, piece.start + outcome.bounds[record]): stored.places.get(position, ROW)
             for position, ((origin, piece, outcome), record) in enumerate(_rows(self._tails))
         }
         for origin, piece, outcome in self._tails:
-            places |= {
+            fates |= {
                 (origin.file, piece.start + outcome.bounds[at]): REJECT for at in outcome.faults
             }
-        return places
+        return fates
 
     async def _store_final(self, stale: Mapping[Key, str]) -> None:
         if not self._has_final_rows:
@@ -169,7 +169,7 @@ class Commit:
         entries: Mapping[str, LedgerRow],
         contents: Sequence[Content],
         stale: Mapping[Key, str],
-        places: Mapping[Key, str],
+        fates: Mapping[Key, str],
     ) -> list[LedgerRow]:
         rows, rejects = Counter[str](), Counter[str]()
         tails = {file: dict(entry.provisional) for file, entry in entries.items()}
@@ -178,7 +178,7 @@ class Commit:
             del tails[file][offset]
             if what != UNKNOWN:  # which was never counted
                 (rejects if what == REJECT else rows)[file] -= 1
-        for (file, offset), what in places.items():
+        for (file, offset), what in fates.items():
             tails[file][offset] = what
         for origin, _, outcome in self._parts:
             refused = len(outcome.faults.keys() & outcome.kept) if outcome.faults else 0
