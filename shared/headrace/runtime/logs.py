@@ -48,6 +48,7 @@ def configure(level: str, style: str) -> None:
     )
     # Libraries log requests with their headers at lower levels, and each failed try as a warning.
     logging.basicConfig(handlers=[handler], level=logging.ERROR, force=True)
+    logging.captureWarnings(True)  # or a library's deprecation would break the JSON lines
     logging.getLogger("headrace").setLevel(level.upper())
     structlog.configure(
         processors=[
