@@ -14,6 +14,7 @@ from tests.bench import (
     harvester_routes,
     idle,
     latency,
+    mappings,
     queries,
     report,
     wide,
@@ -27,11 +28,12 @@ from tests.bench.trial import Contestant, Failed, as_baseline
 MAIN = writer.CASES | harvester.CASES | enricher.CASES
 ROUTES = writer_routes.CASES | harvester_routes.CASES | enricher_routes.CASES
 CONTESTS = MAIN | ROUTES
+WIDE = wide.CASES | mappings.CASES
 LATENCIES = {"latency-postgres": "postgres", "latency-cratedb": "cratedb"}
 QUERIES = {"queries-postgres": "postgres", "queries-cratedb": "cratedb"}
 GROUPS = {
     "main": [*MAIN, *LATENCIES, "latency-sync"],
-    "wide": [*wide.CASES, "idle", *QUERIES],
+    "wide": [*WIDE, "idle", *QUERIES],
     "routes": [*ROUTES],
 }
 NAMES = [*GROUPS["main"], *GROUPS["wide"], *GROUPS["routes"]]
@@ -118,8 +120,8 @@ def _headrace_alone(lab, chosen, runs, scale):
     if "latency-sync" in chosen:
         yield _print("latency-sync", latency.measure_sync_latency, lab)
     pairs = {}
-    for name in _matching(chosen, wide.CASES):
-        size, prepare = wide.CASES[name]
+    for name in _matching(chosen, WIDE):
+        size, prepare = WIDE[name]
         sizes = [scaled(size, scale) * times for times in (1, 10)]
         pairs[name] = [attempt(name, prepare, lab, each) for each in sizes]
         yield all(pairs[name])

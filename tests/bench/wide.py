@@ -19,7 +19,7 @@ LINES_A_FILE = 20
 LINES_A_HOST = 2_000
 
 
-def _harvest(kind, lab, size, database="postgres"):
+def harvest_log(kind, lab, size, database="postgres"):
     path, expected = harvester.one_log(lab, kind, size)
     table = Table(lab, database, expected, rejects=size - expected.count)
     source = harvester.source(lab.sshd, path)
@@ -193,22 +193,22 @@ def _verify(lab, size):
 
 
 CASES = {
-    "format-lines": (30_000, partial(_harvest, log_kinds.LINES)),
-    "format-regex": (10_000, partial(_harvest, log_kinds.REGEX)),
-    "format-json": (20_000, partial(_harvest, log_kinds.JSON)),
-    "format-logfmt": (20_000, partial(_harvest, log_kinds.LOGFMT)),
-    "format-csv": (20_000, partial(_harvest, log_kinds.CSV)),
-    "format-combined": (20_000, partial(_harvest, log_kinds.COMBINED)),
-    "format-syslog": (20_000, partial(_harvest, log_kinds.SYSLOG)),
-    "format-w3c": (20_000, partial(_harvest, log_kinds.W3C)),
+    "format-lines": (30_000, partial(harvest_log, log_kinds.LINES)),
+    "format-regex": (10_000, partial(harvest_log, log_kinds.REGEX)),
+    "format-json": (20_000, partial(harvest_log, log_kinds.JSON)),
+    "format-logfmt": (20_000, partial(harvest_log, log_kinds.LOGFMT)),
+    "format-csv": (20_000, partial(harvest_log, log_kinds.CSV)),
+    "format-combined": (20_000, partial(harvest_log, log_kinds.COMBINED)),
+    "format-syslog": (20_000, partial(harvest_log, log_kinds.SYSLOG)),
+    "format-w3c": (20_000, partial(harvest_log, log_kinds.W3C)),
     "logs-gzip": (30_000, _gzip),
-    "logs-several-lines": (20_000, partial(_harvest, log_kinds.SEVERAL_LINES)),
+    "logs-several-lines": (20_000, partial(harvest_log, log_kinds.SEVERAL_LINES)),
     "logs-5000-files": (500 * LINES_A_FILE, small_files),
     "logs-equal-files": (1_000, _equal_files),
     "logs-50-hosts": (5 * LINES_A_HOST, _many_hosts),
     "logs-50-ms-link": (10_000, _distant_host),
-    "logs-cratedb": (10_000, partial(_harvest, log_kinds.COMBINED, database="cratedb")),
-    "logs-half-rejects": (10_000, partial(_harvest, log_kinds.HALF_REJECTS)),
+    "logs-cratedb": (10_000, partial(harvest_log, log_kinds.COMBINED, database="cratedb")),
+    "logs-half-rejects": (10_000, partial(harvest_log, log_kinds.HALF_REJECTS)),
     "logs-replay": (5_000, _harvester_replay),
     "logs-parse": (20_000, _harvester_parse),
     "mqtt-custom-columns": (10_000, _custom_columns),
