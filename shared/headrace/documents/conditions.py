@@ -56,8 +56,6 @@ class Test:
             compare = operator.is_not if self.operand else operator.is_
             return Verdicts(list(map(compare, values, repeat(ABSENT))), doubts)
         reader = None if records.is_typed(self.path) else read_numbers
-        if reader and not records.are_texts and int in map(type, values):  # as syslog's severity
-            values = [str(each) if type(each) is int else each for each in values]
         if self.path.is_wild or (self.name in ("$in", "$nin") and list in map(type, values)):
             met, more = self._for_any(values, reader)
         else:
@@ -127,8 +125,8 @@ class Combination:
         if self.name == "$not":
             return Verdicts(list(map(operator.not_, each[0].met)), each[0].doubts)
         decisive = self.name == "$or"  # the answer with which one part decides for all
-        met = [not decisive] * len(records)
-        for part in each:
+        met = each[0].met if each else [not decisive] * len(records)
+        for part in each[1:]:
             met = list(map(operator.or_ if decisive else operator.and_, met, part.met))
         doubts = {
             at: why

@@ -18,18 +18,25 @@ _LONG_NUMBER = b"0" * 20 + b":"
 
 def loads(data: bytes, slowly: Callable[[bytes], Any]) -> Any:
     """`slowly` gets what orjson would round or does not take, and decides what that means."""
-    documents = load_all([data])
-    return documents[0] if documents else slowly(data)
+    if not _has_long_number(data + b" "):
+        try:
+            return orjson.loads(data)
+        except orjson.JSONDecodeError:
+            pass
+    return slowly(data)
 
 
 def load_all(texts: Sequence[bytes]) -> list[Any] | None:
     """None if any of them needs `loads`."""
-    if _LONG_NUMBER not in b" ".join([*texts, b""]).translate(_NUMBER_SHAPES):
-        try:
-            return list(map(orjson.loads, texts))
-        except orjson.JSONDecodeError:
-            pass
-    return None
+    try:
+        documents = list(map(orjson.loads, texts))
+    except orjson.JSONDecodeError:
+        return None
+    return None if _has_long_number(b" ".join([*texts, b""])) else documents
+
+
+def _has_long_number(data: bytes) -> bool:
+    return data.translate(_NUMBER_SHAPES).find(_LONG_NUMBER) >= 0
 
 
 def dumps(value: object, *, sort_keys: bool = False) -> bytes:

@@ -7,6 +7,7 @@ leaves to `find` whatever is irregular. Nothing here blocks, and no document mak
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
@@ -258,6 +259,8 @@ class Path:
 
 
 def _children(holders: Sequence[Any], step: Step, absent: object) -> list[Any] | None:
+    with suppress(KeyError, TypeError):  # the fastest way, if all of them have the key
+        return list(map(itemgetter(step.key), holders))
     try:
         return list(map(dict.get, holders, repeat(step.key), repeat(absent)))
     except TypeError:

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -15,8 +14,9 @@ import orjson
 from headrace.errors import SetAside, quote
 from headrace.rows import values
 from headrace.rows.columns import NUMBER_ARRAYS, Column, Kind
+from headrace.rows.digits import TEXTS, types_of
 from headrace.rows.epochs import EPOCHS, PLAUSIBLE, moment_of, plain_epochs
-from headrace.rows.jsontext import json_text
+from headrace.rows.jsontext import JsonValues, json_text
 from headrace.rows.notation import USUAL, Notation
 from headrace.rows.numerals import TWO_READINGS
 from headrace.rows.timestamps import (
@@ -50,7 +50,6 @@ _BY_NOTATION: dict[Kind, Callable[[Any, Notation], Cell]] = {
     "float[]": values.to_floats,
 }
 _NULL = type(None)
-_TEXTS: set[type] = {str, _NULL}
 _NUMBER_TYPES: dict[str, set[type]] = {"int": {int, _NULL}, "float": {int, float, _NULL}}
 # By the type, and by whether 2.500 is two and a half.
 _PLAIN_NUMBERS = {
@@ -79,23 +78,22 @@ def convert(
     clock: Clock,
     *,
     notation: Notation = USUAL,
-    are_texts: bool = False,
+    types: Sequence[set[type]] = (),
     choose: Choose | None = None,
 ) -> Rows:
     """Type `raw`, which has the values of each column. None is a missing value.
 
     A SetAside among the values is one that does not fit, for the reason that it gives.
-    `are_texts` promises that each value is a text or None, which spares a look at them all.
+    `types` promises for each column that its values have no others, which spares a look at them.
     `choose` is asked about each time that came twice, if the clock does not decide it.
     """
     refused: dict[int, SetAside] = {}
     repeats: dict[str, Repeats] = {}
     nulled: dict[str, list[int]] = {}
     cells = []
-    for column, column_values in zip(columns, raw, strict=True):
+    for column, column_values, found in zip(columns, raw, types or map(types_of, raw), strict=True):
         faults: dict[int, SetAside] = {}
-        types = _TEXTS if are_texts else set(map(type, column_values))
-        converted = _convert_column(column, column_values, types, clock, notation, faults)
+        converted = _convert_column(column, column_values, found, clock, notation, faults)
         if repeated := {at: each for at, each in faults.items() if isinstance(each, Twice)}:
             moments = {
                 at: moment_of(cell) for at, cell in enumerate(converted) if type(cell) is str
@@ -154,13 +152,13 @@ def _convert_column(
     faults: dict[int, SetAside],
 ) -> Sequence[Cell]:
     kind = column.kind
-    if any(issubclass(each, SetAside) for each in types):
+    if types is not TEXTS and any(issubclass(each, SetAside) for each in types):
         faults |= {at: value for at, value in enumerate(raw) if isinstance(value, SetAside)}
         raw = [None if at in faults else value for at, value in enumerate(raw)]
-        types = set(map(type, raw))
+        types = types_of(raw)
     if notation.has_stand_ins and kind not in _AS_THEY_ARE:
         raw, types = list(map(notation.blanked, raw)), types | {_NULL}
-    if not raw or types <= {_NULL}:
+    if not raw or (raw[0] is None and raw.count(None) == len(raw)):
         return raw
     if kind in ("timestamp", "date"):
         return _times(column, raw, types, clock, notation, faults)
@@ -173,7 +171,7 @@ def _convert_column(
     def typed(value: Any) -> Cell:
         return converter(value, notation)
 
-    if types <= _TEXTS and (cells := _by_distinct(partial(_each, typed), raw)):
+    if types <= TEXTS and (cells := _by_distinct(partial(_each, typed), raw)):
         return cells
     return _each(typed, raw, faults)
 
@@ -197,7 +195,7 @@ def _times(
     are_ticks = types <= {int, _NULL} and name in EPOCHS and not is_day
     if are_ticks and (whole := _around_nulls(partial(plain_epochs, name), raw)):
         return whole
-    return (types <= _TEXTS and _by_distinct(read, raw)) or read(raw, faults)
+    return (types <= TEXTS and _by_distinct(read, raw)) or read(raw, faults)
 
 
 def _around_nulls(
@@ -240,21 +238,24 @@ def _at_once(
     kind: Kind, raw: Sequence[Any], types: set[type], notation: Notation
 ) -> Sequence[Cell] | None:
     """The cells of a column whose values all have their type already, or None if some do not."""
-    if types <= _TEXTS:
+    if kind == "json":
+        if (texts := JsonValues.of(raw).texts) and _NULL in types:
+            return [None if text == "null" else text for text in texts]
+        return texts
+    if types <= TEXTS:
         if pattern := _PLAIN_NUMBERS.get((kind, notation.trusts_point)):
-            present = [text for text in raw if text is not None] if _NULL in types else raw
+            present = raw if all(raw) else [text for text in raw if text is not None]
             lines = "\n".join(present) + "\n"
             plain = lines.count("\n") == len(present) and pattern.fullmatch(lines)
             return raw if plain else None
         return raw if kind == "text" else None
-    if kind == "json" and types == {dict}:
-        with suppress(orjson.JSONEncodeError):
-            return list(map(bytes.decode, map(orjson.dumps, raw)))
+    if kind == "text[]":
+        return values.plain_texts(raw) if types == {list} else None
     if kind in _NUMBER_TYPES:
         return spell(raw) if _are_numbers(kind, raw, types) else None
     if kind in NUMBER_ARRAYS and types <= {list, _NULL} and not notation.has_stand_ins:
         elements = list(chain.from_iterable(filter(None, raw)))
-        return raw if _are_numbers(kind[:-2], elements, set(map(type, elements))) else None
+        return raw if _are_numbers(kind[:-2], elements, types_of(elements)) else None
     return None
 
 

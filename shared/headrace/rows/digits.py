@@ -10,35 +10,48 @@ from functools import cache
 from itertools import chain
 from typing import Any
 
-from headrace.rows.columns import Column
+import orjson
 
+from headrace.rows.columns import Column
+from headrace.rows.jsontext import JsonValues
+
+TEXTS: set[type] = {str, type(None)}
 # Floats this large lie so far apart that a fraction may round to a whole number.
 _COARSE = 2.0**40
 _END = rb"(?=\s*+[,\]}])"
 # A search that starts at a point is fast. This finds an exponent, a last 0, or over 15 digits.
 _SUSPECT = re.compile(rb"\.[0-9]++(?:[eE][-+]?[0-9]++|(?<=[0-9]0)|(?<=[0-9.]{17}))" + _END)
+_LONG_FRACTION = re.compile(rb"\.[0-9]++(?<=[0-9.]{17})")
 _FRACTION = re.compile(rb"[:,\[]\s*+(-?[0-9]++\.[0-9]++(?:[eE][-+]?[0-9]++)?)" + _END)
 _MINUS_ZERO = re.compile(rb"-0" + _END)
 
 
 def needs_digits(
-    columns: Sequence[Column], raw: Sequence[Sequence[Any]], texts: Sequence[bytes]
+    columns: Sequence[Column],
+    raw: Sequence[Sequence[Any]],
+    texts: Sequence[bytes],
+    types: Sequence[set[type]] = (),
 ) -> bool:
-    """`raw` has the values of each column, and `texts` the JSON that they were read from."""
+    """`raw` has the values of each column, and `texts` the JSON that they were read from.
+
+    `types` are those of each column's values, if they are known.
+    """
 
     @cache
     def data() -> bytes:
         return b",".join([b"", *texts, b""])
 
-    for column, values in zip(columns, raw, strict=True):
+    for column, values, found in zip(columns, raw, types or map(types_of, raw), strict=True):
+        if found <= TEXTS:
+            continue
         match column.kind:
             case "text" | "text[]" | "decimal":
                 needs = has_floats(values) or (0 in values and bool(_MINUS_ZERO.search(data())))
             case "json":
-                is_suspect = values.count(None) < len(values) and bool(_SUSPECT.search(data()))
+                is_suspect = bool(_SUSPECT.search(data())) and not _are_as_sent(values, data())
                 needs = is_suspect and has_floats(values) and _would_respell(data())
             case "int":
-                needs = _has_coarse_floats(values)
+                needs = float in found and _may_hide_fractions(values, data())
             case _:
                 needs = False
         if needs:
@@ -46,9 +59,13 @@ def needs_digits(
     return False
 
 
+def types_of(values: Sequence[Any]) -> set[type]:
+    return set(map(type, values))
+
+
 def has_floats(values: Sequence[Any]) -> bool:
     """At any depth."""
-    while float not in (types := set(map(type, values))):
+    while float not in (types := types_of(values)):
         if types.isdisjoint((list, dict)):
             return False
         nested = (each for each in values if type(each) in (list, dict))
@@ -56,11 +73,21 @@ def has_floats(values: Sequence[Any]) -> bool:
     return True
 
 
-def _has_coarse_floats(values: Sequence[Any]) -> bool:
-    floats = (each for each in values if type(each) is float)
-    return float in set(map(type, values)) and max(map(abs, floats)) > _COARSE
+def _are_as_sent(values: Sequence[Any], data: bytes) -> bool:
+    """Whole documents show it by one comparison, with no look at each number."""
+    written = ",".join(["", *(JsonValues.of(values).texts or ()), ""]).encode()
+    return written.replace(b" ", b"") == data.replace(b" ", b"")
+
+
+def _may_hide_fractions(values: Sequence[Any], data: bytes) -> bool:
+    is_coarse = max(abs(each) for each in values if type(each) is float) > _COARSE
+    return is_coarse or (bool(_LONG_FRACTION.search(data)) and _would_respell(data))
 
 
 def _would_respell(data: bytes) -> bool:
     """Most floats in `json` were written by a program, and come out as they went in."""
-    return any(repr(float(number)).encode() != number for number in _FRACTION.findall(data))
+    numbers = b"[%b]" % b",".join(_FRACTION.findall(data))
+    try:
+        return orjson.dumps(orjson.loads(numbers)) != numbers
+    except orjson.JSONDecodeError:
+        return True

@@ -3,19 +3,25 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from headrace.rows.numerals import NUMBER
+
+Ticks = TypeVar("Ticks", int, Decimal)
 
 
 class Epoch(NamedTuple):
     ticks_per_second: int
     seconds_to_1970: int = 0
 
-    def microseconds(self, ticks: Sequence[int | Decimal]) -> list[int]:
+    def microseconds(self, ticks: Sequence[Ticks]) -> list[Ticks]:
         """Since 1970. Never through a float: FILETIME and nanoseconds exceed 2**53."""
         rate, start = self.ticks_per_second, self.seconds_to_1970 * 10**6
-        return [int(each * 10**6 // rate) - start for each in ticks]
+        if rate > 10**6:
+            divisor = rate // 10**6
+            return [each // divisor - start for each in ticks]
+        factor = 10**6 // rate
+        return [each * factor - start for each in ticks]
 
 
 EPOCHS = {
@@ -52,8 +58,9 @@ def ticks_of(text: str) -> int | Decimal | None:
 
 
 def from_epoch(epoch: Epoch, text: str) -> datetime:
-    if (ticks := ticks_of(text)) is None or (
-        count := epoch.microseconds([ticks])[0]
-    ) not in PLAUSIBLE:
+    if (ticks := ticks_of(text)) is None:
+        raise ValueError(text)
+    [exact] = epoch.microseconds([ticks])  # type: ignore[type-var]
+    if (count := int(exact)) not in PLAUSIBLE:
         raise ValueError(text)
     return moment_of(count)

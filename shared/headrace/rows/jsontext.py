@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import orjson
@@ -14,6 +15,7 @@ DEEPEST = 254  # orjson's limit for writing
 
 # Firmware prints a failed reading in any case. Strings are matched so that they are passed over.
 _STRING_OR_NO_NUMBER = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|[-+]?\b(?i:nan|inf|infinity)\b')
+_MAY_BE_NO_NUMBER = re.compile(rb"n(?:an|f|finity)\b")  # a search for one first letter is fast
 
 
 class Numeral(float):
@@ -35,6 +37,8 @@ def _number(text: str) -> float:
     return numeral
 
 
+_BREAK = orjson.Fragment("\n")  # which no text that orjson writes holds
+_ROUNDING = json.JSONDecoder()
 _EXACT = json.JSONDecoder(
     parse_float=_number, parse_int=lambda text: _number(text) if text == "-0" else int(text)
 )
@@ -45,7 +49,7 @@ def parse_json(data: bytes, *, exact: bool = False) -> Any:
 
     `exact` is slower, and keeps each number as it was sent.
     """
-    return _parse_leniently(data) if exact else exact_json.loads(data, _parse_leniently)
+    return _parse_leniently(data, exact=True) if exact else exact_json.loads(data, _parse_leniently)
 
 
 def parse_objects(texts: Sequence[bytes], *, exact: bool = False) -> list[dict[str, Any]] | None:
@@ -59,11 +63,14 @@ def parse_objects(texts: Sequence[bytes], *, exact: bool = False) -> list[dict[s
         return None
 
 
-def _parse_leniently(data: bytes) -> Any:
+def _parse_leniently(data: bytes, *, exact: bool = False) -> Any:
     try:
-        text = data.decode("utf-8-sig").rstrip("\0")
-        if b"nan" in (lower := data.lower()) or b"inf" in lower:
+        sent = data.decode()
+        text = sent.removeprefix("\ufeff").rstrip("\0")
+        if _MAY_BE_NO_NUMBER.search(data.lower()):
             text = _STRING_OR_NO_NUMBER.sub(lambda m: m[1] or "null", text)
+        if text == sent and not exact:  # so it is most likely broken, which this shows sooner
+            _ROUNDING.decode(text)
         document = _EXACT.decode(text)
         json.dumps(document, ensure_ascii=False).encode()  # refuses half a surrogate pair
     except UnicodeError:
@@ -75,6 +82,24 @@ def _parse_leniently(data: bytes) -> Any:
     else:
         return document
     raise SetAside("not_json", f"not JSON: {why}")  # out here, it holds no other error's frames
+
+
+class JsonValues(list[Any]):
+    """A column's values. Writing them is slow, so it is done once for all who need their texts."""
+
+    @classmethod
+    def of(cls, values: Sequence[Any]) -> "JsonValues":
+        return values if isinstance(values, cls) else cls(values)
+
+    @cached_property
+    def texts(self) -> list[str] | None:
+        """In one call for them all. None if any of them needs `json_text`."""
+        spaced = [_BREAK] * (2 * len(self) - 1)
+        spaced[::2] = self
+        try:
+            return orjson.dumps(spaced).decode()[1:-1].split(",\n,")
+        except orjson.JSONEncodeError:
+            return None
 
 
 def json_text(value: Any) -> str:

@@ -16,8 +16,8 @@ from headrace.documents.syntax import PAYLOAD, RECEIVED, Vocabulary
 from headrace.errors import SetAside, quote
 from headrace.rows.cells import Choose, Rows, convert, pick
 from headrace.rows.columns import Column
-from headrace.rows.digits import needs_digits
-from headrace.rows.jsontext import parse_json
+from headrace.rows.digits import TEXTS, needs_digits, types_of
+from headrace.rows.jsontext import JsonValues, parse_json
 from headrace.rows.notation import USUAL, Notation
 from headrace.rows.selection import Filter, Selection, select
 from headrace.rows.sources import Source, Values, names_of
@@ -42,7 +42,7 @@ class Reading:
 
     records: Records
     raw: list[Sequence[Any]]
-    are_texts: bool
+    types: list[set[type]]  # a column's values have no others
     spelt_floats: bool
 
 
@@ -75,7 +75,6 @@ class Mapping:
             PAYLOAD in each.reserved and each.kind in ("json", "text") for each in self.sources
         )
         self.lenient = [column.name for column in columns if not column.strict]
-        self._gives_texts = all(each.gives_texts for each in self.sources)
         # The columns that have a record's content, of which it must fill at least one.
         self._content = [
             at
@@ -98,8 +97,13 @@ class Mapping:
             partly = [each for each in read if each[0] not in whole]
             rest = records.rest([*whole.items(), *partly])
             raw = [rest if s.is_rest else each for s, each in zip(self.sources, raw, strict=True)]
-        are_texts = records.are_texts and self._gives_texts and not any(e.faults for e in found)
-        return Reading(records, raw, are_texts, any(each.spelt_floats for each in found))
+        types = []
+        for at, (source, values) in enumerate(zip(self.sources, found, strict=True)):
+            are_texts = records.are_texts and source.gives_texts and not values.faults
+            types.append(TEXTS if are_texts else types_of(raw[at]))
+            if source.kind == "json":
+                raw[at] = JsonValues(raw[at])
+        return Reading(records, raw, types, any(each.spelt_floats for each in found))
 
     def _raw(self, source: Source, found: Values, records: Records) -> Sequence[Any]:
         values = found.values
@@ -123,7 +127,8 @@ class Mapping:
         """Whether the JSON in `texts` must be read again, with its numbers as they were sent."""
         read = [at for at, source in enumerate(self.sources) if source.choices]
         columns, raw = at_positions(self.columns, read), at_positions(reading.raw, read)
-        return reading.spelt_floats or needs_digits(columns, raw, texts)
+        types = at_positions(reading.types, read)
+        return reading.spelt_floats or needs_digits(columns, raw, texts, types)
 
     def convert(
         self,
@@ -146,7 +151,7 @@ class Mapping:
             reading.raw,
             clock,
             notation=notation or self.notation,
-            are_texts=reading.are_texts,
+            types=reading.types,
             choose=by_place,
         )
         if empty := self._empty(reading) - rows.refused.keys():

@@ -42,8 +42,12 @@ class Selection:
 def select(records: Records, filters: Sequence[Filter], notation: Notation) -> Selection:
     """A record in doubt is refused, unless another filter is sure to skip it."""
     chosen = Selection(records)
+    if not filters:
+        return chosen
     for reason, condition, keeps in filters:
         met, doubts = condition.verdicts(records, partial(_read_numbers, notation))
+        if not doubts and (all(met) if keeps else not any(met)):
+            continue
         unwanted = list(map(not_, met)) if keeps else list(met)
         for at, why in doubts.items():
             unwanted[at] = False

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Any
 
 from headrace.documents.paths import Blocked, Path, as_typed, escaped
@@ -67,7 +68,7 @@ class Source:
         is_plain = len(self.choices) == 1 and isinstance(self.choices[0], Path)
         return next(iter(self.names[0]), None) if is_plain else None
 
-    @property
+    @cached_property
     def gives_texts(self) -> bool:
         """Where the records' fields are texts."""
         if not self.choices:

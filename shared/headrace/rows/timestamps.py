@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import lru_cache, partial
 from itertools import repeat
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 from headrace.errors import SetAside, quote
@@ -54,7 +54,7 @@ LONGEST = 200  # characters
 # fromisoformat is fast, but also finds a time in 10-15 and in 10.15. It is right about these.
 _PLAIN_ISO = re.compile(
     r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)?"
-    r"(?:Z|(?P<offset>[+-]\d\d:?[0-5]\d))?)?",
+    r"(?P<zone>Z|[+-]\d\d:?[0-5]\d)?)?",
     re.ASCII,
 )
 _SECONDS = [timedelta(seconds=each) for each in range(60)]
@@ -127,29 +127,42 @@ def check_format(name: str) -> None:
 def plain_iso(texts: Sequence[Any], zone: tzinfo) -> list[datetime] | None:
     """Regular ISO times at once, or None if any of them needs `reader`."""
     with suppress(TypeError, ValueError, OverflowError, Twice):
-        if _are_plain(texts):
-            moments = list(map(datetime.fromisoformat, texts))
-            if all(offsets := list(map(attrgetter("tzinfo"), moments))):
+        if zones := _zones_of_plain(texts):
+            moments = map(datetime.fromisoformat, texts)
+            if zones == {"Z"}:
+                return list(moments)
+            if "" not in zones:
                 return list(map(datetime.astimezone, moments, repeat(UTC)))
-            if not any(offsets) and zone.utcoffset(None) == timedelta(0):
-                return list(
-                    map(datetime.combine, moments, map(datetime.time, moments), repeat(UTC))
-                )
-            if not any(offsets):
+            if zones == {""} and zone.utcoffset(None) == timedelta(0):
+                naive = list(moments)
+                return list(map(datetime.combine, naive, map(datetime.time, naive), repeat(UTC)))
+            if zones == {""}:
                 return list(map(_in_zone, moments, repeat(zone)))
     return None
 
 
-def _are_plain(texts: Sequence[str]) -> bool:
-    """With each digit as 0, the times of a batch have a few shapes, and most often one."""
-    lines = "\n".join([*texts, ""]).encode().translate(_SHAPES)
+def _zones_of_plain(texts: Sequence[str]) -> set[str] | None:
+    """The shapes of their zones, or None if any time is not plain.
+
+    With each digit as 0, the times of a batch have a few shapes, and most often one.
+    """
+    written = "\n".join([*texts, ""]).encode()
+    lines = written.translate(_SHAPES)
     first = lines[: lines.index(b"\n") + 1]
-    shapes = {first[:-1]} if lines == first * len(texts) else set(lines[:-1].split(b"\n"))
+    are_alike = lines == first * len(texts)
+    if not are_alike and lines.count(b"\n") != len(texts):
+        return None
+    shapes = {first[:-1]} if are_alike else set(lines[:-1].split(b"\n"))
     found = [_PLAIN_ISO.fullmatch(each.decode()) for each in shapes]
-    if None in found or lines.count(b"\n") != len(texts):
-        return False
-    has_offsets = any(each and each["offset"] for each in found)
-    return not has_offsets or max(map(itemgetter(-2), texts)) < "6"  # +02:75 has a good shape
+    if None in found:
+        return None
+    zones = {each["zone"] or "" for each in found if each}
+    if zones - {"", "Z"}:  # +02:75 has a good shape
+        step = len(first)
+        tens = written[step - 3 :: step].decode() if are_alike else map(itemgetter(-2), texts)
+        if not set(tens).isdisjoint("6789"):
+            return None
+    return zones
 
 
 def reader(name: str, clock: Clock, notation: Notation = USUAL) -> Callable[[Any], datetime | None]:

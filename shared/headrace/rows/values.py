@@ -5,9 +5,10 @@ Each function raises SetAside for a value that does not fit, and gives None for 
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 from headrace.errors import SetAside, quote
@@ -108,6 +109,17 @@ def to_texts(value: Any) -> str | None:
         return None
     items = _as_list(value)
     return "{" + ",".join("null" if each is None else _quoted(each) for each in items) + "}"
+
+
+def plain_texts(lists: Sequence[list[Any]]) -> list[str] | None:
+    """Lists of texts at once, or None if any of them needs `to_texts`."""
+    try:
+        everything = "".join(chain.from_iterable(lists))
+    except TypeError:
+        return None
+    if '"' in everything or "\\" in everything or not all(lists):
+        return None
+    return [f'{{"{items}"}}' for items in map('","'.join, lists)]
 
 
 def to_ints(value: Any, notation: Notation = USUAL) -> Numbers | None:

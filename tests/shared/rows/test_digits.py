@@ -37,6 +37,17 @@ def test_the_other_types_that_hold_digits_get_them_all(cells):
     ]
 
 
+def test_a_fraction_that_a_float_would_lose_is_no_whole_number(cells):
+    for sent in ("0.99999999999999999999", "7.0000000000000000001"):
+        assert cells("int", values_of("int", [sent])) == [f"!{sent} is not a whole number"]
+
+
+def test_a_whole_document_keeps_its_digits():
+    for sent, is_lost in (("0.30000000000000004", False), ("0.30000000000000005", True)):
+        text = f'{{"a": [1.5, {sent}], "b": "x y"}}'.encode()
+        assert needs_digits([Column("c", "json")], [[parse_json(text)]], [text]) == is_lost
+
+
 def test_a_batch_is_read_once_where_no_digit_is_at_stake():
     text = b'{"f": 1.10, "t": "v1.10", "n": 7.0, "id": 0}'
     columns = [Column("c", kind) for kind in ("float", "text", "int", "text", "json")]

@@ -20,6 +20,7 @@ from headrace.rows import (
     Clock,
     Rows,
 )
+from headrace.rows.cells import spell
 from headrace.rows.selection import FILTER_REASONS
 from headrace.rows.timestamps import Twice
 from headrace.sql.batches import Batch, Form, join
@@ -97,32 +98,33 @@ def parse_piece(
     """
     texts, outcome = split_piece(form, origin.splitter, piece)
     clock = Clock(origin.zone, origin.modified, origin.not_before)
-    bounds, kept = outcome.bounds, array("q")
+    start, bounds, kept = piece.start, outcome.bounds, array("q")
     # Half a line may hold half a time, which would look like a step back.
     has_whole_times = not piece.is_provisional or origin.splitter.newline in piece.data
 
     def parse(context: Context, run: Sequence[int]) -> None:
         def by_position(at: int, column: str, time: Twice) -> datetime | None:
-            return choose(piece.start + bounds[run[at]], column, time) if choose else None
+            return choose(start + bounds[run[at]], column, time) if choose else None
 
         rows, skipped = parse_records(form, at_positions(texts, run), context, by_position)
         if good := at_positions(run, rows.kept):
             source = ([each] * len(good) for each in (origin.host, origin.path, origin.file))
-            offsets = [f"{piece.start + bound}" for bound in at_positions(bounds, good)]
+            offsets = spell([start + bound for bound in at_positions(bounds, good)])
             take([*rows.cells, *source, offsets])
-            kept.extend(good)
+            kept.fromlist(list(good))
         outcome.faults |= {run[at]: fault for at, fault in rows.refused.items()}
-        outcome.skipped.update(skipped.values())
-        outcome.nulled += rows.nulled
+        if skipped or rows.nulled:
+            outcome.skipped.update(skipped.values())
+            outcome.nulled += rows.nulled
         if rows.repeats:
-            minutes = minutes_of(rows.repeats, [piece.start + bounds[at] for at in run])
+            minutes = minutes_of(rows.repeats, [start + bounds[at] for at in run])
             held = sum(is_held(fault.detail) for fault in rows.refused.values())
             more = Trail(minutes if has_whole_times else (), held, has_news=True)
             outcome.trail = outcome.trail.joined(more)
 
     for header, whole_run in runs(texts, piece.header, outcome):
-        for start in range(0, len(whole_run), RECORDS_AT_ONCE):
-            run = whole_run[start : start + RECORDS_AT_ONCE]
+        for first in range(0, len(whole_run), RECORDS_AT_ONCE):
+            run = whole_run[first : first + RECORDS_AT_ONCE]
             context = Context(header, clock, origin.host, origin.path)
             failures = by_halves(partial(parse, context), run)
             outcome.faults |= failures

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from operator import attrgetter
 from typing import Any, NamedTuple
 
+from headrace.documents.records import at_positions
 from headrace.documents.syntax import RECEIVED
 from headrace.errors import SetAside, describe
 from headrace.rows import Cell, Clock, Rows
@@ -123,11 +123,13 @@ class Mapping:
 
     def _convert(self, messages: list[Message], reading: Reading, decoded: Decoded) -> None:
         # A time is read as of its arrival, however long it waited since.
-        latest = _arrival(max(messages, key=attrgetter("received")))
+        arrivals = [each.received for each in messages]
+        latest = moment_of(max(arrivals))
         clock = Clock(self._zone, latest, written_at=lambda at: _arrival(messages[at]))
         raw, rows = reading.raw, self._mapping.convert(reading, clock)
         decoded.nulled = rows.nulled
-        doubts = self._doubt_the_hour(messages, raw, rows) | self._doubt_the_clock(messages, rows)
+        doubts = self._doubt_the_hour(messages, arrivals, raw, rows)
+        doubts |= self._doubt_the_clock(arrivals, rows)
         if doubts:
             left = [n for n, at in enumerate(rows.kept) if at not in doubts]
             rows = Rows(pick(rows.cells, left), [rows.kept[n] for n in left], doubts | rows.refused)
@@ -141,18 +143,18 @@ class Mapping:
         decoded.messages = [messages[at] for at in rows.kept] if rows.refused else messages
         decoded.ids = list(map(self._name, decoded.messages))
 
-    def _doubt_the_clock(self, messages: list[Message], rows: Rows) -> dict[int, SetAside]:
+    def _doubt_the_clock(self, arrivals: Sequence[int], rows: Rows) -> dict[int, SetAside]:
         if self._series is None or not rows.kept:
             return {}
-        arrivals = [messages[at].received for at in rows.kept]
+        arrivals = at_positions(arrivals, rows.kept)
         column, cells = self._columns[self._series], rows.cells[self._series]
         return {rows.kept[n]: fault for n, fault in self._window.faults(column, cells, arrivals)}
 
     def _doubt_the_hour(
-        self, messages: list[Message], raw: list[Sequence[Any]], rows: Rows
+        self, messages: list[Message], arrivals: Sequence[int], raw: list[Sequence[Any]], rows: Rows
     ) -> dict[int, SetAside]:
         times = [self._columns[n] for n in self._own_times]
-        if not self._repeated_hour.is_near(times, list(map(attrgetter("received"), messages))):
+        if not self._repeated_hour.is_near(times, arrivals):
             return {}
         keys = [
             values

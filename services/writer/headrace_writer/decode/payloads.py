@@ -1,5 +1,6 @@
 """A payload's bytes to a value, and an array's elements to messages of their own."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from headrace_writer.messages import Message, digest
 # Each element becomes a row or a reject that repeats the topic, so an array multiplies memory.
 MOST_ELEMENTS = 50_000
 MOST_TOPIC_BYTES = 16 * 2**20
+_DAMAGE = re.compile("[{\\[\0\ufffd]")
 
 
 def read(message: Message, largest: int, *, exact: bool) -> Any:
@@ -43,8 +45,7 @@ def as_text(message: Message) -> str:
 
 def is_a_word(message: Message) -> bool:
     """Whether a payload that is not JSON is a bare value, such as `online`, and not damage."""
-    text = message.payload.decode("utf-8-sig", "replace")
-    return not set(text) & set("{[\0\ufffd")
+    return not _DAMAGE.search(message.payload.decode(errors="replace"))
 
 
 def has_rows(message: Message, document: list[Any]) -> bool:

@@ -59,7 +59,16 @@ def test_the_fast_path_equals_the_general_one():
         line = list(f"::1 - ann {TIME} {REQUEST} x")
         for _ in range(2):
             line[chance.randrange(len(line))] = chance.choice(["", *' ",-[]a'])
-        if match := combined.REGULAR.fullmatch("".join(line)):
-            assert match.groups() == combined._ANY.fullmatch(match[0]).groups(), match[0]
+        if fields := combined.regular_fields([text := "".join(line)]):
+            general = combined._ANY.fullmatch(text).groups()
+            assert [value for [value] in fields] == [*general, None], text
             compared += 1
     assert compared > 1000
+
+
+def test_the_fast_path_reads_no_field_across_two_lines():
+    line = f"::1 - ann {TIME} {REQUEST}"
+    for cut in range(1, len(line)):
+        halves = [line[:cut], line[cut:]]
+        assert not combined.regular_fields([line, *halves, line]), halves
+        assert not combined.regular_fields([*halves, f"{line}\n{line}"]), halves

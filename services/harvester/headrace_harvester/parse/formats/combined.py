@@ -24,24 +24,26 @@ from headrace_harvester.parse.formats.base import (
 )
 
 
-def _line(client: str, time: str, quoted: str, word: str, rest: str) -> re.Pattern[str]:
+def _line(client: str, time: str, quoted: str, word: str, rest: str) -> str:
     # A user may hold spaces only after the ident "-". Else a field in front would shift the rest.
-    return re.compile(
-        rf"""({client})\ (?:-|([^ ]++))\ (?:-|((?(2)[^ \[]++|(?!-\ )[^\[]+?)))\ {time}
+    return rf"""({client})\ (?:-|([^ ]++))\ (?:-|((?(2)[^ \[]++|(?!-\ )[^\[]+?)))\ {time}
         \ "(?:-"|(?:([A-Z]++)\ |)((?(5){word}|{quoted}))(?(5)\ (HTTP/[0-9.]++))")
         \ (?:([0-9]{{3}})|-)\ (?:([0-9]++)|-)
-        (?:\ "(?:-"|({quoted})")\ "(?:-"|({quoted})"))?(?:\ ++({rest}++)?)?""",
-        re.VERBOSE | re.DOTALL,
-    )
+        (?:\ "(?:-"|({quoted})")\ "(?:-"|({quoted})")|)(?:\ ++({rest}++)?|)"""
 
 
-REGULAR = _line(r"[^ ]++(?<!,)", r"\[([^\]]++)\]", r'[^"]*+', r'[^" ]++', r"[^\r]")
-_ANY = _line(
-    r"[^ ]++(?:(?<=,)\ [^ ]++)*+",  # X-Forwarded-For is a list
-    r"\[?((?<=\[)[^\]]++|[0-9]{4}-[0-9-]{5}T[^ ]++)\]?",
-    r'(?:[^"\\]++|\\.)*+',
-    r'(?:[^"\\ ]++|\\.)++',
-    ".",
+_REGULAR = _line(r"[^ ]++(?<!,)", r"\[([^\]]++)\]", r'[^"]*+', r'[^" ]++', r"[^\r\n]")
+# The last group takes all from the first line that is not regular, so that nothing is searched.
+_REGULAR_LINES = re.compile(rf"{_REGULAR}\n|(.+)", re.VERBOSE | re.DOTALL)
+_ANY = re.compile(
+    _line(
+        r"[^ ]++(?:(?<=,)\ [^ ]++)*+",  # X-Forwarded-For is a list
+        r"\[?((?<=\[)[^\]]++|[0-9]{4}-[0-9-]{5}T[^ ]++)\]?",
+        r'(?:[^"\\]++|\\.)*+',
+        r'(?:[^"\\ ]++|\\.)++',
+        ".",
+    ),
+    re.VERBOSE | re.DOTALL,
 )
 # An address without a port could as well be the client, with a proxy after it.
 _VIRTUAL_HOST = re.compile(
@@ -82,13 +84,8 @@ class Combined(Format):
         self._reads_vhost = any(path.whole.keys_in({"vhost": None}) for path in self.mapping.fields)
 
     def parse(self, texts: Sequence[str], context: Context) -> Fields:
-        has_escapes = any(map(contains, texts, repeat("\\")))
-        found = [] if has_escapes else list(filter(None, map(REGULAR.fullmatch, texts)))
-        fields: list[Sequence[Any]]
-        if len(found) == len(texts):
-            faults: dict[int, SetAside] = {}
-            fields = [*zip(*map(re.Match.groups, found), strict=True), [None] * len(found)]
-        else:
+        faults: dict[int, SetAside] = {}
+        if not (fields := regular_fields(texts)):
             rows, faults = each(self._read, texts)
             fields = list(zip(*rows, strict=True))
         named = dict(zip(self.FIELDS, fields, strict=False))
@@ -110,6 +107,19 @@ class Combined(Format):
             return *fields, rest, front[1]
         advice = "use the format regex for a layout of your own"
         raise SetAside("no_match", f"is not in the common or combined log format: {advice}")
+
+
+def regular_fields(texts: Sequence[str]) -> list[Sequence[Any]] | None:
+    """Each field of all the lines in one call, or None if any of them is not regular."""
+    lines = "\n".join([*texts, ""])
+    if "\\" in lines or any(map(contains, texts, repeat("\n"))):
+        return None
+    # Before the groups of each match stands the text since the last one, which is empty.
+    parts, step = _REGULAR_LINES.split(lines), _REGULAR_LINES.groups + 1
+    # A match ends with a line, so with as many matches as lines, none has run into the next.
+    if not texts or len(parts) != step * len(texts) + 1 or parts[-2]:
+        return None
+    return [parts[group::step] for group in range(1, step)]  # the last, all None, is `vhost`
 
 
 def _with_iso_time(column: Column) -> Column:

@@ -119,7 +119,11 @@ class Csv(Format):
             rows, faults = each(read, texts)
         spellings = dict(zip(names, header.cells, strict=True))
         records = Table(
-            by_name(names, rows, ""), meanings, spellings, positions=sound(texts, faults)
+            by_name(names, rows, ""),
+            meanings,
+            spellings,
+            positions=sound(texts, faults),
+            are_texts=True,
         )
         return Fields(records, faults, suspects_comma=punctuation.delimiter == ";")
 

@@ -64,7 +64,12 @@ _PRIORITIES = {  # OpenWrt writes them by name, and no host
     for number, facility in (*enumerate(_FACILITIES.split()), *_LOCAL.items())
     for level, severity in enumerate(_SEVERITIES.split())
 }
-_HIGHEST_PRIORITY = 191
+# The facility and the severity of each priority, which may be written with leading zeros.
+_LEVELS: dict[str | None, tuple[str | None, ...]] = {None: (None, None)} | {
+    f"{number:0{width}}": (str(number // 8), str(number % 8))
+    for number in range(192)
+    for width in (1, 2, 3)
+}
 _NEXT_LINE = re.compile(r"\r(?:<[0-9]{1,3}>|[A-Z][a-z]{2} [ 0-9][0-9] [0-9:]{8} |[0-9-]{10}T)")
 _FIELD = r"\ (?:-(?![^ ])|([^ ]++))"
 _RFC_5424 = re.compile(
@@ -99,27 +104,28 @@ class Syslog(Format):
         def with_year(time: str) -> str:
             return str(read_time(time)).removesuffix("+00:00")
 
-        def read(text: str) -> tuple[object, ...]:
+        def read(text: str) -> tuple[str | None, ...]:
             if "\r" in text and _NEXT_LINE.search(text):
                 raise SetAside("no_match", CR_ALONE)
             if match := _TRADITIONAL.fullmatch(text):
                 priority, yearless, fraction, time, host, app, pid, message = match.groups()
                 time = time or f"{with_year(yearless)}{fraction or ''}"
-                rest = [host, app, pid, None, None, message]
+                msgid = data = None
             elif match := _RFC_5424.fullmatch(text):
-                priority, time, *rest = match.groups()
+                priority, time, host, app, pid, msgid, data, message = match.groups()
             elif match := _DEVICE.fullmatch(text):
-                priority, *rest = _device_fields(match)
+                priority, host, app, pid, msgid, data, message = _device_fields(match)
                 time = _device_time(match, with_year)
             else:
                 raise SetAside("no_match", "is not syslog, by RFC 3164 or RFC 5424")
-            if priority and int(priority) > _HIGHEST_PRIORITY:
+            if priority not in _LEVELS:
                 raise SetAside("no_match", f"is not syslog: no priority is {priority}")
-            return time, *(divmod(int(priority), 8) if priority else (None, None)), *rest
+            facility, severity = _LEVELS[priority]
+            return time, facility, severity, host, app, pid, msgid, data, message
 
         rows, faults = each(read, texts)
         fields = dict(zip(self.FIELDS, zip(*rows, strict=True), strict=False))
-        return Fields(Table(fields, positions=sound(texts, faults)), faults)
+        return Fields(Table(fields, positions=sound(texts, faults), are_texts=True), faults)
 
 
 def _device_fields(match: re.Match[str]) -> list[Any]:

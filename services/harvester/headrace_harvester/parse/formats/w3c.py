@@ -46,6 +46,9 @@ class W3c(Format):
 
     def __init__(self, columns: Sequence[Column], options: Options) -> None:
         super().__init__(with_extra(merged(self.BUILT_IN, columns)), options)
+        self._times = {
+            name: "timestamp" for name in self.mapping.names if plain(name) == "timestamp"
+        }
 
     def headers(self, texts: Sequence[str], header: str) -> dict[int, str]:
         began, clock, fields = _parts(header)
@@ -84,9 +87,11 @@ class W3c(Format):
         meanings = {n: names[at[0]] for n, at in zip(wanted, named.find(wanted), strict=True) if at}
         read_apart = {name: fields[name] for name in meanings.values()}
         _join_time(fields, began, "" if clock == "local" else "Z")
-        meanings = {name: "timestamp" for name in wanted if plain(name) == "timestamp"} | meanings
+        meanings = self._times | meanings
         spellings = dict(zip(names, named.cells, strict=True))
-        records = Table(fields | read_apart, meanings, spellings, positions=sound(texts, faults))
+        records = Table(
+            fields | read_apart, meanings, spellings, positions=sound(texts, faults), are_texts=True
+        )
         return Fields(records, faults)
 
 
