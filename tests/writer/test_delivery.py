@@ -314,7 +314,7 @@ async def test_a_bad_message_that_is_sent_again_is_one_reject(pg, proxy, mosquit
     link.resume()
     await writer.send(b"not JSON")
     result = await writer.run("run", "--once")
-    assert (
-        "4 received, 0 written, 1 rejected (not_json 1), 3 skipped (duplicate 3)" in result.stdout
+    assert result.stdout.startswith(
+        "4 received, 0 written, 1 rejected (not_json 1), 3 skipped (duplicate 3) in "
     )
     assert await pg.count(f"{pg.table}_rejects") == 4

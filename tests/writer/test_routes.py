@@ -76,6 +76,16 @@ async def test_two_routes_that_would_share_their_state_are_refused(pg, writer_fo
     assert (result.code, result.stderr) == (78, f"error: route b: {mistake} with the route a\n")
 
 
+async def test_one_routes_keep_may_not_remove_anothers_rows(pg, writer_for):
+    file = '[t]\n[b]\ntable = "t"\nkeep = "1d"'
+    result = await writer_for(pg, mqtt_client_id="x", routes=file).run("run")
+    assert (result.code, result.stderr) == (
+        78,
+        "error: route b: keep: must be as in the route t, which fills the same table: "
+        "an age removes the rows of both\n",
+    )
+
+
 async def test_a_route_spools_while_its_table_is_broken_and_catches_up(db, writer_for, routes):
     broken = f"{db.table}_a"
     await db.execute(f"CREATE TABLE {broken} (other text)")

@@ -16,7 +16,7 @@ class Buffers(NamedTuple):
     @classmethod
     def for_one_of(cls, routes: int) -> Self:
         """Below the least sizes, a route would sync and switch threads for every few messages."""
-        least = cls(256 * KIB, 64 * KIB, 128 * KIB, 128 * KIB)
+        least = cls(256 * KIB, 64 * KIB, 512 * KIB, 128 * KIB)
         # A buffer that is being emptied fills again meanwhile, so each further one counts twice.
         parts = 2 * routes - 1
         return cls(*(max(whole // parts, low) for whole, low in zip(cls(), least, strict=True)))

@@ -207,6 +207,14 @@ class WriterSettings(TableSettings):
             claims[broker, group, each] = "MQTT_SHARE_GROUP", f"the messages of {quote(each)}"
         return claims
 
+    def clash(self, other: Self) -> tuple[str, str] | None:
+        if self.spelling == other.spelling and self.keep != other.keep:
+            return "KEEP", (
+                f"must be as in the route {other.route}, which fills the same table: "
+                "an age removes the rows of both"
+            )
+        return None
+
     @property
     def client_id(self) -> str | None:
         """That of a new spool, if a user has chosen it."""

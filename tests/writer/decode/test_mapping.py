@@ -131,8 +131,9 @@ def test_a_wrong_setting_is_named(variable, given):
 async def test_parse_rejects_a_broken_indented_document_once(daemon, tmp_path):
     (sample := tmp_path / "sample").write_text('{\n  "ID": "MB1"\n  "TS": 1\n}\n')
     result = await daemon("writer").run("parse", sample)
-    assert "line 3" in result.stderr
-    assert "0 rows, 1 rejected" in result.stderr
+    reject, summary, _ = result.stderr.splitlines()
+    assert " line 3 " in reject
+    assert summary == "0 rows, 1 rejected, 0 skipped"
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ async def test_bad_payloads_become_rejects_and_never_come_again(db, writer_for):
     assert (await db.count(), await db.count(f"{db.table}_rejects")) == (500, 5000)
     assert (await writer.run("run", "--once")).stdout.startswith("0 received")
     listed = await writer.run("rejects", "-n", "3", "--reason", "bad_timestamp")
-    assert "5,000 rejects: not_json 1,500, bad_value 1,000, empty 1,000" in listed.stderr
+    assert listed.stderr.startswith("5,000 rejects: not_json 1,500, bad_value 1,000, empty 1,000, ")
     details = [json.loads(line)["detail"] for line in listed.stdout.splitlines()]
     assert ['"format": "s" would fit' in each for each in details] == [True] * 3
 

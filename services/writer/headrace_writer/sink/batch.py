@@ -37,7 +37,9 @@ class Batch:
         while self.fullness < fullness:
             if self.rows.left_over:
                 self._add(self.rows.left_over)
-            elif taken := await self._spool.take():
+            elif taken := await self._spool.take(
+                (fullness - self.fullness) * self._settings.batch_size
+            ):
                 part, messages = taken
                 self._add(messages)
                 self.slices.append(part)  # last, so that nothing is trimmed without its rows

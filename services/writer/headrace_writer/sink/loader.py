@@ -34,7 +34,7 @@ class Loader:
         self._room.turns.widen(settings.db_concurrency)
         self._slots = asyncio.Semaphore(settings.db_concurrency)
         self._failing: set[Batch] = set()
-        self._finished = 0
+        self._under_way = self._finished = 0
         self._last_batch_at = math.inf
 
     async def load(self, mapping: Mapping, no_more: asyncio.Event) -> None:
@@ -71,19 +71,28 @@ class Loader:
 
     async def _deliver(self, batch: Batch, is_full: asyncio.Future[bool]) -> None:
         async with self._room.turn_for(batch):
-            allowance = self._room.allowance(batch, 1)
+            allowance = self._room.allowance(batch, 1, is_first=not self._under_way)
             if not self._failing:  # as one may be by now, which then needs the newer messages
                 await batch.fill(allowance)
-            is_full.set_result(batch.fullness >= allowance)
+            is_full.set_result(0 < allowance <= batch.fullness)
             if batch.slices:
-                await self._write_rows(batch)
-            while batch.go_on():
-                await self._write_rows(batch)
+                await self._write_all(batch)
+        if batch.slices:
+            await self._trim(batch)
+        self._slots.release()
+
+    async def _write_all(self, batch: Batch) -> None:
+        self._under_way += 1
+        await self._write_rows(batch)
+        while batch.go_on():
+            await self._write_rows(batch)
+        self._under_way -= 1
+
+    async def _trim(self, batch: Batch) -> None:
         self._spool.commits = list(self._database.confirmed) or self._spool.commits
         await self._spool.trim(batch.slices)
         self._finished += sum(each.messages for each in batch.slices)
         self._run.progress(self._finished, self._finished + self._spool.messages)
-        self._slots.release()
 
     async def _write_rows(self, batch: Batch) -> None:
         inserted, refused = await self._store(batch)

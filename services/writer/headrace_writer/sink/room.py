@@ -6,20 +6,20 @@ from contextlib import asynccontextmanager
 from headrace.runtime.flow import Turns
 from headrace_writer.sink.batch import Batch
 
-SPARE = 2  # batches beside those that have a turn, for the ones that are stuck
+SPARE = 1  # a batch beside those that have a turn, for the ones that are stuck
 
 
 class Room:
     """Routes take turns, so batches are few and full however many routes have a backlog.
 
     A batch that is stuck loses its turn, but keeps its memory. Later ones then get less, down to
-    an equal part for each route, so that no route ever waits for another's table.
+    one small batch for each route, so that no route ever waits for another's table.
     """
 
     def __init__(self, routes: int) -> None:
         self.turns = Turns(1)
         self._batches: set[Batch] = set()
-        self._equal_part = 1 / routes
+        self._routes = routes
 
     @asynccontextmanager
     async def turn_for(self, batch: Batch) -> AsyncIterator[None]:
@@ -30,7 +30,9 @@ class Room:
             finally:
                 self._batches.remove(batch)
 
-    def allowance(self, batch: Batch, wanted: float) -> float:
-        """The fullness that this batch may reach."""
+    def allowance(self, batch: Batch, wanted: float, *, is_first: bool = True) -> float:
+        """The fullness that this batch may reach. It is 0 if its route's others must end first."""
         free = self.turns.at_once + SPARE - sum(each.fullness for each in self._batches)
-        return min(wanted, max(wanted * self._equal_part, batch.fullness + free / 2))
+        if not is_first and free < SPARE and self._routes > 1:
+            return 0
+        return min(wanted, max(wanted / self._routes, batch.fullness + free / 2))

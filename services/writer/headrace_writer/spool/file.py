@@ -93,9 +93,9 @@ class SpoolFile:
         with self._transaction() as db:
             db.execute("DELETE FROM receipts")
 
-    def read(self, after: int, largest: int) -> list[Entry]:
+    def read(self, after: int, largest: int, most: float) -> list[Entry]:
         entries: list[Entry] = []
-        size = 0
+        size = messages = 0
         query = "SELECT * FROM entries WHERE id > ? ORDER BY id"
         with self._transaction() as db, closing(db.execute(query, [after])) as rows:
             for entry in map(Entry._make, rows):
@@ -104,7 +104,8 @@ class SpoolFile:
                         break
                     raise _damaged(self.path, f"entry {entry.id} fails its checksum")
                 entries.append(entry)
-                if (size := size + entry.size) >= largest:
+                size, messages = size + entry.size, messages + entry.messages
+                if size >= largest or messages >= most:
                     break
         return entries
 

@@ -93,8 +93,9 @@ class Spool:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._thread.shutdown()
-        self._file.close()
+        closed = self._thread.submit(self._file.close)  # it syncs, and other routes go on meanwhile
+        self._thread.shutdown(wait=False)
+        await asyncio.shield(asyncio.wrap_future(closed))
 
     @property
     def is_full(self) -> bool:
@@ -153,11 +154,11 @@ class Spool:
             await wait_for_event(self._appended, patience)
         return self.has_untaken
 
-    async def take(self) -> tuple[Slice, list[Message]] | None:
-        """The next messages that nobody has taken, if there are any."""
+    async def take(self, wanted: float) -> tuple[Slice, list[Message]] | None:
+        """The next messages that nobody has taken, if any. It reads ahead for `wanted` in all."""
         async with self._reading:
             if not self._read_ahead and self.has_untaken:
-                await self._read_on()
+                await self._read_on(wanted)
         entries: list[Entry] = []
         count = size = 0
         while self._read_ahead and size < self._largest:
@@ -208,10 +209,12 @@ class Spool:
         else:
             self._file.shrink()
 
-    async def _read_on(self) -> None:
+    async def _read_on(self, wanted: float) -> None:
         last = self._last_id  # an append may be on disk, and not yet counted
         try:
-            found = await self._call(self._file.read, self._last_read, self._buffers.read_ahead)
+            found = await self._call(
+                self._file.read, self._last_read, self._buffers.read_ahead, wanted
+            )
         except DiskTrouble as trouble:
             raise Stop(str(trouble)) from None
         if not found:
