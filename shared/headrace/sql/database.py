@@ -7,8 +7,6 @@ from contextlib import asynccontextmanager, contextmanager
 from datetime import UTC, datetime
 from typing import Self, TypeVar
 
-import asyncpg
-
 from headrace.errors import TryAgain
 from headrace.runtime.lifecycle import Run
 from headrace.runtime.logs import log
@@ -86,26 +84,27 @@ class Database:
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
         """One try, with no retry. It raises `TryAgain` while an earlier try may still commit."""
-        async with self._slots, self._pool.turns.turn():
-            session = await self._pool.take()
+        async with self._slots, self._pool.lend() as session:
             try:
                 with self._reporting_if_stuck(session):
                     await self._look_back(session)
                     await session.begin()
                     yield session
                     await session.commit()
-            except BaseException as error:
-                session.connection.terminate()
-                if isinstance(error, CommitInDoubt):
-                    self._in_doubt.add(error.commit)
-                if isinstance(error, OSError | CommitInDoubt | asyncpg.ReadOnlySQLTransactionError):
-                    self._pool.close()  # the others lead to the same server
+            except CommitInDoubt as doubt:
+                self._in_doubt.add(doubt.commit)
                 raise
             finally:
                 if session.last_commit:
                     self.confirmed.append(session.last_commit)
-                    session.last_commit = None
-            self._pool.give_back(session)
+
+    @asynccontextmanager
+    async def side_session(self) -> AsyncIterator[Session]:
+        """One try at a chore. It keeps no write waiting, and to lose its commit is no loss."""
+        async with self._pool.lend() as session:
+            await session.begin()
+            yield session
+            await session.commit()
 
     @contextmanager
     def _reporting_if_stuck(self, session: Session) -> Iterator[None]:

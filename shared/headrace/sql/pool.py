@@ -1,6 +1,8 @@
 """Connections to whichever of the hosts in `DB_URL` takes writes."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import unquote
 
@@ -9,6 +11,7 @@ import asyncpg
 from headrace.errors import TryAgain, describe
 from headrace.runtime.flow import Turns
 from headrace.settings import Address
+from headrace.sql.commits import CommitInDoubt
 from headrace.sql.crate.dialect import Crate
 from headrace.sql.postgres.dialect import Postgres
 from headrace.sql.session import Session
@@ -16,7 +19,7 @@ from headrace.sql.settings import SERVER_SETTINGS, DatabaseEndpoint
 
 
 class Pool:
-    """Connections are opened on demand, and the caller drops one after any error.
+    """Connections are opened on demand, and one is dropped after any error.
 
     Not asyncpg's pool: that resets a connection with statements that CrateDB lacks, and waits
     on a stalled link to take one back. Nor its list of hosts: one silent host would use up the
@@ -32,20 +35,31 @@ class Pool:
         # After each new connection, another server may be answering, with an older state.
         self.connects = 0
 
-    async def take(self) -> Session:
+    @asynccontextmanager
+    async def lend(self) -> AsyncIterator[Session]:
         """A session that only reads is given if no host takes writes, unless the URL forbids it."""
+        async with self.turns.turn():
+            session = await self._take()
+            try:
+                yield session
+            except BaseException as error:
+                session.connection.terminate()
+                if isinstance(error, OSError | CommitInDoubt | asyncpg.ReadOnlySQLTransactionError):
+                    self.close()  # the others lead to the same server
+                raise
+            if session.read_only:  # so that the next try looks for the primary again
+                session.connection.terminate()
+            else:
+                session.last_commit = None
+                self._idle.append(session)
+
+    async def _take(self) -> Session:
         self._idle = [each for each in self._idle if not each.connection.is_closed()]
         if self._idle:
             return self._idle.pop()
         session = await self._find_host()
         self.connects += 1
         return session
-
-    def give_back(self, session: Session) -> None:
-        if session.read_only:  # so that the next try looks for the primary again
-            session.connection.terminate()
-        else:
-            self._idle.append(session)
 
     def close(self) -> None:
         """Drop the idle connections. The pool can still be used."""

@@ -13,17 +13,17 @@ _SCALE = re.compile(r"numeric\((\d+), ?(-?\d+)\)")
 _TEXT = {"text", "character varying", "character", "citext"}
 _FLOATS = {"double precision", "real", "numeric"}
 _INTEGERS = {"bigint", "integer", "smallint", "byte"}
-_TIMES = {"timestamp with time zone", "timestamp without time zone"}
+TIMES = {"timestamp with time zone", "timestamp without time zone"}
 _OBJECTS = {"json", "jsonb", "object"}
-_COMMON_TYPES = _TEXT | _FLOATS | _INTEGERS | _TIMES | _OBJECTS | {"boolean", "date", "bytea"}
+_COMMON_TYPES = _TEXT | _FLOATS | _INTEGERS | TIMES | _OBJECTS | {"boolean", "date", "bytea"}
 _FITTING = {
     "text": _TEXT,
     "int": _INTEGERS | _FLOATS | _TEXT,
     "float": _FLOATS | _TEXT,
     "decimal": {"numeric"} | _TEXT,
     "bool": {"boolean"} | _TEXT,
-    "timestamp": _TIMES,
-    "date": {"date"} | _TIMES | _TEXT,
+    "timestamp": TIMES,
+    "date": {"date"} | TIMES | _TEXT,
     "json": _OBJECTS | _TEXT,
 }
 

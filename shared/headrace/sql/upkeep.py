@@ -9,19 +9,20 @@ from datetime import UTC, datetime, timedelta
 import asyncpg
 
 from headrace.cli.checks import Report
-from headrace.errors import TryAgain, describe
+from headrace.errors import Stop, TryAgain, describe
 from headrace.rows import Column
 from headrace.runtime import metrics
-from headrace.runtime.lifecycle import Run
+from headrace.runtime.lifecycle import MEND_INTERVAL, Run
 from headrace.runtime.logs import log
 from headrace.sql.checks import CONNECTION_REMEDY
 from headrace.sql.database import Database
 from headrace.sql.dialect import Removed
-from headrace.sql.schema import Shape, TableName, quote_name, time_column
+from headrace.sql.schema import TIMES, Shape, TableName, quote_name, time_column
 from headrace.sql.session import Session
 from headrace.sql.table import inspect
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 1.0, 600.0  # between two rounds; else a tenth of KEEP
+WESTMOST = timedelta(hours=12)  # by which a day ends later than in UTC
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,9 @@ class Aged:
     """A table whose rows grow old."""
 
     name: TableName
-    time: str
+    time: Column
     holds: str  # "rows" or "rejects"
+    columns: Sequence[Column] = ()  # a table that lacks one is not the one that we fill
 
 
 class Upkeep:
@@ -40,8 +42,8 @@ class Upkeep:
         self._database, self._table, self._keep = database, table, keep or 0
         self._aged = (
             [
-                Aged(table, time_column(columns).name, "rows"),
-                Aged(table.suffixed("_rejects"), "rejected_at", "rejects"),
+                Aged(table, time_column(columns), "rows", columns),
+                Aged(table.suffixed("_rejects"), Column("rejected_at", "timestamp"), "rejects"),
             ]
             if keep
             else []
@@ -57,7 +59,7 @@ class Upkeep:
         finally:
             rounds.cancel()
         if run.once and not run.stopping.is_set():
-            await self._round(run)
+            run.set_concern("not_ageing", await self._round(run))
             await self._tidy()
 
     async def check(self, report: Report) -> None:
@@ -67,7 +69,7 @@ class Upkeep:
                     await self._check(report, session, aged, shape)
 
     async def _check(self, report: Report, session: Session, aged: Aged, shape: Shape) -> None:
-        table, limit = shape.name.sql, self._limit()
+        table, time, limit = shape.name.sql, aged.time.name, self._limit(aged)
         [(may,)] = await session.fetch("SELECT has_table_privilege($1::text, 'DELETE')", table)
         if not may:
             grant = session.dialect.grant(["SELECT", "DELETE"])
@@ -75,19 +77,31 @@ class Upkeep:
             return
         await session.refresh(shape.name)
         # After two casts in a row, CrateDB would want the parameter to be a time already.
-        old = f"{quote_name(aged.time)} < concat($1::text, '')::{shape.columns[aged.time].declared}"
+        old = f"{quote_name(time)} < concat($1::text, '')::{shape.columns[time].declared}"
         [(count,)] = await session.fetch(f"SELECT count(*) FROM {table} WHERE {old}", limit)
-        report.ok(
-            "KEEP", f"would remove {count:,} {aged.holds} whose {aged.time} is before {limit}"
-        )
+        report.ok("KEEP", f"would remove {count:,} {aged.holds} whose {time} is before {limit}")
 
     async def _keep_removing(self, run: Run) -> None:
+        """An outage is reported by those who write, so it is no concern of this task."""
+        pause = min(max(self._keep / 10, SHORTEST_PAUSE), LONGEST_PAUSE)
         while self._aged and not run.once:
-            await self._round(run)
-            await asyncio.sleep(min(max(self._keep / 10, SHORTEST_PAUSE), LONGEST_PAUSE))
+            problem = await self._round(run)
+            if problem and not await self._takes_writes():
+                await asyncio.sleep(min(pause, MEND_INTERVAL))
+                continue
+            # The first try may have met a connection that had died while it was idle.
+            run.set_concern("not_ageing", problem and await self._round(run))
+            await asyncio.sleep(pause)
 
-    async def _round(self, run: Run) -> None:
-        """Its trouble must not count against the database, or it would hold up the writes."""
+    async def _takes_writes(self) -> bool:
+        try:
+            async with self._database.side_session() as session:
+                return not session.read_only
+        except Exception:
+            return False
+
+    async def _round(self, run: Run) -> str | None:
+        """Give the problem, if there is one."""
         problem = None
         for aged in self._aged:
             try:
@@ -96,14 +110,12 @@ class Upkeep:
                 problem = (
                     f"KEEP cannot remove the old {aged.holds} of {aged.name}: {describe(error)}"
                 )
-                if self._database.backend.problem and not run.once:
-                    return  # which is reported already
-        run.set_concern("not_ageing", problem)
+        return problem
 
     async def _remove(self, run: Run, aged: Aged) -> None:
-        limit, total, is_all = self._limit(), 0, False
+        limit, total, is_all = self._limit(aged), 0, False
         while not (is_all or run.stopping.is_set()):
-            async with self._database.session() as session:
+            async with self._database.side_session() as session:
                 rows, is_all = await _step(session, aged, limit)
             metrics.AGED_OUT.labels(aged.holds).inc(rows)
             total += rows
@@ -112,22 +124,29 @@ class Upkeep:
 
     async def _tidy(self) -> None:
         try:
-            async with self._database.session() as session:
+            async with self._database.side_session() as session:
                 await session.dialect.tidy(session, self._table)
         except (asyncpg.PostgresError, OSError, TryAgain) as error:
             log.debug("the server will tidy the table later", why=describe(error))
 
-    def _limit(self) -> str:
-        return (datetime.now(UTC) - timedelta(seconds=self._keep)).isoformat(timespec="seconds")
+    def _limit(self, aged: Aged) -> str:
+        limit = datetime.now(UTC) - timedelta(seconds=self._keep)
+        if aged.time.kind == "date":  # stored as its midnight, it stands for the whole day
+            limit = (limit - WESTMOST).replace(hour=0, minute=0, second=0)
+        return limit.isoformat(timespec="seconds")
 
 
 async def _shape(session: Session, aged: Aged) -> Shape | None:
-    """None until the table, and its time, are there."""
+    """None until the table, and its columns, are there."""
     shape = await inspect(session, aged.name)
-    return shape if shape and aged.time in shape.columns else None
+    if not shape or any(each.name not in shape.columns for each in (aged.time, *aged.columns)):
+        return None
+    if (kind := shape.columns[aged.time.name].type) not in (*TIMES, "date"):
+        raise Stop(f"its column {aged.time.name} is {kind}, not a timestamp")
+    return shape
 
 
 async def _step(session: Session, aged: Aged, limit: str) -> Removed:
     if (shape := await _shape(session, aged)) is None:
         return Removed(0, is_all=True)
-    return await session.dialect.remove_older(session, shape, aged.time, limit)
+    return await session.dialect.remove_older(session, shape, aged.time.name, limit)

@@ -29,11 +29,12 @@ async def partition_times(session: Session, table: TableName) -> list[int]:
 
 
 async def remove_older(session: Session, shape: Shape, time: str, than: str) -> Removed:
-    table, column, limit = shape.name.sql, quote_name(time), "$1::timestamptz"
-    moment = datetime.fromisoformat(than)
+    # Not a parameter, which the server would give the column's type, and the driver then refuse.
+    limit = f"{int(datetime.fromisoformat(than).timestamp()) * 1000}::timestamptz"
+    table, column = shape.name.sql, quote_name(time)
     await session.refresh(shape.name)
     old = f"FROM {table} WHERE {column} < {limit}"
-    [(rows,)] = await session.fetch(f"SELECT count(*) {old}", moment)
+    [(rows,)] = await session.fetch(f"SELECT count(*) {old}")
     for name, expression in await session.fetch(
         _PARTITION_COLUMNS, shape.name.schema, shape.name.name
     ):
@@ -41,7 +42,7 @@ async def remove_older(session: Session, shape: Shape, time: str, than: str) -> 
         truncated = _TRUNCATED.fullmatch(expression or "")
         if truncated and truncated["column"] in (time, column):
             start = f"date_trunc('{truncated['unit']}', {limit})"
-            await session.execute(f"DELETE FROM {table} WHERE {quote_name(name)} < {start}", moment)
+            await session.execute(f"DELETE FROM {table} WHERE {quote_name(name)} < {start}")
     if rows:
-        await session.execute(f"DELETE {old}", moment)
+        await session.execute(f"DELETE {old}")
     return Removed(rows, is_all=True)

@@ -137,10 +137,14 @@ async def find(session: Session, target: Target, cells: Texts) -> set[int]:
 
 
 async def remove_older(session: Session, shape: Shape, time: str, than: str) -> Removed:
-    # The age is asked twice, since the partitions of a table have the same ctids.
-    old = f"{shape.name.sql} WHERE {quote_name(time)} < $1::text::{shape.columns[time].type}"
-    some = f"array(SELECT ctid FROM {old} LIMIT {REMOVED_AT_ONCE})"
-    rows = await session.execute(f"DELETE FROM {old} AND ctid = ANY({some})", than)
+    column = quote_name(time)
+    old = f"{shape.name.sql} WHERE {column} < $1::text::{shape.columns[time].type}"
+    if shape.takes_copy:  # the age is asked twice, since partitions have the same ctids
+        some = f"ctid = ANY(array(SELECT ctid FROM {old} LIMIT {REMOVED_AT_ONCE}))"
+    else:  # a view has no ctid
+        oldest = f"SELECT {column} FROM {old} ORDER BY 1 LIMIT {REMOVED_AT_ONCE}"
+        some = f"{column} <= (SELECT max({column}) FROM ({oldest}) oldest)"
+    rows = await session.execute(f"DELETE FROM {old} AND {some}", than)
     return Removed(rows, is_all=rows < REMOVED_AT_ONCE)
 
 
