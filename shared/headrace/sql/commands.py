@@ -78,6 +78,7 @@ async def replay(
         try:
             faults = await load(session, whole) if whole else {}
         except TakesNoRows as error:  # they are safe where they are, and later pages may load
+            await session.start_over()  # or the next replay would double the rows stored so far
             log.warning("these rejects stay as they are", rejects=len(whole), why=error)
             return page, Counter(each.reason for each in page)
         if dry_run:

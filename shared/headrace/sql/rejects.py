@@ -126,7 +126,8 @@ class Rejects:
 
     async def page(self, session: Session, after: str, reason: str | None = None) -> list[Reject]:
         """The next rejects by id. On PostgreSQL they stay locked, so two replays cannot overlap."""
-        table, lock = self._sql(session), "FOR UPDATE" * session.dialect.has_transactions
+        table = self._sql(session)
+        lock = "FOR UPDATE" * (session.dialect.has_transactions and not session.rehearses)
         wanted = f"id > $1 AND reason = coalesce($2::text, reason){self._ours}"
         while sizes := await session.fetch(
             f"SELECT id, size FROM {table} WHERE {wanted} ORDER BY id LIMIT {PAGE_ROWS}",

@@ -33,13 +33,23 @@ class Session:
         self.rehearses = False
         self._url_path = url_path
         self._begun = 0.0
+        self._is_open = False
 
     async def begin(self) -> None:
-        self._begun = time.monotonic()
+        self._begun, self._is_open = time.monotonic(), True
         await self.dialect.begin(self)
 
     async def commit(self) -> None:
-        self.last_commit = await self.dialect.commit(self) or self.last_commit
+        """Work that has committed for itself meets no further step that could fail."""
+        if self._is_open:
+            self._is_open = False
+            self.last_commit = await self.dialect.commit(self) or self.last_commit
+
+    async def start_over(self) -> None:
+        """Take back what has not been committed."""
+        if self.dialect.has_transactions:
+            await self.execute("ROLLBACK")
+            await self.begin()
 
     @contextmanager
     def rehearsing(self, rehearses: bool) -> Iterator[None]:

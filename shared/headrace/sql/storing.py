@@ -10,7 +10,8 @@ import asyncpg
 from headrace.errors import SetAside, TryAgain, quote
 from headrace.rows.cells import pick
 from headrace.sql.batches import Batch
-from headrace.sql.dialect import Dialect, Fault, Inserted
+from headrace.sql.commits import Commit, CommitInDoubt, Fate
+from headrace.sql.dialect import Fault, Inserted
 from headrace.sql.pace import Pace
 from headrace.sql.schema import Target, holds
 from headrace.sql.session import Session
@@ -45,12 +46,10 @@ class Experience:
     pace: Pace = field(default_factory=Pace)
     # Rows that a failed batch left in a table with no key. A retry leaves them out.
     left_behind: Counter[Row] = field(default_factory=Counter)
+    # And those that it left there only if their commit, which got no answer, went through.
+    in_doubt: dict[Commit, list[Row]] = field(default_factory=dict)
     # A row that the table's triggers let through, as its batch and its position there.
     good_row: tuple[Batch, int] | None = None
-
-
-def dialect_of(session: Session) -> Dialect:
-    return session.dialect
 
 
 class Storing:
@@ -79,12 +78,13 @@ class Storing:
         self._committed: set[int] = set()
         self._unclear: dict[int, str] = {}
         self._last_sent = batch.count
-        self._has_tried_table = self._has_committed = False
+        self._has_tried_table = False
 
     async def run(self) -> Stored:
         experience, waiting = self._experience, list(range(self._batch.count))
         if self._refuse_roundings():
             waiting = [at for at in waiting if at not in self._result.refused]
+        await self._resolve_doubts()
         if experience.left_behind:
             waiting = [at for at in waiting if not self._claim_left_behind(at)]
             self._committed = set(self._settled)
@@ -94,7 +94,8 @@ class Storing:
                 await self._store(part)
                 start += len(part)
             await self._judge_unclear()
-            if self._has_committed:  # a later failure would not know which rows to leave out
+            # After a later failure, nobody would know which rows to leave out.
+            if self._in_parts and self._committed:
                 await self._commit()
         except BaseException as error:
             is_timeout = isinstance(error, TimeoutError | asyncpg.QueryCanceledError)
@@ -103,11 +104,22 @@ class Storing:
             if not self._target.key:
                 stay = self._committed if self._dialect.has_transactions else self._settled
                 experience.left_behind.update(map(self._row, stay))
+                if isinstance(error, CommitInDoubt):
+                    experience.in_doubt[error.commit] = list(map(self._row, self._settled - stay))
             raise
         if self._target.shape.triggers and self._result.inserted:
             good = next(at for at in range(self._batch.count) if at not in self._result.refused)
             experience.good_row = self._batch, good
         return self._result
+
+    async def _resolve_doubts(self) -> None:
+        doubts = self._experience.in_doubt
+        for commit in list(doubts):
+            fate = await self._dialect.fate_of(self._session, commit)
+            # Another batch may have asked meanwhile.
+            rows = [] if fate is Fate.PENDING else doubts.pop(commit, [])
+            if fate is Fate.COMMITTED:
+                self._experience.left_behind.update(rows)
 
     def _refuse_roundings(self) -> bool:
         """Both servers round a number to its column's scale, and say nothing."""
@@ -208,14 +220,14 @@ class Storing:
 
     async def _commit(self) -> None:
         await self._session.commit()
-        self._committed, self._has_committed = set(self._settled), True
-        await self._session.begin()
+        self._committed = set(self._settled)
 
     async def _send(self, batch: Batch) -> Inserted:
         session, pace = self._session, self._experience.pace
         # The server may limit the time of a transaction, and not only that of a statement.
         if self._in_parts and self._settled and session.age > pace.time_limit / 4:
             await self._commit()
+            await session.begin()
         started, self._last_sent = time.monotonic(), batch.count
         inserted = await self._dialect.insert(session, self._target, batch, self._locate)
         pace.succeeded(batch.count, time.monotonic() - started, session.timeout)

@@ -78,6 +78,7 @@ class Table:
         So a caller that retries should add any newer rows to the batch. With `locate`, a
         PostgreSQL table gives each row's ctid, by which it is found again without an index.
         With `in_parts`, rows may be committed on the way, where a transaction has little time.
+        The session may then have ended, so this must be the last of its work.
         """
         if not batch.count:
             return Stored()

@@ -1,5 +1,7 @@
 """A statement's size follows the server, both ways."""
 
+import itertools
+
 import asyncpg
 import pytest
 
@@ -54,3 +56,27 @@ async def test_a_batch_that_outlasts_a_transaction_is_committed_in_parts(pg, sin
         except (asyncpg.PostgresError, asyncpg.InterfaceError, OSError):
             continue
     assert [row["n"] for row in await pg.rows(order_by="n")] == list(range(200))
+
+
+@pytest.mark.parametrize("cut", range(1, 5))
+async def test_no_part_is_repeated_when_the_answer_to_a_commit_is_lost(pg, sink, monkeypatch, cut):
+    await pg.execute(f"CREATE TABLE {pg.table} (n bigint)")
+    table, commits = sink(pg, {"n": "int"}), itertools.count(1)
+    execute = asyncpg.Connection.execute
+
+    async def losing_one_answer(connection, statement, *parameters):
+        status = await execute(connection, statement, *parameters)
+        if statement == "COMMIT" and next(commits) == cut:
+            connection.terminate()
+            raise ConnectionResetError
+        return status
+
+    async def store(session):
+        table.table.pace.rows, table.table.pace.time_limit = 1, 1e-9
+        batch = table.table.encode(session, [["1", "2", "3"]])
+        await table.table.store(session, batch, in_parts=True)
+
+    monkeypatch.setattr(asyncpg.Connection, "execute", losing_one_answer)
+    async with table.database:
+        await table.database.call(store)
+    assert [row["n"] for row in await pg.rows(order_by="n")] == [1, 2, 3]
