@@ -86,7 +86,8 @@ async def test_only_a_time_has_an_age(pg, kind, spelling):
 
 async def test_rows_are_removed_through_a_view(pg):
     await pg.execute(f"""
-        CREATE TABLE {pg.table} (at timestamptz, n int); CREATE VIEW {pg.table}_v AS TABLE {pg.table};
+        CREATE TABLE {pg.table} (at timestamptz, n int);
+        CREATE VIEW {pg.table}_v AS TABLE {pg.table};
         INSERT INTO {pg.table}
         SELECT now() - interval '40 days' - n * interval '1s', 40 FROM generate_series(1, 25000) n
     """)
