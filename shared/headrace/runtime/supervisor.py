@@ -97,7 +97,8 @@ class Supervisor(Generic[Route]):
                     run.set_concern("stopped", stopped_by, is_news=False)
                 if (error := await self._try(settings, run)) is None:
                     return
-                if self._once or not run.route or self._draining.is_set() or _is_usage(error):
+                is_misuse = any(isinstance(each, click.ClickException) for each in leaves(error))
+                if self._once or not run.route or self._draining.is_set() or is_misuse:
                     self._failures[run.route] = error
                     return
                 is_news, stopped_by = stopped_by != describe(error), describe(error)
