@@ -1,6 +1,7 @@
 """Host lists, standbys, and commits whose fate is not known."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 
@@ -150,3 +151,13 @@ async def test_a_commit_whose_answer_is_lost_is_not_repeated(pg, proxy):
     async with database(link.url_for(pg.url)) as cut:
         await cut.call(lambda session: session.execute(f"INSERT INTO {pg.table} VALUES (1)"))
     assert (link.cuts, await pg.count()) == (1, 1)
+
+
+async def test_nothing_is_committed_on_a_server_that_a_pooler_has_swapped(pg):
+    await pg.execute(f"CREATE TABLE {pg.table} (n int)")
+    async with database(pg.url) as pooled:
+        async with pooled.session() as session:
+            actual = session.history
+        session.history = replace(actual, started=0)  # as if another server had greeted us
+        await pooled.call(lambda session: session.execute(f"INSERT INTO {pg.table} VALUES (1)"))
+    assert (await pg.count(), [each.history for each in pooled.confirmed]) == (1, [actual])

@@ -12,12 +12,11 @@ from headrace.sql.postgres.catalog import cluster_id
 from headrace.sql.session import Session
 
 # Where the server's last recovery ended changes with each crash and each promotion.
-_HISTORY = """
+_MARKS = """
     SELECT coalesce(pg_last_wal_replay_lsn() - '0/0', 0)::bigint,
            extract(epoch FROM pg_postmaster_start_time())::float8,
-           (pg_current_wal_insert_lsn() - '0/0')::bigint
+           txid_current_if_assigned(), (pg_current_wal_insert_lsn() - '0/0')::bigint
 """
-_OURS = "SELECT txid_current_if_assigned(), (pg_current_wal_insert_lsn() - '0/0')::bigint"
 _STATUS = """
     SELECT CASE WHEN $1 < txid_snapshot_xmax(txid_current_snapshot()) OR $1 < txid_current()
         THEN txid_status($1) ELSE 'aborted' END
@@ -31,7 +30,7 @@ async def greet(session: Session) -> None:
         session.read_only = "is a standby" if is_standby else "has default_transaction_read_only on"
         return
     try:
-        [(recovered_to, started, _)] = await session.fetch(_HISTORY)
+        [(recovered_to, started, *_)] = await session.fetch(_MARKS)
     except asyncpg.PostgresError as error:
         if session.connection.is_closed():
             raise
@@ -57,7 +56,10 @@ async def begin(session: Session) -> None:
 async def commit(session: Session) -> Commit | None:
     ours = None
     if session.history:
-        [(transaction, position)] = await session.fetch(_OURS)
+        [(recovered_to, started, transaction, position)] = await session.fetch(_MARKS)
+        # A pooler keeps our connection open through a failover. A new one finds out what changed.
+        if session.history != History(session.history.cluster, started, recovered_to):
+            raise ConnectionResetError("the server behind this connection has changed")
         ours = transaction and Commit(session.history, transaction, position, time.time())
     try:
         async with asyncio.timeout(session.timeout):
