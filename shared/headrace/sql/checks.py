@@ -44,10 +44,7 @@ async def check_table(
             return None
         if weakness := await session.dialect.weakness(session, shape):
             report.warn(subject, weakness)
-        query = "SELECT has_table_privilege($1::text, $2::text)"
-        lacking = [
-            p for p in privileges if not (await session.fetch(query, shape.name.sql, p))[0][0]
-        ]
+        lacking = [p for p in privileges if not await session.dialect.may(session, p, shape.name)]
         if lacking:
             grant = session.dialect.grant(lacking)
             report.fail(subject, f"is closed to this user: GRANT {grant} ON TABLE {shape.name}")

@@ -101,6 +101,9 @@ class Dialect(ABC):
     async def may_create(self, session: Session, table: TableName) -> bool: ...
 
     @abstractmethod
+    async def may(self, session: Session, privilege: str, table: TableName) -> bool: ...
+
+    @abstractmethod
     def grant(self, privileges: Sequence[str]) -> str:
         """These privileges, as the server's GRANT spells them."""
 

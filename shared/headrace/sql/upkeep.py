@@ -70,8 +70,7 @@ class Upkeep:
 
     async def _check(self, report: Report, session: Session, aged: Aged, shape: Shape) -> None:
         table, time, limit = shape.name.sql, aged.time.name, self._limit(aged)
-        [(may,)] = await session.fetch("SELECT has_table_privilege($1::text, 'DELETE')", table)
-        if not may:
+        if not await session.dialect.may(session, "DELETE", shape.name):
             grant = session.dialect.grant(["SELECT", "DELETE"])
             report.fail("KEEP", f"cannot remove {aged.holds}: GRANT {grant} ON TABLE {shape.name}")
             return

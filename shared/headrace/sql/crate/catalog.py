@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from headrace.errors import TryAgain
 from headrace.rows import Column, Kind
 from headrace.sql.commits import History
 from headrace.sql.crate import copies
@@ -27,6 +28,7 @@ WITHOUT_LENGTH_LIMIT = "INDEX OFF STORAGE WITH (columnstore = false)"
 OVERFLOW = "headrace_overflow"
 # These hold whole records, which are often long, and are searched by their words.
 FREE_TEXT = ("message", "line")
+_NO_CLUSTER = "_na_"  # the id that a node gives from its start until it has found a master
 
 _COLUMNS = """
     SELECT column_name, data_type, is_nullable::text IN ('NO', 'f', 'false'),
@@ -51,9 +53,10 @@ async def refresh(session: Session, table: TableName) -> None:
 
 
 async def greet(session: Session) -> None:
-    [(may,)] = await session.fetch("SELECT has_table_privilege('sys.cluster', 'SELECT')")
-    if may:
+    if await may(session, "SELECT", TableName("sys", "cluster")):
         [(cluster,)] = await session.fetch("SELECT id FROM sys.cluster")
+        if cluster == _NO_CLUSTER:
+            raise TryAgain("the node has not joined its cluster yet")
         session.history = History(cluster, started=0, recovered_to=0)
 
 
@@ -65,6 +68,12 @@ async def locate(session: Session, table: TableName) -> Location:
 async def may_create(session: Session, table: TableName) -> bool:
     query = "SELECT has_schema_privilege($1::text, 'CREATE')"
     return bool((await session.fetch(query, session.qualified(table).schema))[0][0])
+
+
+async def may(session: Session, privilege: str, table: TableName) -> bool:
+    """It would take quotes for a part of the name."""
+    query = "SELECT has_table_privilege($1::text, $2::text)"
+    return bool((await session.fetch(query, str(table), privilege))[0][0])
 
 
 def grant(privileges: Sequence[str]) -> str:

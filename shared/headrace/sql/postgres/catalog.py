@@ -79,11 +79,11 @@ async def refresh(session: Session, table: TableName) -> None:
 
 
 async def cluster_id(session: Session) -> str:
-    [(may,)] = await session.fetch(
+    [(may_read,)] = await session.fetch(
         "SELECT has_function_privilege('pg_control_system()', 'EXECUTE')"
     )
     query = "SELECT system_identifier::text FROM pg_control_system()"
-    return str((await session.fetch(query))[0][0]) if may else ""
+    return str((await session.fetch(query))[0][0]) if may_read else ""
 
 
 async def locate(session: Session, table: TableName) -> Location:
@@ -93,6 +93,11 @@ async def locate(session: Session, table: TableName) -> Location:
 
 async def may_create(session: Session, table: TableName) -> bool:
     return bool((await session.fetch(_MAY_CREATE, table.schema))[0][0])
+
+
+async def may(session: Session, privilege: str, table: TableName) -> bool:
+    query = "SELECT has_table_privilege($1::text, $2::text)"
+    return bool((await session.fetch(query, table.sql, privilege))[0][0])
 
 
 def grant(privileges: Sequence[str]) -> str:

@@ -21,6 +21,7 @@ class Postgres(Dialect):
     locate = staticmethod(catalog.locate)
     inspect = staticmethod(catalog.inspect)
     may_create = staticmethod(catalog.may_create)
+    may = staticmethod(catalog.may)
     grant = staticmethod(catalog.grant)
     create = staticmethod(catalog.create)
     add_column = staticmethod(catalog.add_column)
