@@ -9,11 +9,11 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice, repeat
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 from headrace.documents.comparing import are_among, are_ordered, identity, is_number
-from headrace.documents.paths import ABSENT, Path, as_typed
+from headrace.documents.paths import ABSENT, Path, as_typed, regrouped
 from headrace.documents.records import Records
 from headrace.documents.syntax import RECEIVED, REST, Vocabulary, parse_path
 from headrace.errors import SetAside, quote
@@ -67,8 +67,7 @@ class Test:
     def _for_any(self, values: Sequence[Any], reader: ReadNumbers | None) -> Verdicts:
         groups = [each if type(each) is list else [each] for each in values]
         hits, doubts = self._for_each(list(chain.from_iterable(groups)), reader)
-        remaining = iter(hits)
-        met = [True in list(islice(remaining, len(each))) for each in groups]
+        met = list(map(any, regrouped(hits, groups)))
         owners = [at for at, each in enumerate(groups) for _ in each] if doubts else []
         return Verdicts(met, {owners[at]: why for at, why in doubts.items() if not met[owners[at]]})
 

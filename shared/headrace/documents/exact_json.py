@@ -10,8 +10,7 @@ from typing import Any
 
 import orjson
 
-# Twenty digits, or a minus and nineteen, before what may end a number. The end comes last
-# because a search skips ahead by the last character that it looks for.
+# Twenty digits, or a minus and nineteen, before what may end a number.
 _NUMBER_SHAPES = bytes.maketrans(b"-123456789,]} \t\r\n", b"0000000000:::::::")
 _LONG_NUMBER = b"0" * 20 + b":"
 
@@ -36,7 +35,7 @@ def load_all(texts: Sequence[bytes]) -> list[Any] | None:
 
 
 def _has_long_number(data: bytes) -> bool:
-    return data.translate(_NUMBER_SHAPES).find(_LONG_NUMBER) >= 0
+    return data.translate(_NUMBER_SHAPES).rfind(_LONG_NUMBER) >= 0  # faster from the end
 
 
 def dumps(value: object, *, sort_keys: bool = False) -> bytes:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
-from itertools import chain, islice, repeat
+from itertools import accumulate, chain, pairwise, repeat
 from operator import contains, itemgetter
 from typing import Any, NamedTuple
 
@@ -231,7 +231,7 @@ class Path:
                 return None
             levels.append(values)
         assert values is not None
-        if len(self.steps) > 1 and (None in values or (absent and absent in values)):
+        if len(self.steps) > 1 and (has_nulls(values) or (absent and absent in values)):
             for holders, ways in zip(levels, self.ways, strict=False):
                 if holders and type(holders[0]) is dict:
                     for step, _ in ways[1:]:
@@ -255,7 +255,12 @@ class Path:
             return groups
         if (leaves := _all_have(list(chain.from_iterable(groups)), after)) is None:
             return None
-        return list(map(list, map(islice, repeat(iter(leaves)), map(len, groups))))
+        return regrouped(leaves, groups)
+
+
+def regrouped(items: Sequence[Any], groups: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
+    """The items, cut into parts that are as long as the groups."""
+    return [items[start:end] for start, end in pairwise(accumulate(map(len, groups), initial=0))]
 
 
 def _children(holders: Sequence[Any], step: Step, absent: object) -> list[Any] | None:
@@ -277,7 +282,11 @@ def _all_have(holders: Sequence[Any], steps: Sequence[Step]) -> Sequence[Any] | 
         if (children := _children(holders, step, None)) is None:
             return None
         holders = children
-    return None if None in holders else holders
+    return None if has_nulls(holders) else holders
+
+
+def has_nulls(values: Sequence[Any]) -> bool:
+    return not all(values) and None in values  # `all` takes a third of the time
 
 
 def is_value(found: object) -> bool:

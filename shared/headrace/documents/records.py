@@ -71,6 +71,9 @@ class Documents(Records):
     """Records that each name their own fields."""
 
     documents: Sequence[Any]
+    are_spare: bool = (
+        False  # they are objects that nobody reads after `rest`, so it may change them
+    )
 
     def only(self, kept: Sequence[int]) -> Self:
         positions = at_positions(self.positions, kept)
@@ -78,19 +81,32 @@ class Documents(Records):
 
     def rest(self, read: Sequence[Read]) -> Sequence[Any]:
         try:
-            copies = objects = list(map(dict.copy, self.documents))
+            copies = objects = list(
+                self.documents if self.are_spare else map(dict.copy, self.documents)
+            )
         except TypeError:  # any other document is left whole
             copies = [each.copy() if type(each) is dict else each for each in self.documents]
             objects = [each if type(each) is dict else {} for each in copies]
         # The longest first: once `a` is gone, `a.b` would take the key "a.b", which it never read.
         for path, some in sorted(read, key=lambda each: -len(each[0].steps)):
-            remove(objects if some is None else at_positions(objects, some), path)
+            is_shared = not self.are_spare or (
+                len(path.steps) > 1 and any(_may_hold(other, path) for other, _ in read)
+            )
+            holders = objects if some is None else at_positions(objects, some)
+            remove(holders, path, is_shared=is_shared)
         if copies is objects:
-            return [each or None for each in copies]
+            return copies if all(copies) else [each or None for each in copies]
         return [None if each == {} else each for each in copies]
 
     def _find(self, path: Path, absent: Absent | None) -> Found:
         return path.pluck(self.documents, absent)
+
+
+def _may_hold(outer: Path, inner: Path) -> bool:
+    """Whether what one path finds may have an object in it through which the other leads."""
+    if outer.whole.key.count(".") >= inner.whole.key.count("."):  # a key may have dots in it
+        return False
+    return any(step.keys_in({inner.steps[0].key: None}) for step, _ in outer.ways[0])
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,19 @@
 
 from collections import deque
 from collections.abc import Sequence
-from itertools import chain, islice, repeat
+from itertools import chain, repeat
 from typing import Any
 
-from headrace.documents.paths import ABSENT, Blocked, Document, Path, Step, is_value
+from headrace.documents.paths import (
+    ABSENT,
+    Blocked,
+    Document,
+    Path,
+    Step,
+    has_nulls,
+    is_value,
+    regrouped,
+)
 
 
 def without(document: Document, path: Path) -> Document:
@@ -17,22 +26,27 @@ def without(document: Document, path: Path) -> Document:
     return {} if left is ABSENT else dict(left)
 
 
-def remove(documents: Sequence[Document], path: Path) -> None:
-    """`without`, in place. What the documents hold is not changed, since columns may share it."""
+def remove(documents: Sequence[Document], path: Path, *, is_shared: bool = True) -> None:
+    """`without`, in place. What the documents hold is copied, if a column may share it."""
     first, *inner = path.steps
     if not first.pattern and not inner:
         _pop(documents, first.key)
-    elif first.pattern or not _remove_at_once(documents, first.key, inner):
+    elif first.pattern or not _remove_at_once(documents, first.key, inner, is_shared):
         for document in documents:
             left = without(document, path)
             document.clear()
             document.update(left)
 
 
-def _remove_at_once(holders: Sequence[Document], key: str, inner: Sequence[Step]) -> bool:
+def _remove_at_once(
+    holders: Sequence[Document], key: str, inner: Sequence[Step], is_shared: bool
+) -> bool:
     """False, with nothing changed, unless each holder has a value at the end of these steps."""
-    if (left := _left_of(list(map(dict.get, holders, repeat(key))), inner)) is None:
+    values = list(map(dict.get, holders, repeat(key)))
+    if (left := _left_of(values, inner, is_shared)) is None:
         return False
+    if left is values and all(left):
+        return True
     if not any(left):
         _pop(holders, key)
         return True
@@ -44,22 +58,24 @@ def _remove_at_once(holders: Sequence[Document], key: str, inner: Sequence[Step]
     return True
 
 
-def _left_of(values: Sequence[Any], steps: Sequence[Step]) -> Sequence[Any] | None:
-    """Copies of the values without what the steps find. One of which nothing is left is empty."""
+def _left_of(values: Sequence[Any], steps: Sequence[Step], is_shared: bool) -> Sequence[Any] | None:
+    """The values without what the steps find. One of which nothing is left is empty."""
     if not steps:
-        return None if None in values else [{}] * len(values)
+        return None if has_nulls(values) else [{}] * len(values)
     step, types = steps[0], set(map(type, values))
     if types == {dict} and not step.pattern:
-        copies = list(map(dict.copy, values))
-        return copies if _remove_at_once(copies, step.key, steps[1:]) else None
+        own = list(map(dict.copy, values)) if is_shared else values
+        return own if _remove_at_once(own, step.key, steps[1:], is_shared) else None
     if types != {list} or not step.takes_all or not all(values):
         return None
-    if (left := _left_of(list(chain.from_iterable(values)), steps[1:])) is None:
+    items = list(chain.from_iterable(values))
+    if (left := _left_of(items, steps[1:], is_shared)) is None:
         return None
+    if all(left):
+        return values if left is items else regrouped(left, values)
     if not any(left):
         return [{}] * len(values)
-    groups = map(list, map(islice, repeat(iter(left)), map(len, values)))
-    return list(groups) if all(left) else [each if any(each) else {} for each in groups]
+    return [each if any(each) else {} for each in regrouped(left, values)]
 
 
 def _pop(holders: Sequence[Document], key: str) -> None:

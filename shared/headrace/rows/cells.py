@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import orjson
 
+from headrace.documents.paths import has_nulls
 from headrace.errors import SetAside, quote
 from headrace.rows import values
 from headrace.rows.columns import NUMBER_ARRAYS, Column, Kind
@@ -50,6 +51,7 @@ _BY_NOTATION: dict[Kind, Callable[[Any, Notation], Cell]] = {
     "float[]": values.to_floats,
 }
 _NULL = type(None)
+_SAMPLE = 64  # if so many values all differ, few of those after them will repeat
 _NUMBER_TYPES: dict[str, set[type]] = {"int": {int, _NULL}, "float": {int, float, _NULL}}
 # By the type, and by whether 2.500 is two and a half.
 _PLAIN_NUMBERS = {
@@ -111,7 +113,7 @@ def convert(
             # A time that came twice does fit, and the records around it may yet decide it.
             nulled[column.name] = [at for at in faults if at not in repeated]
             faults = {at: fault for at, fault in faults.items() if at in repeated}
-        if (column.key or column.required) and None in converted:
+        if (column.key or column.required) and has_nulls(converted):
             missing = SetAside("missing_value", f"{column.origin} is missing")
             faults = {at: missing for at, cell in enumerate(converted) if cell is None} | faults
         for at, fault in faults.items():
@@ -214,7 +216,7 @@ def _by_distinct(
     read: Callable[[Sequence[Any], dict[int, SetAside]], Sequence[Cell]], texts: Sequence[Any]
 ) -> Sequence[Cell] | None:
     """Each text is read once, however often it comes. None if few repeat, or if one is bad."""
-    if len(distinct := list(set(texts))) * 2 >= len(texts):
+    if len(set(texts[:_SAMPLE])) == _SAMPLE or len(distinct := list(set(texts))) * 2 >= len(texts):
         return None
     bad: dict[int, SetAside] = {}
     cells = dict(zip(distinct, read(distinct, bad), strict=True))
@@ -273,6 +275,7 @@ def _are_numbers(kind: str, raw: Sequence[Any], types: set[type]) -> bool:
 
 def spell(scalars: Sequence[Any]) -> Sequence[str | None]:
     """Numbers, days or moments as text, in one call for them all."""
-    joined = orjson.dumps(scalars).decode()[1:-1].replace('"', "")
-    cells = joined.split(",")
-    return [None if cell == "null" else cell for cell in cells] if "null" in joined else cells
+    joined = orjson.dumps(scalars).decode()[1:-1]
+    if "n" in joined:  # only null has this letter
+        return [None if cell == "null" else cell for cell in joined.replace('"', "").split(",")]
+    return joined[1:-1].split('","') if joined.startswith('"') else joined.split(",")

@@ -5,7 +5,7 @@ so only a batch in which such a number reaches a column that keeps digits pays f
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -23,6 +23,7 @@ _END = rb"(?=\s*+[,\]}])"
 _SUSPECT = re.compile(rb"\.[0-9]++(?:[eE][-+]?[0-9]++|(?<=[0-9]0)|(?<=[0-9.]{17}))" + _END)
 _LONG_FRACTION = re.compile(rb"\.[0-9]++(?<=[0-9.]{17})")
 _FRACTION = re.compile(rb"[:,\[]\s*+(-?[0-9]++\.[0-9]++(?:[eE][-+]?[0-9]++)?)" + _END)
+_EXPONENT = re.compile("e[-+0-9]")
 _MINUS_ZERO = re.compile(rb"-0" + _END)
 
 
@@ -46,10 +47,10 @@ def needs_digits(
             continue
         match column.kind:
             case "text" | "text[]" | "decimal":
-                needs = has_floats(values) or (0 in values and bool(_MINUS_ZERO.search(data())))
+                has_zero = int in found and 0 in values
+                needs = has_floats(values) or (has_zero and bool(_MINUS_ZERO.search(data())))
             case "json":
-                is_suspect = bool(_SUSPECT.search(data())) and not _are_as_sent(values, data())
-                needs = is_suspect and has_floats(values) and _would_respell(data())
+                needs = _may_respell_json(values, data)
             case "int":
                 needs = float in found and _may_hide_fractions(values, data())
             case _:
@@ -68,15 +69,23 @@ def has_floats(values: Sequence[Any]) -> bool:
     while float not in (types := types_of(values)):
         if types.isdisjoint((list, dict)):
             return False
-        nested = (each for each in values if type(each) in (list, dict))
-        values = list(chain.from_iterable(n.values() if type(n) is dict else n for n in nested))
+        if types != {list}:
+            nested = (each for each in values if type(each) in (list, dict))
+            values = [each.values() if type(each) is dict else each for each in nested]
+        values = list(chain.from_iterable(values))
     return True
 
 
-def _are_as_sent(values: Sequence[Any], data: bytes) -> bool:
-    """Whole documents show it by one comparison, with no look at each number."""
-    written = ",".join(["", *(JsonValues.of(values).texts or ()), ""]).encode()
-    return written.replace(b" ", b"") == data.replace(b" ", b"")
+def _may_respell_json(values: Sequence[Any], data: Callable[[], bytes]) -> bool:
+    """The cheap questions come first, since each of them alone can rule it out."""
+    written = ",".join(["", *(JsonValues.of(values).texts or ()), ""])
+    if written != "," and "." not in written and not _EXPONENT.search(written):
+        return False
+    if not _SUSPECT.search(data()):
+        return False
+    # Whole documents show it by one comparison, with no look at each number.
+    is_as_sent = written.encode().replace(b" ", b"") == data().replace(b" ", b"")
+    return not is_as_sent and has_floats(values) and _would_respell(data())
 
 
 def _may_hide_fractions(values: Sequence[Any], data: bytes) -> bool:

@@ -37,7 +37,6 @@ def _number(text: str) -> float:
     return numeral
 
 
-_BREAK = orjson.Fragment("\n")  # which no text that orjson writes holds
 _ROUNDING = json.JSONDecoder()
 _EXACT = json.JSONDecoder(
     parse_float=_number, parse_int=lambda text: _number(text) if text == "-0" else int(text)
@@ -93,11 +92,9 @@ class JsonValues(list[Any]):
 
     @cached_property
     def texts(self) -> list[str] | None:
-        """In one call for them all. None if any of them needs `json_text`."""
-        spaced = [_BREAK] * (2 * len(self) - 1)
-        spaced[::2] = self
+        """None if any of them needs `json_text`."""
         try:
-            return orjson.dumps(spaced).decode()[1:-1].split(",\n,")
+            return list(map(bytes.decode, map(orjson.dumps, self)))
         except orjson.JSONEncodeError:
             return None
 

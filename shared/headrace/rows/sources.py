@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from itertools import repeat
+from string import Formatter
 from typing import Any
 
 from headrace.documents.paths import Blocked, Path, as_typed, escaped
@@ -113,7 +115,7 @@ class Source:
         # Half a time or half a number would be read as another.
         gaps = (None,) if self.kind == "text" else (None, "")
         if types <= {str, int} and all(all(part) or not _has(part, gaps) for part in parts):
-            return Values(list(map(template.form.format, *parts)), {}, [(p, None) for p in fields])
+            return Values(_filled(template, parts, int in types), {}, [(p, None) for p in fields])
         texts: list[str | None] = []
         faults: dict[int, SetAside | Blocked] = {}
         for at, row in enumerate(zip(*parts, strict=True)):
@@ -130,6 +132,16 @@ class Source:
         return Values(
             texts, faults, [(path, whole) for path in fields], any(map(has_floats, parts))
         )
+
+
+def _filled(template: Template, parts: Sequence[Sequence[Any]], has_ints: bool) -> list[str]:
+    if has_ints:
+        return list(map(template.form.format, *parts))
+    pieces: list[Iterable[str]] = []  # to join them takes half the time of `format`
+    remaining = iter(parts)
+    for text, place, _, _ in Formatter().parse(template.form):
+        pieces += [repeat(text)] * bool(text) + ([] if place is None else [next(remaining)])
+    return list(map("".join, zip(*pieces, strict=False)))
 
 
 def _text_of(template: Template, parts: Sequence[Any], gaps: Sequence[object]) -> str | None:

@@ -142,7 +142,7 @@ def plain_iso(texts: Sequence[Any], zone: tzinfo) -> list[datetime] | None:
 
 
 def _zones_of_plain(texts: Sequence[str]) -> set[str] | None:
-    """The shapes of their zones, or None if any time is not plain.
+    """The shapes of their zones, with Z for UTC, or None if any time is not plain.
 
     With each digit as 0, the times of a batch have a few shapes, and most often one.
     """
@@ -157,6 +157,8 @@ def _zones_of_plain(texts: Sequence[str]) -> set[str] | None:
     if None in found:
         return None
     zones = {each["zone"] or "" for each in found if each}
+    if zones == {"+00:00"} and written.count(b"+00:00") == len(texts):
+        return {"Z"}
     if zones - {"", "Z"}:  # +02:75 has a good shape
         step = len(first)
         tens = written[step - 3 :: step].decode() if are_alike else map(itemgetter(-2), texts)

@@ -1,6 +1,7 @@
 """What paths find, what they leave, and the spellings that are refused."""
 
 import copy
+import json
 
 import pytest
 from hypothesis import given, settings
@@ -180,3 +181,6 @@ def test_a_batch_leaves_what_each_document_leaves_alone(batch):
     remove(copies, chosen)
     assert copies == [without(each, chosen) for each in documents]
     assert documents == before
+    spare = [json.loads(json.dumps(each)) for each in documents]  # so that no two share a part
+    remove(spare, chosen, is_shared=False)
+    assert spare == copies

@@ -41,12 +41,14 @@ def outcomes(mapping, records):
     return [(found | faults | chosen.skipped)[at] for at in range(len(records))]
 
 
-def of_json(mapping, documents, topic="a/b/c"):
+def of_json(mapping, documents, topic="a/b/c", **promises):
     def reserved(name, as_text):
         return [topic if name == "@topic" else 1_750_000_000_000_000] * len(documents)
 
     everything = range(len(documents))
-    records = Documents(documents, positions=everything, reserved=reserved, has_types=True)
+    records = Documents(
+        documents, positions=everything, reserved=reserved, has_types=True, **promises
+    )
     return outcomes(mapping, records)
 
 
@@ -190,3 +192,16 @@ def test_fields_by_name_give_the_rows_that_documents_give(mapping, some):
     fields = {key: [each.get(key) for each in some] for key in "abc"}
     table = Table(fields, positions=everything, are_texts=True)
     assert outcomes(mapping, table) == outcomes(mapping, Documents(some, positions=everything))
+
+
+OVERLAPPING = ["a", "*", "a.*", "a.0", "a.*.b", "a.*.c", "x.y", "x\\.y.b", "x.*", "x.z.b", "x"]
+
+
+@pytest.mark.parametrize("first", OVERLAPPING)
+def test_taking_the_rest_from_spare_documents_changes_no_other_column(first):
+    text = '[{"a": [{"b": 1, "c": 2}], "x.y": {"b": 3, "c": 4}, "x": {"z": {"b": 5, "c": 6}}}]'
+    for second in OVERLAPPING:
+        columns = {"p": {"type": "json", "from": first}, "q": {"type": "json", "from": second}}
+        mapping = compiled(columns | {"rest": REST})
+        spared = of_json(mapping, json.loads(text), are_spare=True)
+        assert spared == of_json(mapping, json.loads(text)), second

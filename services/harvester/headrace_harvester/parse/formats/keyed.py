@@ -46,7 +46,9 @@ class Json(Format):
         plain = parse_objects(encoded, exact=context.is_exact)
         read = partial(_json_object, exact=context.is_exact)
         documents, faults = (plain, {}) if plain else each(read, texts)
-        records = Documents(documents, positions=sound(texts, faults), has_types=True)
+        records = Documents(
+            documents, are_spare=True, positions=sound(texts, faults), has_types=True
+        )
         return Fields(records, faults, encoded)
 
 
