@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from headrace.errors import SetAside
 from headrace.rows import Clock, Column, Kind, convert, parse_json, typed_records
 from headrace.rows.columns import parse_columns
-from headrace.sql.batches import CopyText, JoinedText
-from headrace.sql.binary import CopyBinary
+from headrace.sql.crate.joined_text import JoinedText
+from headrace.sql.postgres.copy_binary import CopyBinary
+from headrace.sql.postgres.copy_text import CopyText
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 

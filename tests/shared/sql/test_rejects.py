@@ -96,3 +96,11 @@ async def test_text_that_the_databases_encoding_lacks_comes_back_whole(postgres,
         (text, text) for text in texts
     ]
     assert [each.origin for each in page] == ["5 \\u20ac", "5 £", texts[2]]
+
+
+async def test_our_own_table_gains_a_column_by_itself(db, sink):
+    name, database = TableName.parse(db.table), sink(db, {}).database
+    async with database:
+        await database.call(Rejects(name).table.open)
+        await database.call(Rejects(name, [Column("topic", "text")]).table.open)
+    assert list(await db.columns(f"{db.table}_rejects"))[-1] == "topic"

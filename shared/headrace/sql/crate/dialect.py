@@ -1,7 +1,7 @@
 """The `Dialect` of CrateDB."""
 
-from headrace.sql.batches import JoinedText
 from headrace.sql.crate import ageing, catalog, changes, copies, errors, rows
+from headrace.sql.crate.joined_text import JoinedText
 from headrace.sql.dialect import Dialect
 
 

@@ -7,9 +7,10 @@ from decimal import Decimal
 
 from headrace.rows import Column
 from headrace.rows.columns import NUMBER_ARRAYS
-from headrace.sql.batches import Batch, Form, JoinedText
+from headrace.sql.batches import Batch, Form
 from headrace.sql.crate.catalog import OVERFLOW, TYPES, may_overflow
 from headrace.sql.crate.errors import distrusting_nul
+from headrace.sql.crate.joined_text import JoinedText
 from headrace.sql.dialect import Inserted
 from headrace.sql.schema import Target, quote_name
 from headrace.sql.session import Session

@@ -1,8 +1,8 @@
 """The `Dialect` of PostgreSQL."""
 
-from headrace.sql.batches import CopyText
 from headrace.sql.dialect import Dialect
 from headrace.sql.postgres import catalog, changes, errors, rows, transactions
+from headrace.sql.postgres.copy_text import CopyText
 
 
 class Postgres(Dialect):

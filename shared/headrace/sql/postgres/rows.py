@@ -6,11 +6,11 @@ from contextlib import asynccontextmanager
 
 import asyncpg
 
-from headrace.sql import binary
-from headrace.sql.batches import Batch, CopyText, Form
-from headrace.sql.binary import CopyBinary
+from headrace.sql.batches import Batch, Form
 from headrace.sql.dialect import Inserted, Removed
 from headrace.sql.postgres.catalog import TYPES
+from headrace.sql.postgres.copy_binary import END, START, CopyBinary
+from headrace.sql.postgres.copy_text import CopyText
 from headrace.sql.schema import Shape, Target, quote_name
 from headrace.sql.session import Session
 from headrace.sql.spelling import Texts
@@ -113,7 +113,7 @@ async def _still_takes_binary(session: Session, target: Target) -> bool:
 
 async def _copy(session: Session, target: Target, batch: Batch) -> int:
     if isinstance(batch, CopyBinary):
-        data = b"".join([binary.START, batch.data, binary.END])
+        data = b"".join([START, batch.data, END])
         return await session.copy(target.shape.name, target.names, data, "binary")
     assert isinstance(batch, CopyText)
     return await session.copy(target.shape.name, target.names, batch.data, "text")

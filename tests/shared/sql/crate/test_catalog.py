@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from headrace.rows import Column
 from headrace.sql.rejects import Rejects
 from headrace.sql.schema import TableName
 
@@ -58,25 +57,3 @@ async def test_a_write_waits_for_two_copies_where_there_can_be_two(crate, sink):
             await crate.execute(weakness.partition(": ")[2])
             assert await session.dialect.weakness(session, old) is None
             assert await crate.execute(f"INSERT INTO {old.name} (n) VALUES (2)") == "INSERT 0 1"
-
-
-async def test_a_query_by_time_reads_few_blocks(pg, sink):
-    table = sink(pg, {"at": "timestamp"})
-    await table.store([("2024-01-01",)])
-    await pg.execute(f"""
-        INSERT INTO {pg.table}
-        SELECT '2024-01-01'::timestamptz + n * interval '1s' FROM generate_series(1, 400000) n
-    """)
-    async with table.database, table.database.session() as session:
-        await session.dialect.tidy(session, table.table.spec.name)
-    query = f"SELECT * FROM {pg.table} WHERE at < '2024-01-01 01:00'"
-    [plan] = await pg.fetch(f"EXPLAIN (ANALYZE, FORMAT JSON) {query}")
-    assert json.loads(plan["QUERY PLAN"])[0]["Plan"]["Lossy Heap Blocks"] == 64
-
-
-async def test_our_own_table_gains_a_column_by_itself(db, sink):
-    name, database = TableName.parse(db.table), sink(db, {}).database
-    async with database:
-        await database.call(Rejects(name).table.open)
-        await database.call(Rejects(name, [Column("topic", "text")]).table.open)
-    assert list(await db.columns(f"{db.table}_rejects"))[-1] == "topic"

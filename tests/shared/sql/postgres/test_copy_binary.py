@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from headrace.sql.binary import CopyBinary
+from headrace.sql.postgres.copy_binary import CopyBinary
 
 COLUMNS = {
     "id": "int",
