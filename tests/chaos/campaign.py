@@ -15,6 +15,7 @@ from tests.chaos.harvester import HarvesterRoute, TracesRoute
 from tests.chaos.site import Site
 from tests.chaos.writer import WriterRoute
 
+# A daemon's routes share one process. Those that are named `lone-` have one each, and no file.
 ROUTES = {
     "writer": WriterRoute,
     "events": EventsRoute,
@@ -22,6 +23,9 @@ ROUTES = {
     "traces": TracesRoute,
     "sync": SyncRoute,
     "sweep": SweepRoute,
+    "lone-writer": WriterRoute,
+    "lone-harvester": HarvesterRoute,
+    "lone-sync": SyncRoute,
 }
 AFTERMATH = 3  # seconds for a double to show, once the sinks are exact
 
@@ -47,7 +51,7 @@ async def run(options):
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(32))
     async with AsyncExitStack() as cleanup:
         site = Site(options, cleanup)
-        routes = [route(site) for name, route in ROUTES.items() if name in options.routes]
+        routes = [route(site, name) for name, route in ROUTES.items() if name in options.routes]
         try:
             outcome = await Campaign(site, routes).run()
             for keep in site.keepers if options.logs and not outcome.passed else ():

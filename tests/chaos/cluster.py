@@ -40,12 +40,20 @@ class Cluster:
 
     def table(self, link_name):
         """A table, and a URL with both hosts. The link that suffers is the one to the primary."""
-        links = {member: self._site.proxy(member.url) for member in self._members}
-        self._site.faults += faults.of_link(link_name, lambda: links[self._primary], [b"COMMIT\0"])
         self._tables.append(Database(self._primary.url))
+        return self._tables[-1], self._site.shared(link_name, lambda: self._link(link_name))
+
+    def _link(self, name):
+        links = {member: self._site.proxy(member.url) for member in self._members}
+
+        def current():
+            return links[self._primary]
+
+        self._site.faults += faults.of_link(name, current)
+        self._site.faults.append(faults.of_commit(name, current, b"COMMIT\0"))
         hosts = ",".join(f"127.0.0.1:{link.port}" for link in links.values())
         query = "target_session_attrs=read-write&connect_timeout=3"
-        return self._tables[-1], f"postgresql://postgres@{hosts}/postgres?{query}"
+        return f"postgresql://postgres@{hosts}/postgres?{query}"
 
     async def _fail_over(self, seconds):
         await asyncio.to_thread(self._standby.catch_up, self._primary)

@@ -81,4 +81,4 @@ async def limit_file_size(writer, seconds):
 
 
 async def _is_full(writer):
-    return await writer.metric("headrace_spool_full") == 1
+    return bool(await writer.metric("headrace_spool_full"))

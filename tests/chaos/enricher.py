@@ -1,11 +1,10 @@
-"""The enricher's two routes, each with a database and an index of its own.
+"""The enricher's routes, each with a database and an index of its own.
 
 Changes fall on the newest families alone. A later write would mend a mistake, so older families
 are left as evidence.
 """
 
 import asyncio
-import json
 import random
 from collections import deque
 from functools import partial
@@ -22,23 +21,22 @@ RECENT = 12
 
 
 class _Route:
-    def __init__(self, site, mode, commits, **settings):
-        self._chance = random.Random(f"{site.options.seed}/{mode}")
+    def __init__(self, site, name, commits, **settings):
+        self._name, self._chance = name, random.Random(f"{site.options.seed}/{name}")
         self._families = companies.families(10**8, seed=site.options.seed)
         self._recent = deque(maxlen=RECENT)
-        self._search_url, self._index = site.search_url, f"{site.name}_{mode}"
-        self._database_url = f"{site.couch_url}/{mode}"
+        self._search_url, self._index = site.search_url, f"{site.name}_{name}"
+        self._database_url = f"{site.couch_url}/{name}"
         request("PUT", self._database_url)
         leftovers = f"{self._search_url}/{self._index},{self._index}_place?ignore_unavailable=true"
         site.cleanup.callback(request, "DELETE", leftovers)
-        couch = site.link(f"{mode} to CouchDB", site.couch_url)
-        search = site.link(f"{mode} to search", self._search_url, commits)
-        self._patient = site.admit(
-            mode,
-            "enricher",
-            mode=mode,
+        self._patient = enricher = site.patient(name, "enricher")
+        couch = site.link(f"{enricher.name} to CouchDB", site.couch_url)
+        search = site.link(f"{enricher.name} to search", self._search_url, commits)
+        enricher.add_route(
+            name,
             couch_url=couch.url_for(site.couch_url),
-            couch_db=mode,
+            couch_db=name,
             es_url=search.url_for(self._search_url),
             es_index=self._index,
             checkpoint_index=f"{self._index}_place",
@@ -54,8 +52,8 @@ class _Route:
 
 
 class SyncRoute(_Route):
-    def __init__(self, site):
-        super().__init__(site, "sync", [b"/_bulk", b"_place/_doc"])
+    def __init__(self, site, name):
+        super().__init__(site, name, [b"/_bulk", b"_place/_doc"], mode="sync")
         self._documents, self._misfits = {}, []
         self._writing = asyncio.Lock()
         for _ in range(BACKLOG):
@@ -66,7 +64,9 @@ class SyncRoute(_Route):
             "churn: burst of renames": self._rename_all,
             "churn: conflicts and compaction": self._conflict_and_compact,
         }
-        site.faults += [Fault(kind, "sync's database", inject) for kind, inject in kinds.items()]
+        site.faults += [
+            Fault(kind, f"database of {name}", inject) for kind, inject in kinds.items()
+        ]
 
     async def flow(self, stop):
         while not stop.is_set():
@@ -82,12 +82,12 @@ class SyncRoute(_Route):
         live = {name: body for name, body in self._documents.items() if body}
         branches = [body for name, body in live.items() if len(name) > 11]
         found = await read_index(self._search_url, self._index)
-        lines = self._patient.daemon.output.splitlines()
-        named = {json.loads(line)["id"] for line in lines if '"document rejected"' in line}
-        misfits = [(name, "logged") for name in self._misfits]
+        lines = self._patient.logged('"document rejected"')
+        named = {(line["id"], line.get("route", "")) for line in lines}
+        misfits = [(name, "" if self._patient.is_lone else self._name) for name in self._misfits]
         return [
-            compare("sync documents", enriched(branches, live), found),
-            compare("sync rejects", misfits, [(name, "logged") for name in named]),
+            compare(f"{self._name} documents", enriched(branches, live), found),
+            compare(f"{self._name} rejects", misfits, list(named)),
         ]
 
     async def _put(self, documents):
@@ -132,8 +132,8 @@ class SyncRoute(_Route):
 class SweepRoute(_Route):
     """A loader writes beside the sweep, and its newer writes must survive."""
 
-    def __init__(self, site):
-        super().__init__(site, "sweep", [b"/_bulk"], interval="250ms")
+    def __init__(self, site, name):
+        super().__init__(site, name, [b"/_bulk"], mode="sweep", interval="250ms")
         backlog = [self._new_family() for _ in range(BACKLOG)]
         self._headquarters = companies.by_id(family.headquarters for family in backlog)
         self._branches = companies.by_id(each for family in backlog for each in family.branches)

@@ -1,4 +1,4 @@
-"""A second writer, whose messages have no time of their own, and are often equal.
+"""A second route of the writer, whose messages have no time of their own, and are often equal.
 
 Only the writer's memory of packet ids can tell a redelivery from news here. Its broker is restarted
 but never killed: it would forget acknowledgements and send those messages as new, and then they
@@ -13,7 +13,7 @@ from contextlib import asynccontextmanager
 from headrace_sandbox.servers import Mosquitto
 from headrace_sandbox.traffic.publisher import Publisher
 from tests.chaos.oracle import compare, until_exact
-from tests.chaos.writer import PUBACK, payload_of
+from tests.chaos.writer import PUBACK, payload_of, writer_for
 
 RATE = 10  # bursts a second
 ROUND_TRIP = 0.2  # so that nearly every break loses acknowledgements on their way
@@ -21,18 +21,18 @@ COLUMNS = {"device": {"type": "text", "from": "@topic"}, "state": "text", "cycle
 
 
 class EventsRoute:
-    def __init__(self, site):
-        self._chance = random.Random(f"{site.options.seed}/events")
+    def __init__(self, site, name):
+        self._chance = random.Random(f"{site.options.seed}/{name}")
         self._rows, self._rejects, self._sent = [], [], 0
         self._publishing = asyncio.Lock()
         broker = site.serve("Mosquitto of events", Mosquitto(), around=self._pause, may_kill=False)
         self._publisher = site.cleanup.enter_context(Publisher(broker.url))
-        self._db, settings = site.table("events", b"home/")
+        writer = writer_for(site, name)
+        self._db, settings = site.table(writer, b"home/")
         link = site.link("events to broker", broker.url, [PUBACK])
         link.latency = ROUND_TRIP
         settings |= {"mqtt_url": link.url_for(broker.url), "mqtt_topics": "home/#"}
-        settings |= {"mqtt_version": site.options.mqtt_version, "columns": COLUMNS}
-        site.admit("events", "writer", **settings)
+        writer.add_route(name, columns=COLUMNS, **settings)
         site.warm_ups.append(self._warm_up)
 
     async def flow(self, stop):

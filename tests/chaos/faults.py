@@ -52,8 +52,8 @@ def of_command(name, command):
     ]
 
 
-def of_link(name, current, commits=()):
-    """`current()` gives the proxy. `commits` mark each kind of request that changes the server."""
+def of_link(name, current):
+    """`current()` gives the proxy."""
 
     async def on_open_link(harm, seconds):
         async def is_open():
@@ -63,7 +63,14 @@ def of_link(name, current, commits=()):
         await harm(current(), seconds)
         return was_open
 
-    async def cut(marker, _):
+    harms = {"link reset": _reset, "link stalled": _stall, "link slowed": _slow}
+    return [Fault(kind, name, partial(on_open_link, harm)) for kind, harm in harms.items()]
+
+
+def of_commit(name, current, marker):
+    """`marker` occurs in a kind of request that changes the server."""
+
+    async def cut(_):
         async def was_cut():
             return proxy.cuts > before
 
@@ -74,11 +81,7 @@ def of_link(name, current, commits=()):
         proxy.cut_after(marker, times=0)
         return hit
 
-    harms = {"link reset": _reset, "link stalled": _stall, "link slowed": _slow}
-    return [
-        *(Fault(kind, name, partial(on_open_link, harm)) for kind, harm in harms.items()),
-        *(Fault("link cut after a commit", name, partial(cut, marker)) for marker in commits),
-    ]
+    return Fault("link cut after a commit", name, cut)
 
 
 async def _reset(proxy, seconds):

@@ -1,4 +1,7 @@
-"""The harvesters' routes: a live log of one name on each host, and files that look alike."""
+"""The harvesters' routes: a live log of one name on each host, and files that look alike.
+
+The routes of one process have a folder each on the same hosts, and so share their connections.
+"""
 
 import asyncio
 import json
@@ -27,40 +30,37 @@ class Host(NamedTuple):
 class HarvesterRoute:
     """Records of one line. The second host's glob matches no rotated copy."""
 
-    NAME = "harvester"
     HOSTS = (Host(f"{logs.NAME}*", banner=True, has_look_alikes=True), Host(logs.NAME, False))
     HAS_TRACES = False
 
-    def __init__(self, site):
-        markers = b"order.price", b"core dumped"
-        self._db, settings = site.table(self.NAME, *markers, may_lose_commits=True)
+    def __init__(self, site, name):
+        markers, harvester = (b"order.price", b"core dumped"), site.patient(name, "harvester")
+        self._name = name
+        self._db, settings = site.table(harvester, *markers, may_lose_commits=True)
         self._logs, self._look_alikes, self._roots = {}, {}, {}
         sources, known_hosts, key = [], "", None
         for number, host in enumerate(self.HOSTS, 1):
-            name = f"host {number} of {self.NAME}"
-            server = site.serve(name, Sshd(client_key=key))
-            link, key = site.link(f"link to {name}", server.url), server.client_key
+            server, link = _reach(site, f"host {number} of {harvester.name}", key)
+            key, root, where = server.client_key, server.root / name, f"{name} on host {number}"
+            root.mkdir()
             known_hosts += server.known_hosts_at(link.port)
             address, globs = f"127.0.0.1:{link.port}", [host.glob]
-            chance = random.Random(f"{site.options.seed}/{name}")
-            log = LogFile(
-                server.root / logs.NAME, chance, banner=host.banner, traces=self.HAS_TRACES
-            )
+            chance = random.Random(f"{site.options.seed}/{where}")
+            log = LogFile(root / logs.NAME, chance, banner=host.banner, traces=self.HAS_TRACES)
             site.cleanup.callback(log.close)
-            site.faults += _faults(f"log on {name}", log)
-            self._logs[address], self._roots[address] = log, server.root
+            site.faults += _faults(f"log of {where}", log)
+            self._logs[address], self._roots[f"{name}-{link.port}"] = log, root
             if host.has_look_alikes:
-                self._look_alikes[address] = lookalikes.LookAlikes(server.root)
-                site.faults += self._look_alikes[address].faults(f"files on {name}")
+                self._look_alikes[address] = lookalikes.LookAlikes(root)
+                site.faults += self._look_alikes[address].faults(f"files of {where}")
                 globs += lookalikes.GLOBS
-            sources += [link.url_for(server.source(glob)) for glob in globs]
+            sources += [link.url_for(server.source(f"{name}/{glob}")) for glob in globs]
         if self.HAS_TRACES:
             settings["record_start"] = RECORD_START
-        site.admit(
-            self.NAME,
-            "harvester",
+        harvester.add_route(
+            name,
             sources=" ".join(sources),
-            ssh_key_file=key,
+            ssh_key_file=str(key),
             ssh_known_hosts=known_hosts,
             ssh_timeout="5s",
             format="regex",
@@ -93,31 +93,35 @@ class HarvesterRoute:
             )
             for row in await self._db.rows()
         ]
-        bad = [(text, host) for host, log in self._logs.items() for text in log.rejects]
+        bad = [((host, text), None) for host, log in self._logs.items() for text in log.rejects]
         rejects = [
-            (row["payload"].removesuffix("\n"), row["source_host"])
+            ((row["source_host"], row["payload"].removesuffix("\n")), None)
             for row in await self._db.rows(f"{self._db.table}_rejects")
         ]
         return [
-            compare(f"{self.NAME} rows", written, rows),
-            compare(f"{self.NAME} rejects", bad, rejects),
+            compare(f"{self._name} rows", written, rows),
+            compare(f"{self._name} rejects", bad, rejects),
         ]
 
     async def _keep(self, folder):
         for suffix in ("", "_files"):
             rows = await self._db.rows(f"{self._db.table}{suffix}")
             lines = (f"{json.dumps(row, default=str)}\n" for row in rows)
-            (folder / f"{self.NAME}{suffix}.jsonl").write_text("".join(lines))
-        for address, root in self._roots.items():
-            shutil.copytree(root, folder / address.replace(":", "-"), dirs_exist_ok=True)
+            (folder / f"{self._name}{suffix}.jsonl").write_text("".join(lines))
+        for name, root in self._roots.items():
+            shutil.copytree(root, folder / name, dirs_exist_ok=True)
 
 
 class TracesRoute(HarvesterRoute):
     """Records of several lines, so that the last of each file is always provisional."""
 
-    NAME = "traces"
     HOSTS = (Host(logs.NAME, banner=True), Host(f"{logs.NAME}*", banner=False))
     HAS_TRACES = True
+
+
+def _reach(site, name, key):
+    server = site.shared(name, lambda: site.serve(name, Sshd(client_key=key)))
+    return server, site.link(f"link to {name}", server.url)
 
 
 def _log_of(row):

@@ -104,7 +104,7 @@ class LogFile:
         self._number += 1
         luck = self._chance.random()
         if luck < 0.02:
-            text = f"core dumped in {self._path.parent.parent.name} at {self._number}"
+            text = f"core dumped in {self._path.parent.name} at {self._number}"
             self.rejects.append(text)
             self._offset += len(text) + 1
             return f"{text}\n".encode(), 1

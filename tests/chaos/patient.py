@@ -1,6 +1,7 @@
-"""A daemon under faults. Any end that the campaign did not ask for is an incident."""
+"""A daemon under faults. Any end of it or of a route that nobody asked for is an incident."""
 
 import asyncio
+import json
 import signal
 from contextlib import suppress
 
@@ -9,15 +10,18 @@ import aiohttp
 from headrace_sandbox.daemon import DaemonFailed
 from tests.chaos.faults import happens
 from tests.chaos.schedule import Fault
+from tests.harvester.support import toml
 
 SHUTDOWN_TIMEOUT = 5
 HANG = 45  # seconds after SIGTERM
 
 
 class Patient:
-    def __init__(self, name, daemon):
-        self.name, self.daemon = name, daemon
-        self.incidents = []
+    """A lone one gets its only route's settings as variables, and any other a routes file."""
+
+    def __init__(self, name, daemon, *, is_lone):
+        self.name, self.daemon, self.is_lone = name, daemon, is_lone
+        self._ends, self._routes = [], {}
         daemon.settings["shutdown_timeout"] = f"{SHUTDOWN_TIMEOUT}s"
 
     @property
@@ -27,6 +31,24 @@ class Patient:
             Fault("daemon terminated", self.name, self._terminate, ends_daemon=True),
             Fault("daemon paused", self.name, self._pause),
         ]
+
+    @property
+    def incidents(self):
+        """A fault that would end a lone process only stops a route, which then starts again."""
+        stops = (line for line in self.logged('"stopped"') if line.get("concern") == "stopped")
+        said = (f"{self.name}: {line['route']} stopped: {line['event']}" for line in stops)
+        return [*self._ends, *dict.fromkeys(said)]
+
+    def add_route(self, name, **settings):
+        self._routes[name] = {
+            key: json.dumps(value) if isinstance(value, dict) else value
+            for key, value in settings.items()
+        }
+        self.daemon.settings |= settings if self.is_lone else {"routes": toml(self._routes)}
+
+    def logged(self, text):
+        lines = self.daemon.output.splitlines()
+        return [json.loads(line) for line in lines if text in line and line.startswith("{")]
 
     async def start(self):
         with suppress(DaemonFailed):  # `revive` reports it
@@ -47,7 +69,7 @@ class Patient:
         try:
             result = await self.daemon.terminate(HANG)
         except DaemonFailed as hang:
-            self.incidents.append(f"{self.name} hung at SIGTERM: {hang}")
+            self._ends.append(f"{self.name} hung at SIGTERM: {hang}")
         else:
             if result.code:
                 self._note("failed at SIGTERM", result)
@@ -76,4 +98,4 @@ class Patient:
         return True
 
     def _note(self, what, result):
-        self.incidents.append(f"{self.name} {what}, with {result.code}:\n{result.output[-2000:]}")
+        self._ends.append(f"{self.name} {what}, with {result.code}:\n{result.output[-2000:]}")

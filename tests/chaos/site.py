@@ -14,7 +14,10 @@ from tests.support import Database
 
 
 class Site:
-    """A server that several routes share starts when the first of them asks for it."""
+    """What several routes share is made when the first of them asks for it.
+
+    A process has one link to each server, since only then do its routes share connections.
+    """
 
     def __init__(self, options, cleanup):
         self.options, self.cleanup = options, cleanup
@@ -24,28 +27,47 @@ class Site:
         self.skipped = []
         self.warm_ups = []  # awaited once the daemons are ready, before the first fault
         self.keepers = []  # given a folder after a failure, for what the servers hold
+        self._made = {}
+
+    def shared(self, name, make):
+        if name not in self._made:
+            self._made[name] = make()
+        return self._made[name]
 
     def serve(self, name, server, **how):
         self.faults += faults.of_server(name, lambda: server, **how)
         return self.cleanup.enter_context(server)
 
     def link(self, name, url, commits=()):
-        proxy = self.proxy(url)
-        self.faults += faults.of_link(name, lambda: proxy, commits)
+        def make():
+            proxy = self.proxy(url)
+            self.faults += faults.of_link(name, lambda: proxy)
+            return proxy
+
+        proxy = self.shared(name, make)
+        for marker in commits:
+            self.faults.append(faults.of_commit(name, lambda: proxy, marker))
         return proxy
 
     def proxy(self, url):
         return self.cleanup.enter_context(Proxy(url))
 
-    def admit(self, name, program, **settings):
-        patient = Patient(name, self.cleanup.enter_context(Daemon(program, **settings)))
-        self.patients.append(patient)
-        self.faults += patient.faults
-        return patient
+    def patient(self, route, program, equip=lambda _: {}):
+        """The process for a route. `equip(name)` gives a new one its `Daemon`'s arguments."""
+        is_lone = route.startswith("lone-")
+        name = route if is_lone else f"{program}s"
 
-    def table(self, name, *markers, may_lose_commits=False):
+        def admit():
+            daemon = self.cleanup.enter_context(Daemon(program, **equip(name)))
+            self.patients.append(patient := Patient(name, daemon, is_lone=is_lone))
+            self.faults += patient.faults
+            return patient
+
+        return self.shared(name, admit)
+
+    def table(self, patient, *markers, may_lose_commits=False):
         """A table, and the settings that reach it. `markers` occur in the values of its writes."""
-        link_name = f"{name} to database"
+        link_name = f"{patient.name} to database"
         if self._cratedb_url:
             db = Database(self._cratedb_url, is_crate=True)
             self.cleanup.push_async_callback(db.drop_tables)

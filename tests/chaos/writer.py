@@ -31,31 +31,42 @@ PUBACK = b"\x40\x02"
 SABOTAGE = {"PYTHONPATH": str(Path(__file__).with_name("sabotage"))}
 
 
+def writer_for(site, route):
+    """The process for a route. All of its spools are on one small disk."""
+
+    def equip(name):
+        async def on_writer(harm, seconds):
+            return await harm(site.patient(route, "writer"), seconds)
+
+        site.faults.append(Fault("spool size refused", name, partial(on_writer, limit_file_size)))
+        arguments = {"env": SABOTAGE if site.options.sabotage else {}}
+        arguments["mqtt_version"] = site.options.mqtt_version
+        try:
+            disk = SmallDisk(site.cleanup)
+        except (OSError, subprocess.CalledProcessError):
+            site.skipped.append(f"spool disk of {name} full: this user cannot mount a tmpfs")
+            return arguments
+        overflow = partial(on_writer, disk.overflow)
+        site.faults.append(Fault("spool disk full", name, overflow, ends_daemon=True))
+        return arguments | {"scripts": disk.scripts, "state_dir": disk.path}
+
+    return site.patient(route, "writer", equip)
+
+
 class WriterRoute:
-    def __init__(self, site):
-        self._chance = random.Random(f"{site.options.seed}/writer")
+    def __init__(self, site, name):
+        self._name, self._chance = name, random.Random(f"{site.options.seed}/{name}")
         self._readings = boxes.readings(None, seed=site.options.seed)
         self._rows, self._rejects = [], []
         self._publishing = asyncio.Lock()
-        self._broker = site.serve("Mosquitto", Mosquitto(), around=self._with_all_saved)
+        self._broker = site.serve(f"Mosquitto of {name}", Mosquitto(), around=self._with_all_saved)
         self._publisher = site.cleanup.enter_context(Publisher(self._broker.url))
-        self._db, settings = site.table("writer", b"MB1")
-        link = site.link("writer to broker", self._broker.url, [PUBACK])
+        writer = writer_for(site, name)
+        self._db, settings = site.table(writer, b"MB1")
+        link = site.link(f"{name} to broker", self._broker.url, [PUBACK])
         # Small batches: a backlog then takes many commits, and each fits the short deadline.
         settings |= {"mqtt_url": link.url_for(self._broker.url), "batch_size": 300}
-        settings["mqtt_version"] = site.options.mqtt_version
-        try:
-            disk = SmallDisk(site.cleanup)
-            settings |= {"scripts": disk.scripts, "state_dir": disk.path}
-        except (OSError, subprocess.CalledProcessError):
-            disk = None
-            site.skipped.append("spool disk full: this user cannot mount a tmpfs under unshare")
-        env = SABOTAGE if site.options.sabotage else {}
-        writer = site.admit("writer", "writer", env=env, **settings)
-        site.faults.append(Fault("spool size refused", "writer", partial(limit_file_size, writer)))
-        if disk:
-            overflow = partial(disk.overflow, writer)
-            site.faults.append(Fault("spool disk full", "writer", overflow, ends_daemon=True))
+        writer.add_route(name, **settings)
 
     async def flow(self, stop):
         started, sent = time.monotonic(), 0
@@ -77,8 +88,8 @@ class WriterRoute:
             for row in await self._db.rows(f"{self._db.table}_rejects")
         ]
         return [
-            compare("writer rows", self._rows, rows),
-            compare("writer rejects", self._rejects, rejects),
+            compare(f"{self._name} rows", self._rows, rows),
+            compare(f"{self._name} rejects", self._rejects, rejects),
         ]
 
     def _next_message(self):
