@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from headrace_harvester.identity.digests import Digest
 from headrace_harvester.identity.marks import Marks, doublings, mark
@@ -84,8 +84,8 @@ class Content:
         ends = (*self.ends, known) if known and known in others else self.ends
         marks = {**passed, **self.marks, end: mark(end, window)}
         digests = {**self.digests, end: digest.value} if digest else self.digests
-        moved = replace(self, path=path, position=position, chain=digest.chain if digest else None)
-        return moved._keeping(marks, digests, ends, end)
+        chain = digest.chain if digest else None
+        return self._keeping(marks, digests, ends, end, path=path, position=position, chain=chain)
 
     def with_copy(self, end: int, its_mark: int, its_digest: str) -> Self:
         """Remember where a shorter copy ends, to know it again when the longer file is gone."""
@@ -104,7 +104,7 @@ class Content:
         return replace(self, names=names, path=shown)
 
     def _keeping(
-        self, marks: Marks, digests: Mapping[int, str], ends: Sequence[int], known: int
+        self, marks: Marks, digests: Mapping[int, str], ends: Sequence[int], known: int, **also: Any
     ) -> Self:
         ends = tuple(ends[-KEPT_ENDS:])
         return replace(
@@ -112,4 +112,5 @@ class Content:
             marks={end: marks[end] for end in {*doublings(known), *ends, known} if end in marks},
             digests={end: digests[end] for end in (*ends, known) if end in digests},
             ends=ends,
+            **also,
         )

@@ -33,12 +33,12 @@ def agree(ours: Marks, theirs: Marks) -> bool:
 class Sampler:
     """Takes the marks at the wanted positions from bytes that stream past."""
 
-    def __init__(self, ends: Iterable[int], position: int = 0) -> None:
-        self.marks: dict[int, int] = {}
+    def __init__(self, ends: Iterable[int], position: int = 0, taken: Marks | None = None) -> None:
+        self.marks = dict(taken or {})
         self.position = position
         self.window = b""
         first = position + WINDOW if position else 1
-        self._ends = sorted({end for end in ends if end >= first}, reverse=True)
+        self._ends = sorted({end for end in ends if end >= first} - self.marks.keys(), reverse=True)
 
     def feed(self, chunk: bytes) -> None:
         while self._ends and self._ends[-1] <= self.position + len(chunk):

@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
+
+_IN_HAND = 256  # paths, of which each is asked about several times in a row
 
 _COMPRESSION = re.compile(r"\.(?:gz|zst|bz2|xz|lz4|zip)$")
 _STAMP = r"(?:[0-9][0-9T:._-]*Z?|old)"
@@ -37,10 +40,11 @@ def uncompressed(path: str) -> str:
     return _COMPRESSION.sub("", path)
 
 
-def originals(path: str) -> list[str]:
+@lru_cache(_IN_HAND)
+def originals(path: str) -> tuple[str, ...]:
     """The paths in its folder from which rotation could have made this one."""
     folder, name = folder_of(path), name_of(path)
-    return [folder + each for each in dict.fromkeys(_unstamped(name)) if each != name]
+    return tuple(folder + each for each in dict.fromkeys(_unstamped(name)) if each != name)
 
 
 def _unstamped(name: str) -> Iterator[str]:
@@ -88,6 +92,7 @@ def log_name(path: str) -> str:
     return folder_of(path) + _SURE_STAMP.sub("", name)
 
 
+@lru_cache(_IN_HAND)
 def family(path: str) -> str:
     """The path without any number or date. It groups files for their turn, and proves nothing."""
     return folder_of(path) + _ANY_STAMP.sub("", uncompressed(name_of(path)))

@@ -72,4 +72,6 @@ def _unread(listed: Listed, history: History) -> Content:
         content = replace(here, target=target, length=0)
     else:
         content = history.catalog.new(path, log, listed.modified, target)
+        if log == path and is_wanted:
+            return content
     return replace(content, is_left_out=not is_wanted, is_met_as_copy=content.log != path)

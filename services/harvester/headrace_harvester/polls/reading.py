@@ -58,7 +58,8 @@ class Reader:
         origin, name = self._origin(file, content), family(file.path)
         cutter = Cutter(origin.splitter, content.position)
         expected = {**found.marks, **content.marks}
-        sampler = Sampler({*expected, *doublings(found.length)}, cutter.start)
+        taken = found.marks if file.is_in_memory else None
+        sampler = Sampler({*expected, *doublings(found.length)}, cutter.start, taken)
         digester = content.digest and Digester(content.digest, cutter.start)
 
         async def add(cut: Cut) -> None:

@@ -47,6 +47,11 @@ class SourceFile:
         file.head_marks = head_marks(file.head)
         return file
 
+    @property
+    def is_in_memory(self) -> bool:
+        """Then its bytes cannot change between two reads."""
+        return self.size <= SMALL_FILE
+
     async def aclose(self) -> None:
         await self._remote.aclose()
 
