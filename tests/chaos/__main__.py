@@ -1,8 +1,9 @@
 """Runs the daemons under traffic and seeded faults, then compares each sink with the traffic.
 
-It exits with 1 if a record is lost, doubled or wrong, if a daemon crashes or hangs, or if a soak
-shows growth. With TEST_CRATEDB_URL the rows go to CrateDB, and with TEST_ES_URL the documents go
-to that server. A seed replays the schedule, though not the timing of the daemons.
+It exits with 1 if a record is lost, doubled or wrong, if a daemon crashes or hangs, if a route
+stops, or if a soak shows growth. A daemon's routes share a process, but for those named `lone-`.
+With TEST_CRATEDB_URL the rows go to CrateDB, and with TEST_ES_URL the documents go to that server.
+A seed replays the schedule, though not the timing of the daemons.
 """
 
 import argparse

@@ -5,8 +5,10 @@ import sys
 from pathlib import Path
 
 from tests.chaos.oracle import Tally, compare
+from tests.chaos.patient import Patient
 from tests.chaos.schedule import Fault, draw
 from tests.chaos.soak import Trend
+from tests.support import eventually
 
 
 def campaign(*arguments, **variables):
@@ -36,6 +38,18 @@ def test_a_writer_that_acknowledges_before_it_spools_is_caught():
 
     assert done.returncode == 1
     assert re.search(r"FAILED: 1 faults .* [1-9]\d* lost, 0 doubled, 0 wrong", done.stdout)
+
+
+async def test_a_route_that_stops_is_an_incident_though_its_process_lives(daemon, pg, mosquitto):
+    await pg.execute(f"CREATE TABLE {pg.table} (other int)")
+    writer = Patient("writers", daemon("writer"), is_lone=False)
+    writer.add_route("unfit", db_url=pg.url, table=pg.table, mqtt_url=mosquitto.url)
+    await writer.start()
+
+    await eventually(lambda: writer.incidents)
+
+    assert [each.split(": ")[:2] for each in writer.incidents] == [["writers", "unfit stopped"]]
+    assert writer.daemon.running
 
 
 def test_the_oracle_tells_lost_from_doubled_from_wrong():
