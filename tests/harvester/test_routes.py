@@ -164,7 +164,7 @@ async def test_a_backlog_on_a_slow_link_lets_another_route_through(harvester, pg
     await eventually(lambda: follower.metric("headrace_bytes_read_total"), lambda n: n > 10**6)
     write(sshd.root / "quiet.log", ["one"])
     await loaded(pg, "quiet", 1)
-    assert await follower.metric("headrace_bytes_read_total", route="busy") < 36_000_000
+    assert await follower.metric("headrace_bytes_read_total", route="busy") < 25_000_000
 
 
 async def test_commands_keep_apart_the_routes_of_one_table(harvester, db, sshd_pair):
