@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
-from itertools import chain
+from functools import partial, reduce
+from operator import iadd
 from typing import Any, TypeVar
 
 import orjson
@@ -256,7 +256,7 @@ def _at_once(
     if kind in _NUMBER_TYPES:
         return spell(raw) if _are_numbers(kind, raw, types) else None
     if kind in NUMBER_ARRAYS and types <= {list, _NULL} and not notation.has_stand_ins:
-        elements = list(chain.from_iterable(filter(None, raw)))
+        elements = reduce(iadd, filter(None, raw), list[Any]())  # faster than `chain`
         return raw if _are_numbers(kind[:-2], elements, types_of(elements)) else None
     return None
 

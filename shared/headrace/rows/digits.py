@@ -5,7 +5,7 @@ so only a batch in which such a number reaches a column that keeps digits pays f
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -53,6 +53,9 @@ def needs_digits(
                 needs = _may_respell_json(values, data)
             case "int":
                 needs = float in found and _may_hide_fractions(values, data())
+            case "int[]" if has_floats(values):
+                items = (each if type(each) is list else [each] for each in values)
+                needs = _may_hide_fractions(chain.from_iterable(items), data())
             case _:
                 needs = False
         if needs:
@@ -60,7 +63,7 @@ def needs_digits(
     return False
 
 
-def types_of(values: Sequence[Any]) -> set[type]:
+def types_of(values: Iterable[Any]) -> set[type]:
     return set(map(type, values))
 
 
@@ -88,8 +91,8 @@ def _may_respell_json(values: Sequence[Any], data: Callable[[], bytes]) -> bool:
     return not is_as_sent and has_floats(values) and _would_respell(data())
 
 
-def _may_hide_fractions(values: Sequence[Any], data: bytes) -> bool:
-    is_coarse = max(abs(each) for each in values if type(each) is float) > _COARSE
+def _may_hide_fractions(values: Iterable[Any], data: bytes) -> bool:
+    is_coarse = any(abs(each) > _COARSE for each in values if type(each) is float)
     return is_coarse or (bool(_LONG_FRACTION.search(data)) and _would_respell(data))
 
 

@@ -42,6 +42,12 @@ def test_a_fraction_that_a_float_would_lose_is_no_whole_number(cells):
         assert cells("int", values_of("int", [sent])) == [f"!{sent} is not a whole number"]
 
 
+def test_an_array_of_whole_numbers_is_as_exact_as_a_lone_one(cells):
+    for sent in ("[1, 4503599627370497.5]", "[0.99999999999999999999]", "[9007199254740993.0]"):
+        exact = cells("int[]", values_of("int[]", [sent], exact=True))
+        assert cells("int[]", values_of("int[]", [sent])) == exact
+
+
 def test_a_whole_document_keeps_its_digits():
     for sent, is_lost in (("0.30000000000000004", False), ("0.30000000000000005", True)):
         text = f'{{"a": [1.5, {sent}], "b": "x y"}}'.encode()

@@ -6,8 +6,8 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise, repeat
-from operator import add, sub
+from itertools import accumulate, compress, count, pairwise, repeat
+from operator import sub
 
 from headrace.errors import SetAside
 from headrace.runtime.deadline import match_each
@@ -145,7 +145,8 @@ class Splitter:
             raw = self.lines(data)
             lines, sizes = self._decoded(raw), list(map(len, raw))
             is_clean = is_clean and (self.codec == "utf-8" or not _HALF_A_PAIR.search(text))
-        bounds = list(accumulate(map(add, sizes, repeat(len(self.newline))), initial=0))
+        width = len(self.newline)
+        bounds = list(accumulate([size + width for size in sizes], initial=0))
         if not sizes[-1]:
             del lines[-1], bounds[-1]
         bounds[-1] = len(data)
@@ -167,7 +168,7 @@ class Splitter:
         assert self.record_start
         has_colours = ESCAPE in "".join(lines)
         found, runaways = match_each(self._start if has_colours else self.record_start.match, lines)
-        return sorted([at for at, match in enumerate(found) if match] + runaways), runaways
+        return sorted([*compress(count(), found), *runaways]), runaways
 
     def _start(self, line: str) -> re.Match[str] | None:
         """Who writes a pattern does not see the colour codes, unless it spells one out."""
