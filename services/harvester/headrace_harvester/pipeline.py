@@ -5,12 +5,12 @@ host's files, and `take_in` is the diagram for each one that waits.
 """
 
 import asyncio
-import gc
 from functools import partial
 
 from headrace.errors import Stop
 from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
+from headrace.runtime.memory import collect_by_the_count
 from headrace.sql.database import Database
 from headrace.sql.storing import REFUSAL_REASONS
 from headrace.sql.upkeep import Upkeep
@@ -45,7 +45,7 @@ async def harvest(settings: HarvesterSettings, run: Run) -> None:
     hosts, form, process = settings.our_hosts, settings.record_format, run.process
     check_keys(hosts)
     _start_metrics(settings)
-    process.shared(gc.freeze, gc.freeze)  # only once, or a route's restarts would pile up
+    process.shared(collect_by_the_count, collect_by_the_count)
     busy, workers = (
         process.shared(BusyRoutes, BusyRoutes),
         Workers.of(process, settings.worker_count),

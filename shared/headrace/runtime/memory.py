@@ -6,6 +6,7 @@ import gc
 
 INTERVAL = 30.0
 OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_USUAL_THRESHOLDS = gc.get_threshold()
 KEPT_FREE = 16 * 2**20
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # glibc's numbers for them
 
@@ -23,6 +24,17 @@ def keep_one_heap() -> None:
         set_option(_ARENA_MAX, 1)
 
 
+def collect_seldom() -> None:
+    """Imports make many objects and no garbage. Collecting among them is a sixth of the start."""
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+
+
+def collect_by_the_count() -> None:
+    """Call it once a pipeline's imports are done, where its libraries leave buffers in cycles."""
+    gc.freeze()
+    gc.set_threshold(*_USUAL_THRESHOLDS)
+
+
 def collect_by_the_clock() -> None:
     """Call it once a pipeline's imports are done.
 
@@ -36,5 +48,5 @@ def collect_by_the_clock() -> None:
         loop.call_later(INTERVAL, collect)
 
     gc.freeze()
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    collect_seldom()
     loop.call_later(INTERVAL, collect)

@@ -4,34 +4,29 @@ Not `ProcessPoolExecutor`: its workers outlive a parent that is killed. Ours end
 """
 
 import asyncio
-import gc
 import pickle
-import signal
 import socket
 import subprocess
 import sys
-import traceback
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
-from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, cast
+from typing import Any, ParamSpec, Self, TypeVar, cast
 
 from headrace.errors import Stop, describe
 from headrace.runtime.flow import Turns
+from headrace.runtime.lifecycle import Process
 from headrace.runtime.logs import log
-from headrace.runtime.memory import keep_freed_buffers
 from headrace.runtime.retries import back_off
 from headrace.runtime.series import current_route
-
-if TYPE_CHECKING:  # a worker would import the settings for nothing
-    from headrace.runtime.lifecycle import Process
+from headrace_harvester.parse.worker import LENGTH
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+WORKER = f"{__package__}.worker"
 MOST_DEATHS = 5  # over one piece of work
 PATIENCE = 3.0  # seconds, after which a call no longer keeps other routes waiting
-_LENGTH = 8
 _SOCKET_BUFFER = 4 * 2**20
 
 
@@ -42,7 +37,7 @@ class _Worker:
             for end in (self._socket, theirs):
                 with suppress(OSError):
                     end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER)
-            command = [sys.executable, "-P", "-m", __name__]
+            command = [sys.executable, "-P", "-m", WORKER]
             self._process = subprocess.Popen(command, stdin=theirs.fileno())
         self._socket.setblocking(False)
 
@@ -50,7 +45,7 @@ class _Worker:
         loop, message = asyncio.get_running_loop(), pickle.dumps(request, pickle.HIGHEST_PROTOCOL)
         await loop.sock_sendall(self._socket, message)
         del message
-        return pickle.loads(await self._receive(int.from_bytes(await self._receive(_LENGTH))))
+        return pickle.loads(await self._receive(int.from_bytes(await self._receive(LENGTH))))
 
     async def _receive(self, size: int) -> bytearray:
         message = bytearray(size)
@@ -83,7 +78,7 @@ class Workers:
         self._turns = Turns(count, PATIENCE)
 
     @classmethod
-    def of(cls, process: "Process", count: int) -> Self:
+    def of(cls, process: Process, count: int) -> Self:
         def start() -> Any:
             process.cleanup.push_async_callback((workers := cls(count)).aclose)
             return workers
@@ -141,34 +136,3 @@ class Workers:
             f"{MOST_DEATHS} parsing workers in a row failed, and the last {why}: "
             "give the harvester more memory, or lower WORKERS or MAX_RECORD"
         )
-
-
-def _reply(function: Callable[..., object], args: Any, kwargs: Any) -> bytes:
-    try:
-        return pickle.dumps(function(*args, **kwargs), pickle.HIGHEST_PROTOCOL)
-    except Exception as error:
-        traceback.print_exc()
-        return pickle.dumps(Stop(f"parsing failed, with {type(error).__name__}: {describe(error)}"))
-
-
-def _serve() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):  # the parent still needs us for its drain
-        signal.signal(number, signal.SIG_IGN)
-    import headrace_harvester.parse.parsing  # noqa: F401  # while the parent is still connecting
-
-    keep_freed_buffers()
-    gc.freeze()
-    gc.disable()  # a batch is millions of small objects, and collecting among them finds nothing
-    parent = socket.socket(fileno=sys.stdin.fileno())
-    with parent.makefile("rb") as requests, suppress(EOFError, OSError, pickle.UnpicklingError):
-        while True:
-            function, args, kwargs = pickle.load(requests)
-            reply = _reply(function, args, kwargs)
-            parent.sendall(len(reply).to_bytes(_LENGTH))
-            parent.sendall(reply)
-            del args, reply
-            gc.collect()
-
-
-if __name__ == "__main__":
-    _serve()
