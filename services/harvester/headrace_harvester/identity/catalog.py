@@ -58,11 +58,12 @@ class Catalog:
 
     def note(self, content: Content, path: str, seen: Seen) -> None:
         """The file at this path holds the content."""
+        is_shorter = 0 < seen.length < content.length  # and says nothing of the later bytes' time
         noted = replace(
             content,
             path=content.path if content.names else path,
             length=max(content.length, seen.length),
-            modified=seen.modified,
+            modified=max(seen.modified, content.modified) if is_shorter else seen.modified,
             names={**content.names, path: seen},
             absent_since=None,
         )

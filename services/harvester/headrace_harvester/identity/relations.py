@@ -18,6 +18,7 @@ from headrace_harvester.identity.names import (
     are_of_a_series,
     generation,
     has_inserted_number,
+    log_name,
     name_of,
     originals,
     uncompressed,
@@ -238,6 +239,9 @@ def _was_renamed(file: Opened, found: Measured, content: Content, history: Histo
             return False
     elif in_series or not _may_have_grown(file, found, content, history):
         return False
+    own = history.generations(log_name(file.path)) if content.may_be_banner else ()
+    if any(each.slot != content.slot and may_hold(found, each, found.length) for each in own):
+        return False  # its own log has had these very bytes before
     for log in (content.log, file.path) if _is_of_a_log(file.path, history) else ():
         if (yield from is_banner(content, log, history)):
             return False  # logs with one banner are often rotated within the same second

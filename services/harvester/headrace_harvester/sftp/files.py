@@ -8,7 +8,7 @@ from typing import Self
 
 from headrace_harvester.hosts.busy import BusyRoutes
 from headrace_harvester.sftp.listing import Listed
-from headrace_harvester.sftp.sftp import Changed, Handle, Sftp, Unreadable
+from headrace_harvester.sftp.sftp import Changed, Handle, Sftp, Stat, Unreadable
 
 CHUNK = 4 * 255 * 1024
 OVERLAP = 16 * 1024
@@ -109,14 +109,22 @@ async def _size_and_time(handle: Handle, listed: Listed) -> tuple[int, int]:
 
     So a size below the listed one counts only if the listed last byte is really not there.
     """
-    found = None
-    with suppress(Unreadable):
-        found = await handle.stat()
+    found = await _stat_if_any(handle)
     if found is None or found.size < listed.size:
         try:
             await handle.read(max(listed.size - 1, 0), listed.size)
-            return listed.size, listed.modified
         except Changed:
             if found is None or not found.size:
                 raise
+        else:
+            # It may be another file, which has grown that far since. The listed time is not its.
+            found = found and await _stat_if_any(handle)
+            if found is None or found.size < listed.size:
+                return listed.size, listed.modified
     return found.size, found.modified or listed.modified
+
+
+async def _stat_if_any(handle: Handle) -> Stat | None:
+    with suppress(Unreadable):
+        return await handle.stat()
+    return None
