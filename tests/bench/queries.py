@@ -22,6 +22,8 @@ def measure_queries(lab, database, size):
         with closing(Table(lab, database)) as table:
             fill(lab, table, database, size)
             require("rows", table.count(), size)
+            if not table.is_crate:
+                table.fetch(f"VACUUM ANALYZE {table.name}")  # as autovacuum soon would
             day = f"{_since(timedelta(days=10))} AND NOT {_since(timedelta(days=11))}"
             for question, condition, expected in (
                 ("the last hour", _since(SPAN - timedelta(hours=1)), size / 720),

@@ -117,10 +117,6 @@ class Dialect(ABC):
     async def alter(self, session: Session, statement: str) -> None:
         await session.execute(statement)
 
-    async def tidy(self, session: Session, table: TableName) -> None:
-        """After a large load, do now what the server would do later to make queries quick."""
-        return
-
     async def partition_times(self, session: Session, table: TableName) -> list[int]:
         """In microseconds, the times of the partitions that the server has made by itself."""
         return []

@@ -6,10 +6,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-import asyncpg
-
 from headrace.cli.checks import Report
-from headrace.errors import Stop, TryAgain, describe
+from headrace.errors import Stop, describe
 from headrace.rows import Column
 from headrace.runtime import metrics
 from headrace.runtime.lifecycle import MEND_INTERVAL, Run
@@ -60,7 +58,6 @@ class Upkeep:
             rounds.cancel()
         if run.once and not run.stopping.is_set():
             run.set_concern("not_ageing", await self._round(run))
-            await self._tidy()
 
     async def check(self, report: Report) -> None:
         for aged in self._aged:
@@ -120,13 +117,6 @@ class Upkeep:
             total += rows
         if total:
             (log.info if run.once else log.debug)("aged out", table=aged.name, rows=total)
-
-    async def _tidy(self) -> None:
-        try:
-            async with self._database.side_session() as session:
-                await session.dialect.tidy(session, self._table)
-        except (asyncpg.PostgresError, OSError, TryAgain) as error:
-            log.debug("the server will tidy the table later", why=describe(error))
 
     def _limit(self, aged: Aged) -> str:
         limit = datetime.now(UTC) - timedelta(seconds=self._keep)

@@ -50,7 +50,7 @@ async def test_the_list_has_counts_by_reason(db, capsys):
     await commands.show_rejects(DatabaseEndpoint(url=db.url), run, table, 5, "too_large", "json")
     await commands.show_rejects(DatabaseEndpoint(url=db.url), run, table, 2, None, "json")
     output = capsys.readouterr()
-    assert "6 rejects: not_json 5, too_large 1" in output.err
+    assert "6 rejects: not_json 5, too_large 1" in output.err.splitlines()
     assert output.out.count('"rejected_at"') == 3
     assert '"payload":"start"' in output.out
 

@@ -135,7 +135,8 @@ class Sftp:
         except (OSError, asyncssh.Error) as error:
             if not isinstance(error, asyncssh.SFTPError) or isinstance(error, _LINK_ERRORS):
                 self.is_broken = True
-                raise HostAway(f"lost the link to {self.host}: {describe(error)}") from None
+                cause = TimeoutError() if limit.expired() else error  # which our abort raised
+                raise HostAway(f"lost the link to {self.host}: {describe(cause)}") from None
             kind = Missing if isinstance(error, asyncssh.SFTPNoSuchFile) else Unreadable
             raise kind(error.reason) from None
         finally:

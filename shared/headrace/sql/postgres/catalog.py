@@ -52,11 +52,9 @@ _TRIGGERS = """
     ORDER BY 1
 """
 _RANGE_INDEXES = """
-    SELECT c.oid FROM pg_index JOIN pg_class c ON c.oid = indexrelid JOIN pg_am a ON a.oid = relam
-    WHERE indrelid = to_regclass($1) AND amname = 'brin' AND pg_has_role(relowner, 'USAGE')
-      AND relkind = 'i' AND 'autosummarize=on' = ANY(reloptions)
+    SELECT FROM pg_index JOIN pg_class c ON c.oid = indexrelid JOIN pg_am a ON a.oid = relam
+    WHERE indrelid = to_regclass($1) AND amname = 'brin'
 """
-_RANGES_WORTH_STATISTICS = 20
 _LOCATION = """
     SELECT current_database(),
            coalesce((SELECT nspname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
@@ -156,13 +154,3 @@ def add_column(spec: TableSpec, shape: Shape, column: Column) -> str:
 async def alter(session: Session, statement: str) -> None:
     # While it waits behind a long query, every other use of the table waits behind it.
     await session.execute(f"SET LOCAL lock_timeout = '2s'; {statement}")
-
-
-async def tidy(session: Session, table: TableName) -> None:
-    """A query reads all blocks that a range index has not summed up, and needs fresh statistics."""
-    for (index,) in await session.fetch(_RANGE_INDEXES, table.sql):
-        # A vacuum that is under way does the same, and would be cancelled if we waited for it.
-        await session.execute(f"LOCK TABLE {table.sql} IN SHARE UPDATE EXCLUSIVE MODE NOWAIT")
-        [(ranges,)] = await session.fetch("SELECT brin_summarize_new_values($1::oid)", index)
-        if ranges >= _RANGES_WORTH_STATISTICS:
-            await session.execute(f"ANALYZE {table.sql}")

@@ -26,7 +26,6 @@ class Postgres(Dialect):
     create = staticmethod(catalog.create)
     add_column = staticmethod(catalog.add_column)
     alter = staticmethod(catalog.alter)
-    tidy = staticmethod(catalog.tidy)
     remove_older = staticmethod(rows.remove_older)
     fastest_form = staticmethod(rows.fastest_form)
     insert = staticmethod(rows.insert)

@@ -10,8 +10,7 @@ async def test_a_query_by_time_reads_few_blocks(pg, sink):
         INSERT INTO {pg.table}
         SELECT '2024-01-01'::timestamptz + n * interval '1s' FROM generate_series(1, 400000) n
     """)
-    async with table.database, table.database.session() as session:
-        await session.dialect.tidy(session, table.table.spec.name)
+    await pg.execute(f"VACUUM ANALYZE {pg.table}")  # as autovacuum soon would
     query = f"SELECT * FROM {pg.table} WHERE at < '2024-01-01 01:00'"
     [plan] = await pg.fetch(f"EXPLAIN (ANALYZE, FORMAT JSON) {query}")
     assert json.loads(plan["QUERY PLAN"])[0]["Plan"]["Lossy Heap Blocks"] == 64
