@@ -3,7 +3,7 @@
 from headrace.runtime.flow import ByteBudget
 from headrace_harvester.hosts.busy import BusyRoutes
 
-BATCH_WEIGHT = 2 * 2**20
+BATCH_WEIGHT = 4 * 2**20
 LIGHTEST_BATCH = 2**19  # below it, the cost of a commit shows
 
 
