@@ -25,10 +25,10 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup
+	$(BIN)/pytest --numprocesses 4 --dist loadgroup
 
 test-servers: $(READY)
-	$(BIN)/pytest -m servers --numprocesses 3 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -m servers --numprocesses 4 --dist loadgroup $(ARGS)
 
 test-full: lint
 	$(BIN)/pytest --full --timeout 1800
