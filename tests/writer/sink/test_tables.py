@@ -180,7 +180,9 @@ async def test_text_arrives_unchanged_in_a_table_of_another_schema(db, writer_fo
     await settled(writer, len(texts))
     if db.is_crate:
         await db.execute(f"REFRESH TABLE {table}")
-    assert [row["s"] for row in await db.fetch(f"SELECT s FROM {table} ORDER BY n")] == texts
+    whole = "coalesce(headrace_overflow['s']::text, s)" if db.is_crate else "s"
+    found = await db.fetch(f"SELECT {whole} AS s FROM {table} ORDER BY n")
+    assert [row["s"] for row in found] == texts
 
 
 async def test_arrays_that_outgrow_a_batch_are_written_in_parts(pg, writer_for):
