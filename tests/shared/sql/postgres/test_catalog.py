@@ -13,4 +13,5 @@ async def test_a_query_by_time_reads_few_blocks(pg, sink):
     await pg.execute(f"VACUUM ANALYZE {pg.table}")  # as autovacuum soon would
     query = f"SELECT * FROM {pg.table} WHERE at < '2024-01-01 01:00'"
     [plan] = await pg.fetch(f"EXPLAIN (ANALYZE, FORMAT JSON) {query}")
-    assert json.loads(plan["QUERY PLAN"])[0]["Plan"]["Lossy Heap Blocks"] == 64
+    # Of 1,770 blocks: the range that has the hour, and the last one, which is not yet full.
+    assert json.loads(plan["QUERY PLAN"])[0]["Plan"]["Lossy Heap Blocks"] < 2 * 64
