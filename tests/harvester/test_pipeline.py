@@ -68,16 +68,20 @@ async def test_links_that_are_cut_after_a_commit(harvester, db, sshd, proxy):
 async def test_rows_that_were_sent_early_go_with_the_commit_ahead_of_them(harvester, pg, sshd):
     follower = harvester(pg, **REGEX)
     await once(follower)
-    slow = "seq <> 5000 OR pg_sleep(2)::text = ''"
-    await pg.execute(f"ALTER TABLE {pg.table} ADD CHECK ({slow})")
+    gate = f"'{pg.table}'::regclass::oid::bigint"
+    waits = f"seq <> 5000 OR pg_advisory_xact_lock_shared({gate})::text = ''"
+    await pg.execute(f"ALTER TABLE {pg.table} ADD CHECK ({waits})")
     logs.append(sshd.root / logs.NAME, logs.records(16_000))
-    await follower.start()
     ours = (
         f"FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE relation = '{pg.table}'::regclass"
     )
-    await eventually(lambda: pg.fetch(f"SELECT {ours} AND state = 'idle in transaction'"))
-    ahead = f"SELECT pg_terminate_backend(pid) {ours} AND wait_event = 'PgSleep'"
-    await eventually(lambda: pg.fetch(ahead))
+    async with pg.connect() as keeper:
+        await keeper.execute(f"SELECT pg_advisory_lock({gate})")
+        await follower.start()
+        await eventually(lambda: pg.fetch(f"SELECT {ours} AND wait_event = 'advisory'"))
+        await eventually(lambda: pg.fetch(f"SELECT {ours} AND state = 'idle in transaction'"))
+        ahead = f"SELECT pg_terminate_backend(pid) {ours} AND wait_event = 'advisory'"
+        await eventually(lambda: pg.fetch(ahead))
     await eventually(pg.count, lambda count: count >= 16_000)
     assert (await follower.terminate()).code == 0
     await assert_sequence(pg, 16_000)

@@ -52,6 +52,7 @@ class Loader:
         self._weight = self._lines = 0
         self._with_tail: set[str] = set()
         self._last: _Turn | None = None
+        self._first_done = asyncio.Event()
         self._has_committed = self._has_had_tail = False
 
     async def add(self, origin: Origin, piece: Piece, content: Content) -> None:
@@ -91,6 +92,8 @@ class Loader:
     ) -> None:
         tables = self.sink.tables
         parsed = await self._parse(pieces)
+        if ahead:  # or a batch that is parsed quickly would miss its chance to go early
+            await self._first_done.wait()
         is_early = self._may_send_early(contents)
         if ahead:  # connections are taken in order, or the last could hold one that the first needs
             await (ahead.connected if is_early else ahead.committed).wait()
@@ -107,6 +110,7 @@ class Loader:
             self._note(parsed, receipt)
         turn.connected.set()
         turn.committed.set()
+        self._first_done.set()
 
     async def _parse(self, pieces: Pieces) -> Parsed:
         tables = self.sink.tables
