@@ -9,7 +9,8 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, PlainValidator, model_validator
 
-from headrace.errors import SetAside, quote
+from headrace.csv.settings import CsvSettings
+from headrace.errors import quote
 from headrace.rows.columns import check_name
 from headrace.rows.settings import RowSettings
 from headrace.settings import (
@@ -30,7 +31,6 @@ from headrace_harvester import PREFIX
 from headrace_harvester.hosts.globs import Glob, parse_exclusion
 from headrace_harvester.hosts.sources import Host, HostNames, Sources, Ssh
 from headrace_harvester.parse import formats
-from headrace_harvester.parse.formats.delimited import USUAL_DELIMITERS, Punctuation
 from headrace_harvester.records.splitting import Splitter, marked_encoding
 
 
@@ -52,31 +52,6 @@ def _encoding(name: str) -> str:
     return codecs.lookup(name.strip()).name
 
 
-def _delimiter(text: str) -> str:
-    delimiter = "\t" if text.lower() in ("tab", "\\t") else text
-    if len(delimiter) != 1 or delimiter in '"\r\n ':
-        raise ValueError("must be tab, or one character other than a quote or a space")
-    return delimiter
-
-
-def _quote(text: str) -> str:
-    if text.lower() == "none":
-        return ""
-    if len(text) != 1 or text.isalnum() or text.isspace() or text in USUAL_DELIMITERS:
-        raise ValueError("must be none, or one character such as ' or \\")
-    return text
-
-
-def _header(text: str) -> str:
-    try:
-        names = Punctuation(",").cells(text.strip())
-    except SetAside:
-        names = []
-    if not any(names) or (len(names) == 1 and set(names[0]) & set(USUAL_DELIMITERS)):
-        raise ValueError("must be names between commas, whatever the files' delimiter is")
-    return text.strip()
-
-
 def _exclusions(text: str) -> list[Glob]:
     return [parse_exclusion(each.replace("%20", " ")) for each in items_of(text, r"[,\s]")]
 
@@ -84,7 +59,7 @@ def _exclusions(text: str) -> list[Glob]:
 Pattern = Annotated[re.Pattern[str], PlainValidator(_pattern)]
 
 
-class ParseSettings(RowSettings):
+class ParseSettings(CsvSettings, RowSettings):
     prefix: ClassVar = PREFIX
 
     format: Annotated[formats.FormatName, AnyCase] = setting(
@@ -94,18 +69,6 @@ class ParseSettings(RowSettings):
     columns: Columns | None = setting(None, "Columns and their types, as a JSON object")
     record_start: Pattern | None = setting(
         None, "Pattern at the start of the line that opens a record of several lines"
-    )
-    csv_delimiter: Annotated[str, AfterValidator(_delimiter)] | None = setting(
-        None, "For csv: the character between fields, or tab; if unset, the header shows it"
-    )
-    csv_quote: Annotated[str, AfterValidator(_quote)] | None = setting(
-        None, 'For csv: the character around a field, or none; if unset, " unless it looks stray'
-    )
-    csv_escape: Annotated[str, AfterValidator(_quote)] | None = setting(
-        None, "For csv: the character that makes the next one plain text, such as a backslash"
-    )
-    csv_header: Annotated[str, AfterValidator(_header)] | None = setting(
-        None, "For csv: the names of the fields, between commas, for files that have no header"
     )
     encoding: Annotated[str, AfterValidator(_encoding)] = setting(
         "utf-8", "Encoding of files that have no byte-order mark"
@@ -121,11 +84,7 @@ class ParseSettings(RowSettings):
             raise WrongSetting("format", "must be regex, or PATTERN would be ignored")
         if self.record_start and self.format in ("csv", "w3c"):
             raise WrongSetting("record_start", f"does not go with the format {self.format}")
-        if self.csv_delimiter and self.csv_delimiter in (self.csv_quote, self.csv_escape):
-            raise WrongSetting("csv_delimiter", "must differ from CSV_QUOTE and CSV_ESCAPE")
-        for name in ("csv_quote", "csv_escape", "csv_header"):
-            if getattr(self, name) is not None and self.format != "csv":
-                raise WrongSetting("format", f"must be csv, or {name.upper()} would be ignored")
+        self.check_csv(self.format)
         columns = self.record_format.columns
         names = [column.name for column in (*columns, *formats.SOURCE_COLUMNS)]
         for column in columns:
@@ -143,12 +102,9 @@ class ParseSettings(RowSettings):
 
     @cached_property
     def record_format(self) -> formats.Format:
-        csv = formats.CsvOptions(
-            self.csv_delimiter, self.csv_quote, self.csv_escape or "", self.csv_header or ""
-        )
         options = self.mapping_options(formats.vocabulary(self.format, self.pattern))
         try:
-            return formats.build(self.format, self.columns or (), options, self.pattern, csv)
+            return formats.build(self.format, self.columns or (), options, self.pattern, self.csv)
         except ValueError as error:
             raise WrongSetting("columns", str(error)) from None
 

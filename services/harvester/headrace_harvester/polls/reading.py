@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import aclosing
 from datetime import UTC, datetime
 
+from headrace.csv.reader import HEADER_ADVICE
 from headrace.runtime.logs import log
 from headrace_harvester.hosts.sources import Host
 from headrace_harvester.hosts.turns import Allowance
@@ -16,7 +17,7 @@ from headrace_harvester.identity.marks import Sampler, agree, doublings
 from headrace_harvester.identity.names import family
 from headrace_harvester.identity.position import WINDOW
 from headrace_harvester.parse.formats import Format
-from headrace_harvester.parse.formats.csv import HEADER_ADVICE, LACKING, Csv
+from headrace_harvester.parse.formats.csv import LACKING, Csv
 from headrace_harvester.parse.formats.keyed import IN_ARRAY, NOT_AN_ARRAY, Json
 from headrace_harvester.parse.parsing import Origin
 from headrace_harvester.records.compression import Undecodable

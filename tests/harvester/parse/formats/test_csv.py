@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
+from headrace.csv.punctuation import Punctuation
 from headrace.errors import SetAside
-from headrace_harvester.parse.formats.delimited import Punctuation
 
 STRAY = "the quote that opens field 2 does not close at its end"
 AS_TEXT = "if quotes are plain text, set CSV_QUOTE to none"

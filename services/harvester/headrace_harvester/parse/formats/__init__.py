@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Literal
 
+from headrace.csv.headers import CsvOptions
 from headrace.documents.syntax import Vocabulary
 from headrace.rows import Column
 from headrace.rows.mapping import Options
 from headrace_harvester.parse.formats.base import EXTRA, SOURCE_COLUMNS, Context, Format, only
 from headrace_harvester.parse.formats.csv import Csv
-from headrace_harvester.parse.formats.csv_headers import CsvOptions
 from headrace_harvester.parse.formats.patterns import Regex
 
 __all__ = [
@@ -18,7 +18,6 @@ __all__ = [
     "SOURCE_COLUMNS",
     "Context",
     "Csv",
-    "CsvOptions",
     "Format",
     "FormatName",
     "build",

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from headrace.csv.names import distinct
 from headrace.errors import SetAside, quote
 from headrace_harvester.parse.formats.base import CR_ALONE
 from headrace_harvester.parse.formats.colours import without_colours
-from headrace_harvester.parse.formats.names import distinct
 
 _REGULAR = r"""([\w.@/-]++)=(?:"((?:[^"\\]++|\\.)*+)"|(?!["'])([^\s{\[(\x1b]*+)(?<![,;]))"""
 _REGULAR_PAIRS = re.compile(rf"{_REGULAR}(?:\ |\Z)|(.+)", re.DOTALL)

@@ -5,6 +5,13 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 from functools import lru_cache
 
+from headrace.csv.cells import (
+    LONGEST_HEADER,
+    ByName,
+    by_name,
+    wrong_width,
+)
+from headrace.csv.names import Names, plain
 from headrace.documents.records import Table
 from headrace.errors import SetAside
 from headrace.rows import Column
@@ -18,13 +25,6 @@ from headrace_harvester.parse.formats.base import (
     sound,
     with_extra,
 )
-from headrace_harvester.parse.formats.headed import (
-    LONGEST_HEADER,
-    ByName,
-    by_name,
-    wrong_width,
-)
-from headrace_harvester.parse.formats.names import Names, plain
 
 _TEXTS = "s_sitename s_computername s_ip c_ip cs_username cs_method cs_uri cs_uri_stem cs_uri_query"
 _HEADERS = "cs_version cs_host cs_user_agent cs_referer cs_cookie"

@@ -1,4 +1,4 @@
-"""What `csv` and `w3c` share: rows of cells, whose names come from a header."""
+"""Rows of cells, whose names come from a header, as in CSV and in the harvester's `w3c`."""
 
 from collections.abc import Sequence
 from typing import Any

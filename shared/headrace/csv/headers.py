@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import islice, takewhile
 
+from headrace.csv.cells import LONGEST_HEADER
+from headrace.csv.names import Names, Spelling, plain
+from headrace.csv.punctuation import USUAL_DELIMITERS, Punctuation
 from headrace.errors import SetAside
 from headrace.rows import Clock, convert
 from headrace.rows.mapping import Mapping
 from headrace.rows.sources import names_of
-from headrace_harvester.parse.formats.delimited import USUAL_DELIMITERS, Punctuation
-from headrace_harvester.parse.formats.headed import LONGEST_HEADER
-from headrace_harvester.parse.formats.names import Names, Spelling, plain
 
 TITLE_LINES = 20  # that are searched for a header below a title
 _TIME_OF_DAY = re.compile(r"[0-9]:[0-9]{2}:[0-9]{2}|[0-9]T[0-9]{2}:?[0-9]{2}")
