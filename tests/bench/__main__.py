@@ -17,6 +17,7 @@ from tests.bench import (
     mappings,
     queries,
     report,
+    telegraf,
     wide,
     writer,
     writer_routes,
@@ -60,7 +61,11 @@ def _entrants(case, patterns):
         contestants = contestants | {
             "baseline": Contestant(as_baseline(contestants["headrace"].prepare))
         }
-    return {name: contestants[name] for name in _matching(patterns, contestants)}
+    names = _matching(patterns, contestants)
+    if not telegraf.binary() and (skipped := _matching(["telegraf*"], names)):
+        say(f"Skipping {', '.join(skipped)} in {case}: {telegraf.UNSET}")
+        names = [name for name in names if name not in skipped]
+    return {name: contestants[name] for name in names}
 
 
 @click.command(epilog=f"Cases: {', '.join(NAMES)}.")
@@ -83,11 +88,11 @@ def _entrants(case, patterns):
     help="About how long a run of camel-usual takes.",
 )
 def main(cases, patterns, runs, scale, slow_seconds):
-    """Time Headrace against Apache Camel, and against what the servers can do.
+    """Time Headrace against Apache Camel and Telegraf, and against what the servers can do.
 
     CASES are names or globs, `main` (the default), `wide` or `routes`.
     JAVA_HOME chooses Camel's JDK, and BENCH_JAVA_OPTIONS adds to its tuning.
-    CrateDB's cases need TEST_CRATEDB_URL.
+    CrateDB's cases need TEST_CRATEDB_URL, and Telegraf's runs its path in TELEGRAF.
     BENCH_BASELINE, the bin folder of another install of Headrace, adds that as `baseline`.
     """
     everyone = {name for case in CONTESTS.values() for name in case.contestants} | {"baseline"}

@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import signal
 import sys
 import time
 from abc import ABC, abstractmethod
@@ -31,6 +32,7 @@ class Failed(Exception):
 class Command:
     arguments: list
     environment: dict = field(default_factory=dict)
+    is_done: Callable[[], bool] | None = None  # for a program that never ends by itself
 
 
 def headrace(daemon, *arguments, **settings):
@@ -153,6 +155,7 @@ class Process:
             cwd=folder,
         )
         self.usage = Usage(self.child.pid)
+        self._is_done, self._cpu_seconds = command.is_done, 0
 
     def wait(self, poll=lambda: None):
         """Return the time at which it ended well."""
@@ -163,10 +166,19 @@ class Process:
             if time.time() > polled + POLL:
                 polled = time.time()
                 poll()
+                self._stop_if_done()
             time.sleep(0.01)
         if self.child.exit_code:
             raise self.failure(f"exit code {self.child.exit_code}")
         return time.time()
+
+    def _stop_if_done(self):
+        """Asking may cost the servers CPU, so it waits until the program uses next to none."""
+        if self._is_done:
+            before, self._cpu_seconds = self._cpu_seconds, self.usage.cpu_seconds
+            if self._cpu_seconds - before < POLL / 5 and self._is_done():
+                self._is_done = None
+                self.child.signal(signal.SIGTERM)
 
     def failure(self, reason):
         output = (path.read_text(errors="replace")[-3_000:] for path in (self.stdout, self._stderr))
