@@ -12,8 +12,8 @@ from headrace_harvester.settings import (
     HarvesterSettings,
     LedgerSettings,
     MigrateSettings,
-    ParseSettings,
     ReplaySettings,
+    SampleSettings,
     SourceSettings,
 )
 
@@ -48,10 +48,10 @@ async def trust(settings: SourceSettings, run: Run) -> None:
     await run.unless_stopped(print_host_keys(settings, run.process))
 
 
-@main.command(ParseSettings)
+@main.command(SampleSettings)
 @click.argument("file", type=click.File("rb"))
 @style_option
-def parse(settings: ParseSettings, file: BufferedReader, style: Style | None) -> None:
+def parse(settings: SampleSettings, file: BufferedReader, style: Style | None) -> None:
     """Print the rows of a local file. It needs no server."""
     from headrace_harvester.commands.parse import parse_file
 

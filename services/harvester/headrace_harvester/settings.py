@@ -29,8 +29,9 @@ from headrace.settings.model import AnyCase
 from headrace.sql.settings import KEEP, Columns, DatabaseEndpoint, Keep, TableSetting, check_keep
 from headrace_harvester import PREFIX
 from headrace_harvester.hosts.globs import Glob, parse_exclusion
-from headrace_harvester.hosts.sources import Host, HostNames, Sources, Ssh
+from headrace_harvester.hosts.sources import Host, LabelledSources, Sources, Ssh
 from headrace_harvester.parse import formats
+from headrace_harvester.parse.labels import Labels, labels_read_by
 from headrace_harvester.records.splitting import Splitter, marked_encoding
 
 
@@ -108,6 +109,18 @@ class ParseSettings(CsvSettings, RowSettings):
         except ValueError as error:
             raise WrongSetting("columns", str(error)) from None
 
+    @cached_property
+    def labels(self) -> Labels:
+        return Labels()
+
+    def _require_labels(self) -> None:
+        known = self.labels.names
+        for name in labels_read_by(self.record_format.mapping):
+            if name not in known:
+                have = f"there are {', '.join(known)}" if known else 'give one a "labels" object'
+                problem = f"no source has the label {quote(name)} that @labels.{name} reads: {have}"
+                raise WrongSetting("sources", problem)
+
     def splitter(self, head: bytes, form: formats.Format | None = None) -> Splitter:
         """For the file that starts with these bytes."""
         encoding = marked_encoding(head) or self.encoding
@@ -120,7 +133,7 @@ class SourceSettings(Ssh, DaemonSettings):
     sources: Sources = setting(
         ...,
         "sftp://user@host:port/folder/glob, between spaces; or a JSON list, whose objects "
-        "have url, and that host's own ssh_ settings and timezone",
+        "have url, and that host's own ssh_ settings and timezone, and labels",
         min_length=1,
         repr=False,
     )
@@ -180,15 +193,34 @@ class TableSettings(DaemonSettings):
 class LedgerSettings(TableSettings):
     """Where routes share a table, their hosts tell whose a file or a reject is."""
 
-    sources: HostNames = setting("[]", "The sources, of which only the hosts count", repr=False)
+    sources: LabelledSources = setting("[]", "The sources, for their hosts", repr=False)
 
     @property
     def host_names(self) -> list[str]:
-        return self.sources
+        return [source.host for source in self.sources]
 
 
-class ReplaySettings(ParseSettings, LedgerSettings):
-    pass
+class SampleSettings(ParseSettings):
+    """For a local file. Without any source, each label is NULL."""
+
+    sources: LabelledSources = setting("[]", "The sources, for their labels", repr=False)
+
+    @model_validator(mode="after")
+    def _sources_have_the_labels(self) -> Self:
+        if self.sources:
+            self._require_labels()
+        return self
+
+    @cached_property
+    def labels(self) -> Labels:
+        return Labels(self.sources)
+
+
+class ReplaySettings(SampleSettings, LedgerSettings):
+    @model_validator(mode="after")
+    def _sources_have_the_labels(self) -> Self:
+        self._require_labels()
+        return self
 
 
 class MigrateSettings(ParseSettings, TableSettings):
@@ -215,9 +247,14 @@ class HarvesterSettings(MigrateSettings, SourceSettings):
     )
 
     @model_validator(mode="after")
-    def _rows_have_a_time(self) -> Self:
+    def _rows_can_be_filled_and_aged(self) -> Self:
+        self._require_labels()
         check_keep(self.keep, self.record_format.columns)
         return self
+
+    @cached_property
+    def labels(self) -> Labels:
+        return Labels([source.labelled for source in self.sources])
 
     def claims(self) -> dict[Hashable, tuple[str, str]]:
         ledger = self.table.suffixed("_files")

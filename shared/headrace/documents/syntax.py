@@ -12,9 +12,9 @@ from headrace.documents.paths import Path, Step, as_typed, escaped
 from headrace.errors import quote
 
 PAYLOAD, RECEIVED, REST = "@payload", "@received", "@rest"
-TOPIC, HOST, PATH = "@topic", "@host", "@path"
+TOPIC, HOST, PATH, LABELS = "@topic", "@host", "@path", "@labels"
 # No daemon takes these for a field, so that a mapping means the same in each that accepts it.
-RESERVED = (PAYLOAD, RECEIVED, REST, TOPIC, HOST, PATH, "@key", "@value", "@root", "@labels")
+RESERVED = (PAYLOAD, RECEIVED, REST, TOPIC, HOST, PATH, "@key", "@value", "@root", LABELS)
 WITH_LEVELS = (TOPIC, PATH)
 MOST_STEPS = 32
 
@@ -100,6 +100,10 @@ def _reserved(text: str, offered: tuple[str, ...]) -> Path | None:
         raise ValueError(f"{quote(name)} {what} a reserved name, but {have}; {as_field}")
     if name != meant:
         raise ValueError(f"{quote(name)} is no reserved name: write {meant + rest}; {as_field}")
+    if name == LABELS:
+        if not re.fullmatch(r"\.[\w.-]+", rest):
+            raise ValueError(f"{quote(text)} is no path: write {LABELS}.NAME; {as_field}")
+        return Path((), text)
     if not rest:
         return Path((), name)
     if name in WITH_LEVELS and rest[0] == "." and (levels := _LEVELS.fullmatch(rest, 1)):

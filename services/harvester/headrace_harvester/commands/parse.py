@@ -54,7 +54,9 @@ def _print_rows(
     settings: ParseSettings, name: str, modified: datetime, file: IO[bytes], style: Style | None
 ) -> None:
     splitter, form = settings.splitter(next(_content(name, file), b"")), settings.record_format
-    origin = Origin("", str(Path(name).absolute()), "", settings.timezone, modified, splitter)
+    path = str(Path(name).absolute())
+    labels = tuple(settings.labels.of_sample(path).items())
+    origin = Origin("", path, "", settings.timezone, modified, splitter, labels=labels)
 
     def cuts() -> Iterator[Cut]:
         return _cuts(Cutter(splitter, Position()), _content(name, file))

@@ -52,7 +52,8 @@ def _parse(
     entries: Sequence[LedgerRow],
 ) -> Again:
     splitter, order = settings.splitter(b"", tables.format), Order(map(file_of, entries))
-    return parse_again(splitter, settings.timezone, rejects, order, tables.dialect.text_form)
+    zone, labels = settings.timezone, settings.labels
+    return parse_again(splitter, zone, labels, rejects, order, tables.dialect.text_form)
 
 
 async def _survey(settings: ReplaySettings, tables: Tables, session: Session) -> list[LedgerRow]:

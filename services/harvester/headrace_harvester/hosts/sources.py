@@ -1,15 +1,17 @@
 """The `SOURCES` setting: which files on which hosts, and how to log in there."""
 
+import json
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 from urllib.parse import parse_qsl, unquote
 from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, ConfigDict, PlainValidator, WrapValidator, model_validator
 
+from headrace.errors import quote
 from headrace.redaction import keep_secret
 from headrace.settings import Group, Secret, SecretPem, TimeZone, setting
 from headrace.settings.fields import FromJson, read_value_file
@@ -157,11 +159,35 @@ class Host:
         return self.server, self.ssh, self.ssh.ssh_jump and self.common_ssh
 
 
+class Labelled(NamedTuple):
+    """What a source says of its files, without how to log in."""
+
+    host: str
+    glob: Glob
+    labels: Mapping[str, str]
+
+
+def _labels(given: Any) -> dict[str, str]:
+    if not isinstance(given, dict):
+        raise ValueError('must be an object such as {"site": "berlin"}')
+    for name, value in given.items():
+        if not re.fullmatch(r"[\w.-]+", name):
+            raise ValueError(f"{quote(name)} needs a name of letters, digits, _, - and .")
+        if not isinstance(value, str | int | float) or not str(value).isprintable():
+            raise ValueError(f"{name} must be a number, a boolean or one line of text")
+    return {name: v if isinstance(v, str) else json.dumps(v) for name, v in given.items()}
+
+
 class Source(Ssh):
     model_config = ConfigDict(extra="forbid")
 
     url: Annotated[tuple[Server, Glob], PlainValidator(_location)]
     timezone: TimeZone | None = None
+    labels: Annotated[dict[str, str], PlainValidator(_labels)] = {}  # noqa: RUF012
+
+    @property
+    def labelled(self) -> Labelled:
+        return Labelled(str(self.url[0]), self.url[1], self.labels)
 
     @model_validator(mode="before")
     @classmethod
@@ -172,6 +198,8 @@ class Source(Ssh):
 
 
 def _with_file_read(name: str, value: Any) -> tuple[str, Any]:
+    if name == "labels":
+        return name, {} if value is None else value
     if not isinstance(value, str | None):
         raise ValueError(f"{name} must be text")
     if not (value and name.endswith("_file")):
@@ -200,15 +228,16 @@ def _secret_if_refused(text: str, validate: Callable[[str], Any]) -> Any:
 Sources = Annotated[list[Source], BeforeValidator(_entries), WrapValidator(_secret_if_refused)]
 
 
-def _host_of(entry: Any) -> str:
+def _labelled(entry: Any) -> Labelled:
     fields = {k.lower(): v for k, v in entry.items()} if isinstance(entry, dict) else {"url": entry}
     url = fields.get("url") or read_value_file(str(fields.get("url_file")), "url_file")
-    return str(_location(url)[0])
+    server, glob = _location(url)
+    return Labelled(str(server), glob, _labels(fields.get("labels") or {}))
 
 
 # For the commands that log in nowhere, and so must not need the files of the keys.
-HostNames = Annotated[
-    list[Annotated[str, PlainValidator(_host_of)]],
+LabelledSources = Annotated[
+    list[Annotated[Labelled, PlainValidator(_labelled)]],
     BeforeValidator(_entries),
     WrapValidator(_secret_if_refused),
 ]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, tzinfo
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
@@ -14,12 +14,14 @@ from headrace.sql.batches import Batch, Form, join
 from headrace.sql.rejects import Reject
 from headrace_harvester.parse.formats import SOURCE_COLUMNS, Context
 from headrace_harvester.parse.hours import Trail, minutes_of
+from headrace_harvester.parse.labels import Labels, labels_read_by
 from headrace_harvester.parse.order import Order
 from headrace_harvester.parse.parsing import by_halves, parse_records, runs, split_piece
 from headrace_harvester.records.pieces import Piece
 from headrace_harvester.records.splitting import Splitter
 
 _LINE_ENDS = 8  # bytes between two records, which are too few for another with a time
+_NO_SOURCE = "needs the labels of its host, which is not in SOURCES: add it there for the replay"
 
 
 @dataclass
@@ -33,7 +35,12 @@ class Again:
 
 
 def parse_again(
-    splitter: Splitter, zone: tzinfo, rejects: Sequence[Reject], order: Order, batch_form: Form
+    splitter: Splitter,
+    zone: tzinfo,
+    labels: Labels,
+    rejects: Sequence[Reject],
+    order: Order,
+    batch_form: Form,
 ) -> Again:
     """`splitter` and `zone` hold for the rejects whose file or host did not have its own."""
     form = splitter.format
@@ -42,12 +49,17 @@ def parse_again(
     parts: list[Batch] = []
     texts: dict[int, str] = {}
     alike: dict[tuple[str, Context], list[int]] = {}
+    labels_of, needs_source = cache(labels.of), bool(labels_read_by(form.mapping))
+    hosts = {each.host for each in labels.sources}
     for at, reject in enumerate(rejects):
-        if isinstance(text := _text_of(splitter, reject), SetAside):
+        host, path = reject.context["source_host"], reject.context["source_path"]
+        if needs_source and host not in hosts:
+            result.faults[at] = SetAside(reject.reason, _NO_SOURCE)
+        elif isinstance(text := _text_of(splitter, reject), SetAside):
             result.faults[at] = text
         else:
             texts[at] = text
-            kind = reject.context["source_file"], _context_of(zone, reject)
+            kind = reject.context["source_file"], _context_of(zone, labels_of(host, path), reject)
             alike.setdefault(kind, []).append(at)
 
     def parse(file: str, context: Context, run: Sequence[int]) -> None:
@@ -98,8 +110,9 @@ def _text_of(splitter: Splitter, reject: Reject) -> str | SetAside:
     return outcome.faults.get(0) or SetAside(reject.reason, reject.detail)
 
 
-def _context_of(zone: tzinfo, reject: Reject) -> Context:
+def _context_of(zone: tzinfo, labels: Mapping[str, str], reject: Reject) -> Context:
     known = reject.context
     zone = ZoneInfo(known["file_timezone"]) if known["file_timezone"] else zone
     clock = Clock(zone, known["file_modified"])
-    return Context(known["header"] or "", clock, known["source_host"], known["source_path"])
+    place = known["source_host"], known["source_path"]
+    return Context(known["header"] or "", clock, *place, tuple(labels.items()))

@@ -11,7 +11,7 @@ from datetime import datetime, tzinfo
 from functools import partial
 
 from headrace.documents.records import at_positions
-from headrace.documents.syntax import HOST, PATH
+from headrace.documents.syntax import HOST, LABELS, PATH
 from headrace.errors import SetAside, describe, quote
 from headrace.rows import (
     CONVERSION_REASONS,
@@ -50,6 +50,7 @@ class Origin:
     has_own_zone: bool = False
     has_own_encoding: bool = False  # from a byte-order mark
     not_before: datetime | None = None  # its modification time before it had these bytes
+    labels: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass
@@ -125,7 +126,7 @@ def parse_piece(
     for header, whole_run in runs(texts, piece.header, outcome):
         for first in range(0, len(whole_run), RECORDS_AT_ONCE):
             run = whole_run[first : first + RECORDS_AT_ONCE]
-            context = Context(header, clock, origin.host, origin.path)
+            context = Context(header, clock, origin.host, origin.path, origin.labels)
             failures = by_halves(partial(parse, context), run)
             outcome.faults |= failures
     outcome.kept = kept
@@ -186,9 +187,10 @@ def parse_records(
 ) -> tuple[Rows, dict[int, str]]:
     """Also gives the records that are skipped, each with the reason."""
     mapping, reserved = form.mapping, {HOST: context.host, PATH: context.path}
+    reserved |= {f"{LABELS}.{name}": text for name, text in context.labels}
     for is_exact in (False, True):  # few batches need the slower reading that keeps each digit
         fields = form.parse(texts, context._replace(is_exact=is_exact))
-        records = replace(fields.records, reserved=lambda name, _: [reserved[name]] * len(texts))
+        records = replace(fields.records, reserved=lambda key, _: [reserved.get(key)] * len(texts))
         chosen = mapping.select(records)
         reading = mapping.read(chosen.records)
         if is_exact or not (fields.json and mapping.needs_digits(reading, fields.json)):

@@ -115,6 +115,7 @@ class Reader:
             has_own_zone=host.zone is not None,
             has_own_encoding=marked_encoding(file.head) is not None,
             not_before=datetime.fromtimestamp(content.modified, UTC) if was_level else None,
+            labels=tuple(self._settings.labels.of(host.name, file.path).items()),
         )
 
     def _portions(self, cutter: Cutter, chunk: bytes) -> Iterator[bytes]:

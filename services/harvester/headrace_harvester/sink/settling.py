@@ -50,7 +50,8 @@ async def _load_held(
     settings: ParseSettings, sink: Sink, entry: LedgerRow, order: Order
 ) -> LedgerRow:
     tables, file = sink.tables, entry.content.id
-    splitter, after = settings.splitter(b"", tables.format), file
+    parsing = settings.splitter(b"", tables.format), settings.timezone, settings.labels
+    after = file
     last = reject_id((file, entry.content.position.loaded - 1))
     while entry.rejects and after:
         async with sink.database.session() as session:
@@ -61,7 +62,7 @@ async def _load_held(
             if not (held := [each for each in ours if is_held(each.detail)]):
                 continue
             again = await sink.workers.call(
-                parse_again, splitter, settings.timezone, held, order, tables.dialect.text_form
+                parse_again, *parsing, held, order, tables.dialect.text_form
             )
             try:
                 faults = await store_again(tables, session, again)

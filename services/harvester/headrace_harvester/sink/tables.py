@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from headrace.documents.syntax import PATH
+from headrace.documents.syntax import LABELS, PATH
 from headrace.errors import Stop
 from headrace.rows import Column, Kind
 from headrace.sql.commits import History
@@ -77,8 +77,12 @@ class Tables:
         # With transactions, the table need not pay for an index on each row.
         key = () if self.dialect.has_transactions else ROW_KEY
         # After a crash and a rotation, the same row comes again under another path.
-        sources = zip(form.columns, form.mapping.sources, strict=True)
-        volatile = frozenset({"source_path", *(c.name for c, s in sources if PATH in s.reserved)})
+        by_path = (
+            column.name
+            for column, source in zip(form.columns, form.mapping.sources, strict=True)
+            if any(name.startswith((PATH, LABELS)) for name in source.reserved)
+        )
+        volatile = frozenset({"source_path", *by_path})
         return TableSpec(self.name, (*form.columns, *SOURCE_COLUMNS), key, volatile)
 
     async def survey(self, session: Session) -> Shape | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple, TypeVar
 
 from headrace.documents.records import Records, Table
-from headrace.documents.syntax import HOST, PATH, REST, Vocabulary
+from headrace.documents.syntax import HOST, LABELS, PATH, REST, Vocabulary
 from headrace.errors import SetAside
 from headrace.rows import Clock, Column
 from headrace.rows.mapping import Mapping, Options
@@ -18,7 +18,7 @@ SOURCE_COLUMNS = (
     Column("source_offset", "int"),
 )
 EXTRA = Column("extra", "json", REST)
-RESERVED = (HOST, PATH, REST)
+RESERVED = (HOST, PATH, LABELS, REST)
 CR_ALONE = "has lines that end in CR alone: save the file with LF"
 
 Item = TypeVar("Item")
@@ -29,6 +29,7 @@ class Context(NamedTuple):
     clock: Clock  # as of when the file was last written
     host: str = ""
     path: str = ""
+    labels: tuple[tuple[str, str], ...] = ()  # of its source
     is_exact: bool = False  # JSON is read the slow way, which keeps each number as it was sent
 
 
