@@ -15,8 +15,10 @@ from headrace_sandbox.servers.rabbitmq import RabbitMQ
 from headrace_sandbox.servers.rclone import Rclone
 from headrace_sandbox.servers.sftp import SftpServer
 from headrace_sandbox.servers.sshd import Sshd
+from headrace_sandbox.servers.web import Apache, Nginx
 
 __all__ = [
+    "Apache",
     "Artemis",
     "Broker",
     "CouchDB",
@@ -24,6 +26,7 @@ __all__ = [
     "HiveMQ",
     "Mina",
     "Mosquitto",
+    "Nginx",
     "OpenSearch",
     "Postgres",
     "Prometheus",

@@ -30,7 +30,7 @@ class Server(ABC):
     stop_signal: ClassVar[int] = signal.SIGTERM
 
     def __init__(self) -> None:
-        self.prefix = installed(self.package)
+        self.prefix = self._install()
         # PostgreSQL and OpenSearch refuse root, and file permissions mean nothing to it.
         self._uid, self._gid = os.geteuid(), os.getegid()
         self._run_as: dict[str, Any] = {}
@@ -110,6 +110,9 @@ class Server(ABC):
 
     @abstractmethod
     def _command(self) -> list[str | Path]: ...
+
+    def _install(self) -> Path:
+        return installed(self.package)
 
     def _environment(self) -> dict[str, str]:
         return {}
