@@ -69,7 +69,8 @@ def parse(
 ) -> None:
     """Print the rows of sample payloads, with no server.
 
-    A FILE is one JSON document, or has a payload on each line. - is standard input.
+    A FILE of JSON is one document, or has a payload on each line. A binary or compressed FILE is
+    one payload. - is standard input.
     """
     from headrace_writer.commands.parse import show
 

@@ -1,6 +1,7 @@
 """A message as the broker sends it and as the spool returns it, and the two ways to name one."""
 
 import time
+from collections.abc import Iterable
 from functools import partial
 from hashlib import sha256
 from typing import NamedTuple
@@ -21,7 +22,7 @@ class Publish(NamedTuple):
 
 
 class Message(NamedTuple):
-    """The source of one row: a whole message, or one element of its array."""
+    """A whole message, or one part of it, such as an element or a line."""
 
     topic: str
     payload: bytes
@@ -29,8 +30,8 @@ class Message(NamedTuple):
     retained: bool
     received: int  # microseconds since 1970, rising from each message to the next
     token: str  # random, so that no other spool or clock gives the same `arrival_id`
-    element: int | None = None
-    array_digest: str | None = None  # of the message that the element came from
+    element: int | None = None  # the number of the part
+    array_digest: str | None = None  # of the message that the part came from; see `parts_of`
     packet_id: int = 0
 
     @property
@@ -54,6 +55,18 @@ def arrival_id(message: Message) -> str:
     """Different for each arrival, and sorted in their order."""
     whole = f"{message.received:014x}{message.token}"
     return whole if message.element is None else f"{whole}-{message.element:05}"
+
+
+def parts_of(message: Message, numbers: Iterable[int], cut: str = "") -> list[Message]:
+    """They share its payload. `cut` names the way to divide it, where there are several."""
+    head, tail = message[:6], (digest(message) + cut, *message[8:])
+    return [new_message((*head, at, *tail)) for at in numbers]
+
+
+def whole_of(part: Message) -> Message | None:
+    """None if the part has a payload of its own, as its reject may."""
+    whole = part._replace(element=None, array_digest=None)
+    return whole if (part.array_digest or "").startswith(digest(whole)) else None
 
 
 def now() -> int:

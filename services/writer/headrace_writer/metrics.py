@@ -4,8 +4,8 @@ from headrace.rows.selection import FILTER_REASONS
 from headrace.runtime.metrics import SECONDS_BUCKETS
 from headrace.runtime.series import Counter, Gauge, Histogram
 
-PAYLOAD_REASONS = ("empty", "too_large", "not_text", "not_object", "too_slow")
-SKIP_REASONS = ("excluded", "without_path", *FILTER_REASONS, "retained", "duplicate")
+PAYLOAD_REASONS = ("empty", "too_large", "not_text", "not_object", "too_slow", "not_gzip")
+SKIP_REASONS = ("excluded", "without_path", *FILTER_REASONS, "retained", "duplicate", "no_elements")
 
 SPOOL_MESSAGES = Gauge("headrace_spool_messages", "Messages that wait in the spool")
 SPOOL_BYTES = Gauge("headrace_spool_bytes", "Size of the messages that wait in the spool")

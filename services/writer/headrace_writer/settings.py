@@ -6,10 +6,12 @@ from collections.abc import Hashable
 from functools import cached_property
 from itertools import combinations
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from headrace.documents import paths
+from headrace.documents.syntax import RECEIVED
 from headrace.errors import quote
 from headrace.rows import Column
 from headrace.rows.mapping import Mapping
@@ -25,6 +27,7 @@ from headrace.settings import (
     setting,
 )
 from headrace.settings.fields import items_of
+from headrace.settings.model import AnyCase
 from headrace.sql.settings import KEEP, Columns, DatabaseEndpoint, Keep, TableSetting, check_keep
 from headrace_writer import sources, topics
 from headrace_writer.spelling import Spelling, host_and_port
@@ -41,6 +44,16 @@ MEASUREMENT_BOX = {
     "w": {"type": "float[]", "from": "W"},
     "tool": {"type": "text", "from": "ID", "key": True},
 }
+READINGS = {
+    "source": {"type": "text", "key": True},
+    "metric": {"type": "text", "key": True},
+    "value": "float",
+    "value_text": "text",
+    "tags": "json",
+}
+FormatName = Literal["json", "sparkplug", "influx", "senml", "csv", "cbor", "msgpack"]
+FORMATS_OF_READINGS = ("sparkplug", "influx", "senml")
+FORMATS_THAT_NEST = ("json", "cbor", "msgpack")
 
 
 def _filters(text: str) -> list[str]:
@@ -93,9 +106,19 @@ class MappingSettings(RowSettings):
 
     prefix: ClassVar = "WRITER_"
 
-    columns: Columns = setting(
-        json.dumps(MEASUREMENT_BOX), "Each column's type and source, as JSON"
+    format: Annotated[FormatName, AnyCase] = setting(
+        "json", "Of a payload: json, sparkplug, influx, senml, csv, cbor or msgpack"
     )
+    compression: Annotated[Literal["none", "gzip"], AnyCase] = setting(
+        "none", "Of a payload: none or gzip"
+    )
+    each: str | None = setting(None, "A path with *: a row for each thing that it finds")
+    columns: Columns = setting(
+        json.dumps(MEASUREMENT_BOX),
+        "Each column's type and source, as JSON; or readings, for a row for each value, which is "
+        "the default for sparkplug, influx and senml",
+    )
+    takes_readings: bool = Field(False, exclude=True)  # COLUMNS=readings
     timezone: TimeZone = setting("UTC", "Zone of the times that name none")
     skip_without: str | None = setting(
         None, "A path in the payload: a message that lacks it is skipped, not rejected"
@@ -107,6 +130,16 @@ class MappingSettings(RowSettings):
     max_ahead: Duration = setting(
         "366d", "A row whose own time lies further after its arrival is a reject", gt=0
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spell_out_readings(cls, given: dict[str, Any]) -> dict[str, Any]:
+        has_times = given.get("format", "").strip().lower() in FORMATS_OF_READINGS
+        if given.get("columns", "readings" * has_times).strip().lower() != "readings":
+            return given
+        time = {"type": "timestamp", "from": "timestamp" if has_times else RECEIVED, "key": True}
+        columns = json.dumps({"timestamp": time} | READINGS)
+        return given | {"columns": columns, "takes_readings": True}
 
     @field_validator("columns")
     @classmethod
@@ -122,19 +155,32 @@ class MappingSettings(RowSettings):
 
     @model_validator(mode="after")
     def _compiles(self) -> Self:
-        _ = self.mapping
+        _ = self.each_path, self.mapping
         return self
 
     @cached_property
+    def each_path(self) -> paths.Path | None:
+        if not (text := (self.each or "").strip()):
+            return None
+        if self.format not in FORMATS_THAT_NEST:
+            detail = f"is for {', '.join(FORMATS_THAT_NEST)}: FORMAT={self.format} has its own rows"
+            raise WrongSetting("each", detail)
+        try:
+            return sources.each_path(text)
+        except ValueError as error:
+            raise WrongSetting("each", str(error)) from None
+
+    @cached_property
     def mapping(self) -> Mapping:
+        vocabulary = sources.vocabulary(has_each=bool(self.each_path), is_flat=self.format == "csv")
         needed = (self.skip_without or "").strip()
         try:
-            filters = [sources.skipping_without(needed)] if needed else []
+            filters = [sources.skipping_without(needed, vocabulary)] if needed else []
         except ValueError as error:
             raise WrongSetting("skip_without", str(error)) from None
-        options = self.mapping_options(sources.VOCABULARY, filters)
+        options = self.mapping_options(vocabulary, filters)
         try:
-            return Mapping(self.columns, sources.VOCABULARY, options)
+            return Mapping(self.columns, vocabulary, options)
         except ValueError as error:
             raise WrongSetting("columns", str(error)) from None
 

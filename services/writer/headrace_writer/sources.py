@@ -4,23 +4,45 @@ import re
 from collections.abc import Sequence
 
 from headrace.documents.conditions import Test
-from headrace.documents.syntax import PAYLOAD, RECEIVED, REST, TOPIC, Vocabulary, parse_path
+from headrace.documents.paths import Path, as_typed
+from headrace.documents.syntax import (
+    KEY,
+    PAYLOAD,
+    RECEIVED,
+    REST,
+    ROOT,
+    TOPIC,
+    VALUE,
+    Vocabulary,
+    parse_path,
+)
+from headrace.errors import quote
 from headrace.rows import Column
 from headrace.rows.selection import Filter
 
-VOCABULARY = Vocabulary((TOPIC, RECEIVED, PAYLOAD, REST))
 MESSAGE_ID = "message_id"  # the column that the writer fills itself
 
 
-def skipping_without(text: str) -> Filter:
+def vocabulary(*, has_each: bool, is_flat: bool) -> Vocabulary:
+    return Vocabulary((TOPIC, RECEIVED, PAYLOAD, REST, *(KEY, VALUE, ROOT) * has_each), is_flat)
+
+
+def each_path(text: str) -> Path:
+    """Raises `ValueError` for a path that could find only one thing."""
+    if not (path := parse_path(text, Vocabulary())).is_wild:
+        raise ValueError(f"{quote(text)} has no *: write {as_typed(f'{path}.*')} for each in it")
+    return path
+
+
+def skipping_without(text: str, offered: Vocabulary) -> Filter:
     """Raises `ValueError` for what is not one path, since that would skip every message."""
     if found := re.search(r"(?<!\\)[,;|&]", text):
         raise ValueError(
             f"takes one path, and SELECT takes several; a name that holds {found[0]} is "
             f"written with \\{found[0]}"
         )
-    path = parse_path(re.sub(r"\\([,;|&])", r"\1", text), VOCABULARY)
-    if path.reserved or path.is_wild:
+    path = parse_path(re.sub(r"\\([,;|&])", r"\1", text), offered)
+    if path.reserved not in (None, ROOT) or path.is_wild:
         raise ValueError("takes the path of one field in the payload: for others, use SELECT")
     return Filter("without_path", Test(path, "$exists", True), keeps=True)
 

@@ -93,7 +93,8 @@ class Blocked:
     @property
     def fault(self) -> SetAside:
         steps = list(map(str, self.path.steps))
-        before, after = steps[: self.depth], steps[self.depth :]
+        start = [self.path.reserved] if self.path.reserved else []
+        before, after = start + steps[: self.depth], steps[self.depth :]
         name = ".".join(before) or "the record"
         if isinstance(self.value, list):
             first, each = (as_typed(".".join([*before, step, *after])) for step in "0*")

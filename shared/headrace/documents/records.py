@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 
 from headrace.documents.paths import Absent, Document, Found, Path
 from headrace.documents.rest import remove
-from headrace.documents.syntax import PATH, PAYLOAD
+from headrace.documents.syntax import KEY, PATH, PAYLOAD, ROOT, VALUE
 
 Item = TypeVar("Item")
 # The values of a reserved name, by position. With True they are wanted as the text that was sent.
@@ -36,6 +36,8 @@ class Records(ABC):
     def find(self, path: Path, absent: Absent | None = None, *, as_text: bool = False) -> Found:
         if not path.reserved:
             return self._find(path, absent)
+        if path.reserved == ROOT and path.steps:
+            return path.pluck(at_positions(self.reserved(ROOT, False), self.positions), absent)
         values = at_positions(self.reserved(path.reserved, as_text), self.positions)
         if path.levels is not None:
             parts = {text: _levels(text, path, absent) for text in set(values)}
@@ -43,7 +45,7 @@ class Records(ABC):
         return Found(values, {})
 
     def is_typed(self, path: Path) -> bool:
-        return self.has_types and path.reserved in (None, PAYLOAD)
+        return self.has_types and path.reserved in (None, PAYLOAD, KEY, VALUE, ROOT)
 
     @abstractmethod
     def only(self, kept: Sequence[int]) -> Self: ...

@@ -13,8 +13,9 @@ from headrace.errors import quote
 
 PAYLOAD, RECEIVED, REST = "@payload", "@received", "@rest"
 TOPIC, HOST, PATH, LABELS = "@topic", "@host", "@path", "@labels"
+KEY, VALUE, ROOT = "@key", "@value", "@root"
 # No daemon takes these for a field, so that a mapping means the same in each that accepts it.
-RESERVED = (PAYLOAD, RECEIVED, REST, TOPIC, HOST, PATH, "@key", "@value", "@root", LABELS)
+RESERVED = (PAYLOAD, RECEIVED, REST, TOPIC, HOST, PATH, KEY, VALUE, ROOT, LABELS)
 WITH_LEVELS = (TOPIC, PATH)
 MOST_STEPS = 32
 
@@ -106,13 +107,17 @@ def _reserved(text: str, offered: tuple[str, ...]) -> Path | None:
         return Path((), text)
     if not rest:
         return Path((), name)
+    if name == ROOT and rest[0] == ".":
+        return Path(parse_path(rest[1:], Vocabulary()).steps, name)
     if name in WITH_LEVELS and rest[0] == "." and (levels := _LEVELS.fullmatch(rest, 1)):
         return Path((), name, slice(int(levels[1]), None) if levels[2] else int(levels[1]))
     if name in WITH_LEVELS:
         number = next(iter(re.findall("-?[0-9]{1,5}", rest)), "1")
         advice = f"write {name}.{number} for one level, or {name}.{number}.. for those from it on"
-    elif name == PAYLOAD:
-        advice = f"paths start at the payload, so write {as_typed(_respelt(rest))}"
+    elif name == ROOT or (name == PAYLOAD and ROOT in offered):
+        advice = f"write {as_typed(f'{ROOT}.{_respelt(rest)}')}"
+    elif name in (PAYLOAD, VALUE):
+        advice = f"paths start at the {name[1:]}, so write {as_typed(_respelt(rest))}"
     else:
         advice = f"write {name} alone"
     raise ValueError(f"{quote(text)} is no path: {advice}; {as_field}")

@@ -30,7 +30,7 @@ _MINUS_ZERO = re.compile(rb"-0" + _END)
 def needs_digits(
     columns: Sequence[Column],
     raw: Sequence[Sequence[Any]],
-    texts: Sequence[bytes],
+    texts: Iterable[bytes],
     types: Sequence[set[type]] = (),
 ) -> bool:
     """`raw` has the values of each column, and `texts` the JSON that they were read from.

@@ -77,7 +77,7 @@ def _parse_leniently(data: bytes, *, exact: bool = False) -> Any:
     except ValueError as error:
         why = str(error)
     except RecursionError:
-        raise _too_deep() from None
+        raise too_deep() from None
     else:
         return document
     raise SetAside("not_json", f"not JSON: {why}")  # out here, it holds no other error's frames
@@ -118,11 +118,11 @@ def _with_digits(value: Any, room: int) -> Any:
     if not isinstance(value, list | dict):
         return value
     if not room:
-        raise _too_deep()
+        raise too_deep()
     if isinstance(value, list):
         return [_with_digits(each, room - 1) for each in value]
     return {key: _with_digits(each, room - 1) for key, each in value.items()}
 
 
-def _too_deep() -> SetAside:
+def too_deep() -> SetAside:
     return SetAside("too_deep", f"nested more than {DEEPEST} levels deep")

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from headrace.documents.paths import ABSENT, Blocked
 from headrace.documents.records import Records, at_positions
-from headrace.documents.syntax import PAYLOAD, RECEIVED, Vocabulary
+from headrace.documents.syntax import PAYLOAD, RECEIVED, VALUE, Vocabulary
 from headrace.errors import SetAside, quote
 from headrace.rows.cells import Choose, Rows, convert, pick
 from headrace.rows.columns import Column
@@ -24,6 +24,7 @@ from headrace.rows.sources import Source, Values, names_of
 from headrace.rows.timestamps import Clock, Repeats, Twice
 
 Item = TypeVar("Item")
+_CONTENT = (None, PAYLOAD, VALUE)  # where the paths start that read a record itself
 
 
 class Options(NamedTuple):
@@ -72,14 +73,15 @@ class Mapping:
         self.names = list(dict.fromkeys(names_of([*self.fields, *self.tested_fields])))
         self.keeps_rest = any(each.is_rest for each in self.sources)
         self.loses_nothing = self.keeps_rest or any(
-            PAYLOAD in each.reserved and each.kind in ("json", "text") for each in self.sources
+            each.reserved & {PAYLOAD, VALUE} and each.kind in ("json", "text")
+            for each in self.sources
         )
         self.lenient = [column.name for column in columns if not column.strict]
         # The columns that have a record's content, of which it must fill at least one.
         self._content = [
             at
             for at, source in enumerate(self.sources)
-            if not columns[at].key and any(p.reserved in (None, PAYLOAD) for p in source.paths)
+            if not columns[at].key and any(p.reserved in _CONTENT for p in source.paths)
         ]
 
     def _misfit(self, column: Column, constant: object) -> SetAside | None:
@@ -123,7 +125,7 @@ class Mapping:
         place = blocked.path.steps[: blocked.depth]
         return self.loses_nothing or any(path.steps == place for path in self.fields)
 
-    def needs_digits(self, reading: Reading, texts: Sequence[bytes]) -> bool:
+    def needs_digits(self, reading: Reading, texts: Iterable[bytes]) -> bool:
         """Whether the JSON in `texts` must be read again, with its numbers as they were sent."""
         read = [at for at, source in enumerate(self.sources) if source.choices]
         columns, raw = at_positions(self.columns, read), at_positions(reading.raw, read)
@@ -179,7 +181,7 @@ class Mapping:
         for values in columns:
             empty = [at for at in empty if values[at] is None]
         for path in (path for at in self._content for path in self.sources[at].paths):
-            if empty and path.reserved in (None, PAYLOAD):  # a field that holds null is there
+            if empty and path.reserved in _CONTENT:  # a field that holds null is there
                 found = reading.records.only(empty).find(path, ABSENT).values
                 empty = [at for at, value in zip(empty, found, strict=True) if value is ABSENT]
         return set(empty)

@@ -2,7 +2,7 @@
 
 import resource
 
-from headrace_writer.decode.payloads import MOST_ELEMENTS
+from headrace_writer.decode.format import MOST_PARTS
 from tests.support import eventually
 
 CAP = 384 * 2**20  # of data segments, which count more than what is resident
@@ -18,12 +18,12 @@ async def test_payloads_past_the_limits_are_rejects_under_a_cap_on_memory(pg, wr
     arrays = size(1, 12)
     await writer.send(
         b"x" * size(20 * 2**20, 250 * 2**20),
-        array(b"{}", MOST_ELEMENTS + 1),
+        array(b"{}", MOST_PARTS + 1),
         b"[" * 2**20,
         b'{"n": %b}' % (b"[" * 300 + b"]" * 300),
         b'{"n": %b}' % (b"9" * 1_000_000),
         b'"' + b"\\" * 1_000_000,
-        *[array(b"{}", MOST_ELEMENTS)] * arrays,  # the most rejects that the fewest bytes can give
+        *[array(b"{}", MOST_PARTS)] * arrays,  # the most rejects that the fewest bytes can give
         {"n": 1},
     )
     await eventually(lambda: writer.metric("headrace_records_received_total"), arrays + 7)
@@ -33,7 +33,7 @@ async def test_payloads_past_the_limits_are_rejects_under_a_cap_on_memory(pg, wr
         "too_large": 2,
         "too_deep": 2,
         "not_json": 2,
-        "missing_value": arrays * MOST_ELEMENTS,
+        "missing_value": arrays * MOST_PARTS,
     }
     assert (await pg.count(), await writer.metric("headrace_errors_total", backend="database")) == (
         1,

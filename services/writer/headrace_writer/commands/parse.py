@@ -2,8 +2,8 @@
 
 import codecs
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, count, islice
 from typing import BinaryIO
 
 import click
@@ -12,8 +12,9 @@ from headrace.cli.output import Style, of_route, print_records
 from headrace.errors import SetAside, Stop
 from headrace.redaction import printable
 from headrace.rows import parse_json, typed_records
+from headrace_writer.decode.format import Format
 from headrace_writer.decode.mapping import Mapping
-from headrace_writer.messages import Message, now
+from headrace_writer.messages import Message, arrival_id, now
 from headrace_writer.settings import MappingSettings
 
 AT_A_TIME = 250
@@ -25,12 +26,14 @@ def show(
     mapping, tally = Mapping(settings), Counter[str]()
 
     def records() -> Iterator[tuple[object, ...]]:
-        messages = (message for file in files for message in _messages(file, topic, settings))
+        messages = _messages(files, topic, mapping.format, settings)
         groups = iter(lambda: list(islice(messages, AT_A_TIME)), [])
         for rows in (part for some in groups for part in mapping.decode_in_parts(some, AT_A_TIME)):
             tally.update(rows=len(rows.ids), bad=len(rows.refusals), skipped=rows.skipped.total())
             tally.update(nulled=rows.nulled.total())
-            for _, message, fault in sorted(rows.refusals, key=lambda each: each.message.received):
+            for _, message, fault in sorted(
+                rows.refusals, key=lambda each: arrival_id(each.message)
+            ):
                 element = "" if message.element is None else f" [{message.element}]"
                 line = f"{message.token}{element}: rejected ({fault.reason}): {fault.detail}"
                 click.echo(printable(of_route(line)), err=True)
@@ -45,10 +48,29 @@ def show(
         raise Stop("no record gave a row")
 
 
-def _messages(file: BinaryIO, topic: str, settings: MappingSettings) -> Iterator[Message]:
-    """A file is one JSON document, or else has a payload on each line. The token says which."""
-    content = file.read(settings.max_payload) + file.readline()  # a document is no longer
-    content, started = content.removeprefix(codecs.BOM_UTF8), now()
+def _messages(
+    files: Sequence[BinaryIO], topic: str, format_: Format, settings: MappingSettings
+) -> Iterator[Message]:
+    """A message's token says where it is from."""
+    arrivals = count(now())
+    for file in files:
+        payloads: Iterable[tuple[int, bytes]]
+        if settings.compression != "none":
+            payloads = [(1, file.read())]
+        elif settings.format == "json":
+            payloads = _json_payloads(file, settings.max_payload)
+        else:
+            payloads = format_.payloads(file.read())
+        for line, payload in payloads:
+            yield Message(
+                topic, payload, len(payload), False, next(arrivals), f"{file.name}:{line}"
+            )
+
+
+def _json_payloads(file: BinaryIO, largest: int) -> Iterator[tuple[int, bytes]]:
+    """A file is one JSON document, or else has a payload on each line."""
+    content = file.read(largest) + file.readline()  # a document is no longer
+    content = content.removeprefix(codecs.BOM_UTF8)
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise click.FileError(file.name, "it is UTF-16; save it as UTF-8")
     try:
@@ -59,6 +81,4 @@ def _messages(file: BinaryIO, topic: str, settings: MappingSettings) -> Iterator
         if any(line.strip() in (b"{", b"[") for line in lines):  # an indented document, but broken
             lines = [content + file.read()]
     rest = (line.rstrip(b"\r\n") for line in file)
-    for number, line in enumerate(chain(lines, rest), 1):
-        if line.strip():
-            yield Message(topic, line, len(line), False, started + number, f"{file.name}:{number}")
+    return ((at, line) for at, line in enumerate(chain(lines, rest), 1) if line.strip())

@@ -1,5 +1,6 @@
-"""Messages to rows, without I/O.
+"""Messages to rows, without I/O. `mapping` is the door.
 
-`payloads` reads the bytes, `documents` picks those that are wanted, `mapping` fills the columns,
-and `times` doubts what a clock says.
+`payloads` unpacks the bytes, one of `formats` reads them, and `documents` divides them and picks
+those that are wanted. Then `columns` fills a user's columns, or `values` gives a row for each
+value. `times` doubts what a clock says, and `keeping` chooses what a reject holds.
 """

@@ -1,39 +1,52 @@
-"""A payload's bytes to a value, and an array's elements to messages of their own."""
+"""A payload's bytes, before any format reads them."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 
 from headrace.errors import SetAside
-from headrace.rows import parse_json, parse_objects
-from headrace.rows.jsontext import json_text
-from headrace_writer.messages import Message, digest
+from headrace_writer.compression import gunzip
+from headrace_writer.messages import Message, whole_of
+from headrace_writer.settings import MappingSettings
 
-# Each element becomes a row or a reject that repeats the topic, so an array multiplies memory.
-MOST_ELEMENTS = 50_000
-MOST_TOPIC_BYTES = 16 * 2**20
 _DAMAGE = re.compile("[{\\[\0\ufffd]")
+_STARTS_AS_JSON = re.compile(r"""\s*(?:[{"]|\[\s*(?:[-\d"'\[{]|true|false|null|\Z))""")
+_BINARY = re.compile("[\0-\x08\x0e-\x1a]")
 
 
-def read(message: Message, largest: int, *, exact: bool) -> Any:
-    """The payload as JSON."""
+def opened(message: Message, settings: MappingSettings) -> Message:
+    """The message as its format takes it. Raises `SetAside` if there is nothing to read."""
+    largest = settings.max_payload
     if message.size > largest:
         detail = f"the payload has {message.size:,} bytes, and MAX_PAYLOAD is {largest:,}"
         raise SetAside("too_large", detail)
     if len(message.payload) < message.size:
         raise SetAside("too_large", f"only the start of its {message.size:,} bytes was kept")
+    # A part that was rejected alone has been unpacked already.
+    if settings.compression == "gzip" and message.payload and message.element is None:
+        payload = gunzip(message.payload, largest)
+        message = message._replace(payload=payload, size=len(payload))
     if not message.payload:
         raise SetAside("empty", "the payload is empty")
-    return parse_json(message.payload, exact=exact)
+    return message
 
 
-def read_objects(
-    messages: Sequence[Message], largest: int, *, exact: bool
-) -> list[dict[str, Any]] | None:
-    """All the payloads at once, if each is a whole and plain JSON object."""
-    payloads, sizes = [each.payload for each in messages], [each.size for each in messages]
-    is_whole = max(sizes, default=0) <= largest and sum(sizes) == sum(map(len, payloads))
-    return parse_objects(payloads, exact=exact) if is_whole else None
+@dataclass
+class Texts:
+    """The payloads that could be opened. They are unpacked again only if someone asks."""
+
+    messages: Sequence[Message]
+    settings: MappingSettings
+
+    def __iter__(self) -> Iterator[bytes]:
+        # In a replay, many parts may share one payload.
+        for message in {id(each.payload): each for each in self.messages}.values():
+            if self.settings.compression == "none":
+                yield message.payload
+                continue
+            with suppress(SetAside):
+                yield opened(whole_of(message) or message, self.settings).payload
 
 
 def as_text(message: Message) -> str:
@@ -48,18 +61,7 @@ def is_a_word(message: Message) -> bool:
     return not _DAMAGE.search(message.payload.decode(errors="replace"))
 
 
-def has_rows(message: Message, document: list[Any]) -> bool:
-    return message.element is None and any(type(each) is dict for each in document)
-
-
-def elements(message: Message, document: list[Any]) -> list[Message]:
-    """So that an element can be rejected, and replayed, without the others."""
-    most = min(MOST_ELEMENTS, MOST_TOPIC_BYTES // (len(message.topic) + 1))
-    if len(document) > most:
-        raise SetAside("too_large", f"the array has {len(document):,} elements, over {most:,}")
-    topic, _, _, retained, received, token, _, _, packet_id = message
-    whole = digest(message)
-    return [
-        Message(topic, payload, len(payload), retained, received, token, at, whole, packet_id)
-        for at, payload in enumerate(json_text(each).encode() for each in document)
-    ]
+def is_prose(message: Message) -> bool:
+    """Whether a payload that is not JSON is a text, such as `[WARN] low`, and not broken JSON."""
+    text = as_text(message)
+    return not (_STARTS_AS_JSON.match(text) or _BINARY.search(text))

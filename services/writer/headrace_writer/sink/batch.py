@@ -1,31 +1,54 @@
-"""A batch: slices of the spool, with the rows that they decoded to."""
+"""A batch: messages from the spool, with the rows that they decoded to."""
 
 import asyncio
-from collections.abc import Sequence
+from collections import deque
+from dataclasses import dataclass
 
 from headrace.sql import batches
-from headrace_writer.decode.mapping import Decoded, Mapping
+from headrace_writer.decode.decoded import Decoded
+from headrace_writer.decode.mapping import Mapping
 from headrace_writer.messages import Message
 from headrace_writer.settings import WriterSettings
 from headrace_writer.sink.tables import Sink
 from headrace_writer.spool.queue import Slice, Spool
 
 
-class Batch:
-    """The cells of its rows are encoded slice by slice, and only kept in that form."""
+@dataclass
+class Taken:
+    """A slice may give rows for many batches. It stays in the spool until all are written."""
 
-    def __init__(
-        self, settings: WriterSettings, spool: Spool, mapping: Mapping, sink: Sink
-    ) -> None:
-        self._settings, self._spool, self._mapping, self._sink = settings, spool, mapping, sink
-        self.slices: list[Slice] = []
+    part: Slice
+    undecoded: list[Message]
+    unwritten: int = 0  # its portions in batches that are under way
+
+
+class Feed:
+    """The spool's messages in their order, whichever batch asks for them."""
+
+    def __init__(self, spool: Spool) -> None:
+        self.spool = spool
+        self.waiting: deque[Taken] = deque()
+
+    async def first(self, wanted: float) -> Taken | None:
+        if not self.waiting and (taken := await self.spool.take(wanted)):
+            self.waiting.append(Taken(*taken))
+        return self.waiting[0] if self.waiting else None
+
+
+class Batch:
+    """The cells of its rows are encoded portion by portion, and only kept in that form."""
+
+    def __init__(self, settings: WriterSettings, feed: Feed, mapping: Mapping, sink: Sink) -> None:
+        self._settings, self._feed, self.mapping, self._sink = settings, feed, mapping, sink
+        self.portions: list[Taken] = []
         self.rows = Decoded([])
+        self._size = 0.0
         self._encoded: list[batches.Batch] = []
 
     @property
     def fullness(self) -> float:
         records = len(self.rows.ids) + len(self.rows.refusals) + self.rows.skipped.total()
-        size = sum(each.size for each in self.slices)
+        size = self._size + self.rows.growth
         return max(records / self._settings.batch_size, size / self._settings.batch_bytes)
 
     def encoded(self) -> batches.Batch:
@@ -34,34 +57,33 @@ class Batch:
 
     async def fill(self, fullness: float) -> None:
         """Take in what is waiting, and never wait for more."""
-        while self.fullness < fullness:
-            if self.rows.left_over:
-                self._add(self.rows.left_over)
-            elif taken := await self._spool.take(
-                (fullness - self.fullness) * self._settings.batch_size
-            ):
-                part, messages = taken
-                self._add(messages)
-                self.slices.append(part)  # last, so that nothing is trimmed without its rows
-            else:
+        while (room := (fullness - self.fullness) * self._settings.batch_size) > 0:
+            if not (taken := await self._feed.first(room)):
                 return
+            self._add(taken, room)
             await asyncio.sleep(0)  # the broker and the database are served between slices
 
-    def go_on(self) -> bool:
-        """Replace the rows with the next of its slices, if arrays gave too many to hold at once."""
-        if not (left_over := self.rows.left_over):
-            return False
-        self.rows, self._encoded = Decoded([]), []
-        self._add(left_over)
-        return True
+    def finish(self) -> list[Slice]:
+        """Call it once the rows are stored. It gives the slices that no batch needs any more."""
+        done = []
+        for taken in self.portions:
+            taken.unwritten -= 1
+            if not (taken.unwritten or taken.undecoded):
+                done.append(taken.part)
+        return done
 
-    def _add(self, messages: Sequence[Message]) -> None:
-        rows = self._mapping.decode(messages, self._settings.batch_size)
-        news = [each for each in rows.refusals if not self._spool.rejected.is_repeat(each.message)]
-        rows.skipped["duplicate"] = len(rows.refusals) - len(news)
+    def _add(self, taken: Taken, room: float) -> None:
+        messages, rejected = taken.undecoded, self._feed.spool.rejected
+        rows = self.mapping.decode(messages, room)
+        news = [each for each in rows.refusals if not rejected.is_repeat(each.message)]
+        rows.skipped["duplicate"] += len(rows.refusals) - len(news)
         rows.refusals = news
-        if not rows.left_over:
-            self._spool.rejected.advance_to(messages[-1])
         self._encoded.append(self._sink.encode(rows))
-        self.rows.left_over = []
         self.rows.extend(rows)
+        self._size += taken.part.size * (len(messages) - len(rows.left_over)) / taken.part.messages
+        # Last, so that nothing is trimmed without its rows.
+        self.portions.append(taken)
+        taken.undecoded, taken.unwritten = rows.left_over, taken.unwritten + 1
+        if not rows.left_over:
+            rejected.advance_to(messages[-1])
+            self._feed.waiting.popleft()

@@ -9,11 +9,12 @@ from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
 from headrace.sql.database import Database
 from headrace.sql.session import Session
-from headrace_writer.decode.mapping import Mapping, Refusal
+from headrace_writer.decode.decoded import Refusal
+from headrace_writer.decode.mapping import Mapping
 from headrace_writer.messages import seconds_since
 from headrace_writer.metrics import COMMIT_DELAY
 from headrace_writer.settings import WriterSettings
-from headrace_writer.sink.batch import Batch
+from headrace_writer.sink.batch import Batch, Feed
 from headrace_writer.sink.room import Room
 from headrace_writer.sink.tables import Sink
 from headrace_writer.spool.queue import Spool
@@ -33,6 +34,7 @@ class Loader:
         self._room = run.process.shared(Room, lambda: Room(run.process.at_once))
         self._room.turns.widen(settings.db_concurrency)
         self._slots = asyncio.Semaphore(settings.db_concurrency)
+        self._feed = Feed(spool)
         self._failing: set[Batch] = set()
         self._under_way = self._finished = 0
         self._last_batch_at = math.inf
@@ -45,7 +47,7 @@ class Loader:
         """
         async with asyncio.TaskGroup() as writes:
             while await self._wait_for_work(no_more):
-                batch = Batch(self._settings, self._spool, mapping, self._sink)
+                batch = Batch(self._settings, self._feed, mapping, self._sink)
                 # One batch fills at a time, so that messages are decoded in their order.
                 is_full = asyncio.get_running_loop().create_future()
                 writes.create_task(self._deliver(batch, is_full))
@@ -55,7 +57,10 @@ class Loader:
     async def _wait_for_work(self, no_more: asyncio.Event) -> bool:
         """Wait for messages and a free slot. Say no when the work is over."""
         await self._slots.acquire()
-        while not no_more.is_set() or self._spool.has_untaken:
+        while not no_more.is_set() or self._spool.has_untaken or self._feed.waiting:
+            # Even late in a drain: the next start would repeat the rows of half a slice.
+            if self._feed.waiting and not self._failing:
+                return True
             if self._run.stopping.is_set():
                 drain_end = time.monotonic() + self._settings.shutdown_timeout * DRAIN_SHARE
                 self._last_batch_at = min(self._last_batch_at, drain_end)
@@ -75,31 +80,28 @@ class Loader:
             if not self._failing:  # as one may be by now, which then needs the newer messages
                 await batch.fill(allowance)
             is_full.set_result(0 < allowance <= batch.fullness)
-            if batch.slices:
-                await self._write_all(batch)
-        if batch.slices:
+            if batch.portions:
+                self._under_way += 1
+                await self._write(batch)
+                self._under_way -= 1
+        if batch.portions:
             await self._trim(batch)
         self._slots.release()
 
-    async def _write_all(self, batch: Batch) -> None:
-        self._under_way += 1
-        await self._write_rows(batch)
-        while batch.go_on():
-            await self._write_rows(batch)
-        self._under_way -= 1
-
     async def _trim(self, batch: Batch) -> None:
         self._spool.commits = list(self._database.confirmed) or self._spool.commits
-        await self._spool.trim(batch.slices)
-        self._finished += sum(each.messages for each in batch.slices)
+        if not (slices := batch.finish()):
+            return
+        await self._spool.trim(slices)
+        self._finished += sum(each.messages for each in slices)
         self._run.progress(self._finished, self._finished + self._spool.messages)
 
-    async def _write_rows(self, batch: Batch) -> None:
+    async def _write(self, batch: Batch) -> None:
         inserted, refused = await self._store(batch)
         # On its own, so that trouble with the rejects does not send the rows again.
-        if refusals := batch.rows.refusals + refused:
+        if refusals := batch.mapping.to_keep(batch.rows.refusals + refused):
             await self._database.call(lambda session: self._sink.set_aside(session, refusals))
-        _count(batch, inserted, refused)
+        _count(batch, inserted, len(refused), refusals)
 
     async def _store(self, batch: Batch) -> tuple[int, list[Refusal]]:
         async def attempt(session: Session) -> tuple[int, list[Refusal]]:
@@ -116,16 +118,15 @@ class Loader:
         return outcome
 
 
-def _count(batch: Batch, inserted: int, refused: list[Refusal]) -> None:
+def _count(batch: Batch, inserted: int, refused: int, refusals: list[Refusal]) -> None:
     rows = batch.rows
     metrics.WRITTEN.inc(inserted)
-    repeats = Counter(duplicate=len(rows.ids) - inserted - len(refused))
+    repeats = Counter(duplicate=len(rows.ids) - inserted - refused)
     for column, number in rows.nulled.items():
         metrics.NULLED.labels(column).inc(number)
     for reason, number in (rows.skipped + repeats).items():
         metrics.SKIPPED.labels(reason).inc(number)
-    for reason, number in Counter(e.fault.reason for e in rows.refusals + refused).items():
+    for reason, number in Counter(e.fault.reason for e in refusals).items():
         metrics.REJECTED.labels(reason).inc(number)
-    if batch.slices:
-        COMMIT_DELAY.observe(seconds_since(batch.slices[0].received))
+    COMMIT_DELAY.observe(seconds_since(batch.portions[0].part.received))
     metrics.LAST_SUCCESS.set_to_current_time()

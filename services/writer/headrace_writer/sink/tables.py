@@ -11,7 +11,8 @@ from headrace.sql.rejects import Reject, Rejects
 from headrace.sql.schema import TableName
 from headrace.sql.session import Session
 from headrace.sql.table import Table, inspect
-from headrace_writer.decode.mapping import Decoded, Mapping, Refusal
+from headrace_writer.decode.decoded import Decoded, Refusal
+from headrace_writer.decode.mapping import Mapping
 from headrace_writer.decode.times import Month
 from headrace_writer.messages import Message, arrival_id
 from headrace_writer.settings import TableSettings
@@ -77,10 +78,8 @@ class Sink:
     ) -> tuple[int, list[Refusal]]:
         """Give the number of new rows, and the refused ones. The rest were there already."""
         stored = await self._table.store(session, batch, in_parts=in_parts)
-        refused = stored.refused.items()
-        return stored.inserted, [
-            Refusal(rows.ids[at], rows.messages[at], why) for at, why in refused
-        ]
+        refused = zip(stored.refused.items(), rows.sources(list(stored.refused)), strict=True)
+        return stored.inserted, [Refusal(rows.ids[at], each, why) for (at, why), each in refused]
 
     async def set_aside(self, session: Session, refusals: Sequence[Refusal]) -> None:
         for start in range(0, len(refusals), AT_ONCE):
@@ -98,11 +97,10 @@ class Sink:
             _, refused = await self.store(session, rows, self.encode(rows))
             refusals = rows.refusals + refused
             # An array that was rejected whole gives way to its rows and its elements' rejects.
-            await self.set_aside(
-                session, [e for e in refusals if arrival_id(e.message) not in known]
-            )
+            news = [each for each in refusals if arrival_id(each.message) not in known]
+            await self.set_aside(session, mapping.to_keep(news))
             faults |= {name: e.fault for e in refusals if (name := arrival_id(e.message)) in known}
-            for each in (*rows.messages, *(each.message for each in refusals)):
+            for each in (*dict.fromkeys(rows.messages), *(each.message for each in refusals)):
                 handled.add(name if (name := arrival_id(each)) in known else name.partition("-")[0])
         staying = {}
         for at, (reject, name) in enumerate(zip(rejects, map(arrival_id, messages), strict=True)):

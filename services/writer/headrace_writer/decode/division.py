@@ -1,0 +1,118 @@
+"""One message's content to its documents: by its format's parts, by EACH, or by its own array."""
+
+from collections.abc import Sequence
+from hashlib import sha256
+from itertools import chain
+from typing import Any
+
+from headrace.documents.each import Group, each_of
+from headrace.documents.paths import Blocked, Path, is_value
+from headrace.documents.syntax import PAYLOAD, ROOT
+from headrace.errors import SetAside, quote
+from headrace.rows.jsontext import json_text
+from headrace_writer.decode.format import MOST_PARTS, Parts, Skipped, check_count, check_repeated
+from headrace_writer.decode.found import Found, Place
+from headrace_writer.messages import Message, parts_of
+from headrace_writer.settings import MappingSettings
+
+_NOWHERE = Group((), (), ())
+
+
+class Division:
+    def __init__(self, settings: MappingSettings) -> None:
+        self.each, mapping = settings.each_path, settings.mapping
+        # A reading's name has its place in the array, so there the array stays one document.
+        self._divides_arrays = not settings.takes_readings
+        # The third thing under another path is another thing, so the path is in each one's id.
+        # With * alone, an array's elements keep the ids that they have without EACH.
+        text = str(self.each or "*")
+        self.cut = "" if text == "*" else f".{sha256(text.encode()).hexdigest()[:6]}"
+        read = [path for each in mapping.sources for path in each.paths]
+        read += [path for each in mapping.filters for path in each.condition.paths]
+        self._shared = [Path(path.steps) for path in read if path.reserved in (ROOT, PAYLOAD)]
+
+    def add(self, message: Message, content: Any, into: Found) -> None:
+        """Raises `SetAside`, with nothing added, if the whole message is a reject."""
+        if type(content) is Skipped:
+            into.skipped[content.reason] += 1
+        elif type(content) is Parts:
+            self._add_parts(message, content, into)
+        elif self.each:
+            self._add_each(self.each, message, content, into)
+        elif self._has_rows(message, content):
+            into.messages += self._parts(message, range(len(content)), into)
+            into.documents += content
+        else:
+            self.add_whole(message, content, None, into)
+
+    def add_whole(
+        self, message: Message, content: Any, fault: SetAside | None, into: Found
+    ) -> None:
+        if fault:
+            into.unfit[len(into)] = fault
+        into.messages.append(message)
+        into.documents.append(content)
+        if self.each:
+            into.keys.append(None)
+            into.places.append(Place(content, _NOWHERE))
+
+    def _has_rows(self, message: Message, content: Any) -> bool:
+        is_array = type(content) is list and message.element is None and self._divides_arrays
+        return is_array and dict in map(type, content)
+
+    def _parts(
+        self, message: Message, numbers: Sequence[int], into: Found, shared: int = 0
+    ) -> list[Message]:
+        """`shared` is the size of what each part's row takes from the rest of the payload."""
+        if message.element is not None:  # a part that was rejected alone
+            return [message] * len(numbers)
+        check_count(len(numbers), "elements", MOST_PARTS)
+        check_repeated(repeated := len(numbers) * (len(message.topic) + shared))
+        into.growth += repeated
+        return parts_of(message, numbers, self.cut)
+
+    def _add_parts(self, message: Message, content: Parts, into: Found) -> None:
+        documents = content.documents
+        parts = self._parts(message, content.numbers or range(len(documents)), into)
+        if not (documents or content.fault):
+            into.skipped["no_elements"] += 1
+        if set(map(type, documents)) == {dict}:
+            into.messages += parts
+            into.documents += documents
+        else:
+            for part, each in zip(parts, documents, strict=True):
+                if type(each) is Skipped:
+                    into.skipped[each.reason] += 1
+                else:
+                    self.add_whole(part, each, each if isinstance(each, SetAside) else None, into)
+        if content.fault:
+            self.add_whole(message, content.fault, content.fault, into)
+
+    def _add_each(self, path: Path, message: Message, root: Any, into: Found) -> None:
+        groups = each_of(path, root)
+        things = list(chain.from_iterable(each.things for each in groups))
+        blocked = [at for at, e in enumerate(things) if type(e) is Blocked]
+        if not groups or (things and len(blocked) == len(things)):
+            # One reject for the message, which can be replayed once the path is mended.
+            nothing = SetAside("missing_value", f"{quote(str(path))} finds nothing")
+            fault = _of_each(things[0].fault if things else nothing)
+            self.add_whole(message, fault, fault, into)
+            into.places[-1] = Place(root, _NOWHERE)
+            return
+        if not things:
+            into.skipped["no_elements"] += 1
+            return
+        values = filter(is_value, (each.find(root) for each in self._shared))
+        shared = sum(len(each if type(each) is str else json_text(each)) for each in values)
+        parts = self._parts(message, range(len(things)), into, shared)
+        for at in blocked:
+            things[at] = into.unfit[len(into) + at] = _of_each(things[at].fault)
+        into.messages += parts
+        into.documents += things
+        for group in groups:
+            into.keys += group.keys
+            into.places += [Place(root, group)] * len(group.things)
+
+
+def _of_each(fault: SetAside) -> SetAside:
+    return SetAside(fault.reason, f"EACH: {fault.detail}")
