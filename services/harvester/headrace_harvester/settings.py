@@ -4,7 +4,7 @@ import codecs
 import os
 import re
 from collections.abc import Hashable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, PlainValidator, model_validator
@@ -32,6 +32,8 @@ from headrace_harvester.hosts.globs import Glob, parse_exclusion
 from headrace_harvester.hosts.sources import Host, LabelledSources, Sources, Ssh
 from headrace_harvester.parse import formats
 from headrace_harvester.parse.labels import Labels, labels_read_by
+from headrace_harvester.records.masking.mask import KINDS, Mask
+from headrace_harvester.records.masking.setting import Masks, parse_masks
 from headrace_harvester.records.splitting import Splitter, marked_encoding
 
 
@@ -76,6 +78,9 @@ class ParseSettings(CsvSettings, RowSettings):
     )
     timezone: TimeZone = setting("UTC", "Zone of times that name none")
     max_record: Size = setting("1MiB", "A larger record is a reject")
+    mask: Annotated[Masks, PlainValidator(partial(parse_masks, _pattern))] = setting(
+        "", "What never reaches a row, a reject or a log: email, ip or patterns, between commas"
+    )
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
@@ -113,6 +118,12 @@ class ParseSettings(CsvSettings, RowSettings):
     def labels(self) -> Labels:
         return Labels()
 
+    @cached_property
+    def record_mask(self) -> Mask | None:
+        kinds = [each for each in KINDS if each in self.mask]
+        patterns = [each for each in self.mask if not isinstance(each, str)]
+        return Mask(kinds, patterns, is_json=self.format == "json") if self.mask else None
+
     def _require_labels(self) -> None:
         known = self.labels.names
         for name in labels_read_by(self.record_format.mapping):
@@ -124,7 +135,13 @@ class ParseSettings(CsvSettings, RowSettings):
     def splitter(self, head: bytes, form: formats.Format | None = None) -> Splitter:
         """For the file that starts with these bytes."""
         encoding = marked_encoding(head) or self.encoding
-        return Splitter(form or self.record_format, self.record_start, self.max_record, encoding)
+        return Splitter(
+            form or self.record_format,
+            self.record_start,
+            self.max_record,
+            encoding,
+            self.record_mask,
+        )
 
 
 class SourceSettings(Ssh, DaemonSettings):

@@ -3,6 +3,7 @@
 import re
 import signal
 from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 # Processor seconds, so that a busy machine rejects nothing. A text gets one to two ticks.
 TICK = 0.25
@@ -10,6 +11,7 @@ TICK = 0.25
 SHORTEST_TICK = 0.005
 
 Found = re.Match[str] | None
+Result = TypeVar("Result")
 
 
 class _Runaway(Exception):
@@ -17,10 +19,10 @@ class _Runaway(Exception):
 
 
 def match_each(
-    match: Callable[[str], Found], texts: Iterable[str]
-) -> tuple[list[Found], list[int]]:
+    match: Callable[[str], Result], texts: Iterable[str]
+) -> tuple[list[Result | None], list[int]]:
     """Give the matches, and the positions that ran out of time. Only the main thread may call."""
-    found: list[Found] = []
+    found: list[Result | None] = []
     runaways: list[int] = []
     done_at_last_tick = -1
 

@@ -105,6 +105,17 @@ class Rejects:
             statement = f"UPDATE {self._sql(session)} SET reason = $2, detail = $3 WHERE id = $1"
             await session.execute(statement, reject.id, *why)
 
+    async def rewrite(self, session: Session, reject: Reject, context: Sequence[str]) -> None:
+        """Replace a stored reject's payload, size and detail, and these columns of its context."""
+        holds = is_text if session.is_unicode else is_ascii
+        encoding, payload = _as_text(reject.payload, holds)
+        values = {"payload": payload, "encoding": encoding, "size": reject.size}
+        values["detail"] = readable(reject.detail, holds)
+        values |= {name: escaped(reject.context[name], holds) for name in context}
+        changes = ", ".join(f"{quote_name(name)} = ${at}" for at, name in enumerate(values, 2))
+        statement = f"UPDATE {self._sql(session)} SET {changes} WHERE id = $1"
+        await session.execute(statement, reject.id, *values.values())
+
     async def counts(self, session: Session) -> dict[str, int]:
         await session.refresh(self.name)
         query = (

@@ -27,7 +27,7 @@ from headrace_harvester.parse.hours import Trail
 from headrace_harvester.parse.order import File, Order
 from headrace_harvester.parse.parsing import Origin, parse_piece
 from headrace_harvester.records.compression import Inflater, Undecodable, is_gzip
-from headrace_harvester.records.pieces import Cut, Cutter, first_header, lacking
+from headrace_harvester.records.pieces import Cut, Cutter, first_header, lacking, reject_payload
 from headrace_harvester.settings import ParseSettings
 
 CHUNK = 2**20
@@ -91,7 +91,8 @@ def _print_rows(
                 yield from typed_records(form.columns, cells[: len(form.columns)])
             for at, fault in sorted(outcome.faults.items()):
                 start, end = outcome.bounds[at : at + 2]
-                text = splitter.payload(piece.data[start:end]).decode(splitter.codec, "replace")
+                payload, _ = reject_payload(splitter, piece, start, end, fault)
+                text = payload.decode(splitter.codec, "replace")
                 line = (
                     f"reject at byte {piece.start + start} ({fault.reason}): {fault}: {quote(text)}"
                 )

@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from headrace.errors import SetAside
 from headrace.runtime.lifecycle import Run
+from headrace.runtime.logs import log
 from headrace.sql import commands
 from headrace.sql.database import Database
 from headrace.sql.rejects import Reject
 from headrace.sql.session import Session
-from headrace_harvester.parse.again import Again, parse_again
+from headrace.sql.table import inspect
+from headrace_harvester.parse.again import Again, masked, parse_again
 from headrace_harvester.parse.hours import Trail, is_held
 from headrace_harvester.parse.order import Order
 from headrace_harvester.settings import ReplaySettings
@@ -42,7 +45,34 @@ async def replay_rejects(
         return faults
 
     async with Database(settings.db, run) as database:
+        if settings.record_mask and not dry_run:
+            await _mask_stored(settings, run, database, tables)
         await commands.replay(run, database, tables.rejects, load, dry_run=dry_run, reason=reason)
+
+
+async def _mask_stored(
+    settings: ReplaySettings, run: Run, database: Database, tables: Tables
+) -> None:
+    """All of them, since those that stay rejects would otherwise keep what MASK matches."""
+    splitter, rejects = settings.splitter(b""), tables.rejects
+
+    async def mask_page(after: str, session: Session) -> tuple[str, int]:
+        if await inspect(session, rejects.name) is None:
+            return "", 0
+        await rejects.table.open(session)
+        await session.refresh(rejects.name)
+        page = await rejects.page(session, after)
+        changed = [new for old in page if (new := masked(splitter, old)) is not old]
+        for each in changed:
+            await rejects.rewrite(session, each, ["header"])
+        return page[-1].id if page else "", len(changed)
+
+    after, total = await database.call(partial(mask_page, ""))
+    while after and not run.stopping.is_set():
+        after, count = await database.call(partial(mask_page, after))
+        total += count
+    if total:
+        log.info("masked the rejects that were stored without today's MASK", rejects=total)
 
 
 def _parse(

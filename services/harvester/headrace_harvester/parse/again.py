@@ -1,5 +1,6 @@
 """Rejects through the parser once more. It blocks while it computes, and raises nothing."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, tzinfo
@@ -21,6 +22,7 @@ from headrace_harvester.records.pieces import Piece
 from headrace_harvester.records.splitting import Splitter
 
 _LINE_ENDS = 8  # bytes between two records, which are too few for another with a time
+_QUOTED = re.compile(r"""(?<!\w)(['"]).*(?:\1|…)""", re.DOTALL)
 _NO_SOURCE = "needs the labels of its host, which is not in SOURCES: add it there for the replay"
 
 
@@ -43,7 +45,7 @@ def parse_again(
     batch_form: Form,
 ) -> Again:
     """`splitter` and `zone` hold for the rejects whose file or host did not have its own."""
-    form = splitter.format
+    form, rejects = splitter.format, [masked(splitter, each) for each in rejects]
     columns = (*form.columns, *SOURCE_COLUMNS)
     result = Again(join(batch_form, columns, []))
     parts: list[Batch] = []
@@ -84,6 +86,21 @@ def parse_again(
         failures = by_halves(partial(parse, file, context), run)
         result.faults |= failures
     return replace(result, batch=join(batch_form, columns, parts))
+
+
+def masked(splitter: Splitter, reject: Reject) -> Reject:
+    """It may have been stored before MASK was set."""
+    if not (mask := splitter.mask):
+        return reject
+    codec = reject.context["file_encoding"] or splitter.codec
+    payload = mask.payload(reject.payload, codec, "whole" if reject.is_whole else "start")
+    size = len(payload) if reject.is_whole and payload else max(reject.size, len(payload) + 1)
+    context = {**reject.context, "header": splitter.masked(reject.context["header"] or "") or None}
+    if (payload, context) == (reject.payload, reject.context):
+        return reject
+    # What a detail quotes may be cut, or lack the surroundings by which a pattern knows it.
+    detail = mask.text(_QUOTED.sub("(masked)", reject.detail))
+    return replace(reject, payload=payload, size=size, detail=detail, context=context)
 
 
 def _are_neighbours(repeats: Mapping[str, Repeats], rejects: Sequence[Reject]) -> bool:

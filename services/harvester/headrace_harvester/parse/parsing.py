@@ -26,7 +26,7 @@ from headrace.rows.timestamps import Twice
 from headrace.sql.batches import Batch, Form, join
 from headrace_harvester.parse.formats import SOURCE_COLUMNS, Context, Format
 from headrace_harvester.parse.hours import Trail, is_held, minutes_of
-from headrace_harvester.records.pieces import Piece
+from headrace_harvester.records.pieces import Piece, is_unfinished
 from headrace_harvester.records.splitting import Records, Splitter, too_large
 
 REASONS = (
@@ -156,6 +156,8 @@ def split_piece(form: Format, splitter: Splitter, piece: Piece) -> tuple[list[st
     else:
         records = splitter.split(piece.data, piece.header)
     texts, faults = records.texts, records.faults
+    if texts and splitter.mask and is_unfinished(splitter, piece, records.bounds[-1]):
+        texts[-1] = splitter.mask.unfinished(texts[-1])
     if texts and not piece.start and (cause := splitter.first_fault(piece.data, faults.get(0))):
         faults[0] = cause
     return texts, Outcome(array("q", records.bounds), (), faults, form.headers(texts, piece.header))

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from headrace.errors import quote
+from headrace.errors import SetAside, quote
 from headrace_harvester.identity.position import WINDOW, Position, window_at
 from headrace_harvester.parse.formats import Csv, Format
+from headrace_harvester.records.masking.mask import TOO_SLOW, Extent
 from headrace_harvester.records.splitting import Splitter
 
 # What a record weighs in memory beside its own bytes, once it is parsed.
@@ -49,7 +50,7 @@ class Cutter:
         self.splitter = splitter
         self.start = max(position.offset - WINDOW, 0)
         self._resume = position.offset
-        self._header = position.header
+        self._header = splitter.masked(position.header)
         self._skipping = position.skipping
         self._at = self.start  # where the buffer starts
         self._before = b""
@@ -163,6 +164,26 @@ class Cutter:
 
     def _aligned(self, size: int) -> int:
         return size - size % len(self.splitter.newline)
+
+
+def is_unfinished(splitter: Splitter, piece: Piece, end: int) -> bool:
+    """Whether the record with this end stops in the middle of a line."""
+    is_last = piece.is_provisional and end == len(piece.data)
+    return is_last and not piece.data.endswith(splitter.newline)
+
+
+def reject_payload(
+    splitter: Splitter, piece: Piece, start: int, end: int, fault: SetAside
+) -> tuple[bytes, int]:
+    """All that may be kept or shown of a record, and its size, which is more if any is lacking."""
+    data = piece.data if piece.oversize else splitter.payload(piece.data[start:end])
+    if not splitter.mask:
+        return data, piece.oversize or len(data)
+    if piece.oversize:
+        return splitter.mask.payload(data, splitter.codec, "start")[: len(data)], piece.oversize
+    extent: Extent = "unfinished" if is_unfinished(splitter, piece, end) else "whole"
+    kept = b"" if fault.detail == TOO_SLOW else splitter.mask.payload(data, splitter.codec, extent)
+    return kept, len(kept or data)
 
 
 def first_header(form: Csv, cut: Cut) -> str:

@@ -15,6 +15,7 @@ from headrace_harvester.parse.formats import Format
 from headrace_harvester.parse.formats.base import CR_ALONE
 from headrace_harvester.parse.formats.colours import ESCAPE, without_colours
 from headrace_harvester.parse.formats.keyed import NOT_AN_ARRAY, Json
+from headrace_harvester.records.masking.mask import Mask
 
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF8: "utf-8",
@@ -53,6 +54,7 @@ class Splitter:
     record_start: re.Pattern[str] | None
     limit: int
     encoding: str
+    mask: Mask | None = None
 
     @cached_property
     def codec(self) -> str:
@@ -153,11 +155,18 @@ class Splitter:
         records = self._grouped(data, lines, sizes, bounds, header)
         if not is_clean or "\0" in text or self._may_have_large(records):
             self._find_faults(records, data)
+        if self.mask:
+            records.texts, too_slow = self.mask.records(records.texts)
+            records.faults |= too_slow
         return records
 
     def payload(self, record: bytes) -> bytes:
         """A record's own bytes, without its line end."""
         return record.removesuffix(self.newline).removesuffix("\r".encode(self.codec))
+
+    def masked(self, header: str) -> str:
+        """For a header that may have been stored before MASK was set."""
+        return self.mask.text(header) if self.mask and header else header
 
     def _decoded(self, lines: Sequence[bytes]) -> list[str]:
         texts = map(bytes.decode, lines, repeat(self.codec), repeat("replace"))

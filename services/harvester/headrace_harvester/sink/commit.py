@@ -16,7 +16,7 @@ from headrace.sql.session import Session
 from headrace.sql.storing import Stored, TakesNoRows
 from headrace_harvester.identity.content import Content
 from headrace_harvester.parse.parsing import Origin, Outcome, Parsed
-from headrace_harvester.records.pieces import Piece
+from headrace_harvester.records.pieces import Piece, reject_payload
 from headrace_harvester.sink import provisional
 from headrace_harvester.sink.ledger import REJECT, ROW, UNKNOWN, Overtaken
 from headrace_harvester.sink.provisional import Key
@@ -232,9 +232,7 @@ def _rejects(origin: Origin, piece: Piece, outcome: Outcome) -> Iterator[Reject]
     for at in sorted({*outcome.faults, *outcome.headers}) if outcome.faults else ():
         if fault := outcome.faults.get(at):
             start, end = outcome.bounds[at : at + 2]
-            payload = (
-                piece.data if piece.oversize else origin.splitter.payload(piece.data[start:end])
-            )
+            payload, size = reject_payload(origin.splitter, piece, start, end, fault)
             offset = piece.start + start
             context = {
                 "source_host": origin.host,
@@ -249,6 +247,6 @@ def _rejects(origin: Origin, piece: Piece, outcome: Outcome) -> Iterator[Reject]
             yield Reject(
                 provisional.reject_id((origin.file, offset)),
                 f"{origin.host}{origin.path}@{offset}",
-                *(fault.reason, fault.detail, payload, piece.oversize or len(payload), context),
+                *(fault.reason, fault.detail, payload, size, context),
             )
         header = outcome.headers.get(at, header)

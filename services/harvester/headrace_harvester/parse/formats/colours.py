@@ -4,8 +4,8 @@ import re
 
 ESCAPE = "\x1b"
 # Also those that erase or move, the reset that `tput sgr0` writes, and a window's title.
-_CODE = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|[()][0-B]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\))")
+CODE = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|[()][0-B]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\))")
 
 
 def without_colours(text: str) -> str:
-    return _CODE.sub("", text)
+    return CODE.sub("", text)

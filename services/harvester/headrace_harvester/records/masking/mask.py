@@ -1,0 +1,128 @@
+"""The `MASK` of a route, for the texts of records and for the bytes that a reject keeps."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress, count, repeat
+from typing import Literal
+
+from headrace.documents.records import at_positions
+from headrace.errors import SetAside
+from headrace.runtime.deadline import match_each
+from headrace_harvester.records.masking import addresses
+from headrace_harvester.records.masking.addresses import Found
+from headrace_harvester.records.masking.escapes import Unescaped, may_have_escapes
+from headrace_harvester.records.masking.patterns import Matches
+
+Finder = Callable[[str], Iterator[Found]]
+# How much of a record there is: all, all so far, or the start of one that is too large.
+Extent = Literal["whole", "unfinished", "start"]
+
+TOO_SLOW = "a pattern of MASK backtracks too long, so none of it is kept: simplify its repeats"
+
+_FINDERS: dict[str, tuple[Finder, ...]] = {
+    "email": (addresses.emails,),
+    "ip": (addresses.ipv6, addresses.ipv4),
+}
+_OF_HALVES: dict[str, Finder] = {"email": addresses.half_an_email, "ip": addresses.half_an_ip}
+KINDS = tuple(_FINDERS)
+_LAST_WORD = re.compile(r'[^\s",;]{0,320}')  # backward, and as long as an address may be
+
+
+@dataclass(frozen=True)
+class Mask:
+    """Its calls block while they compute, raise nothing, and need the main thread."""
+
+    kinds: Sequence[str] = ()
+    patterns: Sequence[re.Pattern[str]] = ()
+    is_json: bool = False
+
+    def records(self, texts: Sequence[str]) -> tuple[list[str], dict[int, SetAside]]:
+        """A record on which a pattern runs out of time is empty, and has a fault."""
+        masked = self._without_addresses(texts) if self.kinds else list(texts)
+        if not self.patterns:
+            return masked, {}
+        suspects, too_slow = may_have_escapes(texts), set[int]()
+        for pattern in self.patterns:
+            found, runaways = match_each(pattern.search, texts)
+            suspects.update(compress(count(), found))
+            too_slow.update(runaways)
+        places = sorted(suspects - too_slow)
+        results, runaways = match_each(self._masked, at_positions(texts, places))
+        too_slow.update(at_positions(places, runaways))
+        for at, text in (*zip(places, results, strict=True), *zip(too_slow, repeat(""))):
+            masked[at] = text or ""
+        return masked, dict.fromkeys(too_slow, SetAside("too_slow", TOO_SLOW))
+
+    def text(self, text: str) -> str:
+        return self.records([text])[0][0]
+
+    def unfinished(self, text: str) -> str:
+        """For a masked record that may yet grow, whose end may be the start of an address."""
+        return _replaced(text, _found_by((_OF_HALVES[kind] for kind in self.kinds), text))
+
+    def payload(self, data: bytes, codec: str, extent: Extent = "whole") -> bytes:
+        """A record's bytes, in their encoding. They are changed only if something matches."""
+        if extent == "start" and self.patterns:  # there is no telling what those would match
+            return b""
+        text = data.decode(codec, "replace")
+        is_sound = "\ufffd" not in text and "\0" not in text
+        if (is_sound or "@".encode(codec) != b"@") and (
+            new := self._change(text, extent)
+        ) is not None:
+            data = new.encode(codec, "replace")
+        if is_sound:
+            return data
+        # ENCODING may be wrong. Most others keep ASCII as it is, or put NULs between its letters.
+        new = self._change(data.replace(b"\0", b"").decode(errors="surrogateescape"), extent)
+        return data if new is None else new.encode(errors="surrogateescape")
+
+    def _change(self, text: str, extent: Extent) -> str | None:
+        """Patterns must find here what they find in the record's text, which has no BOM or CR."""
+        text = text.removeprefix("\ufeff")
+        masked = self.text(_without_last_word(text) if extent == "start" else text)
+        if self.patterns and "\r\n" in masked:
+            lines = masked.replace("\r\n", "\n")
+            masked = masked if (again := self.text(lines)) == lines else again
+        masked = self.unfinished(masked) if extent == "unfinished" else masked
+        return None if masked == text else masked
+
+    def _masked(self, text: str) -> str:
+        """All look at the record as it was written, so that none hides a match from another."""
+        matches = Matches(text, is_json=self.is_json)
+        found = [each for pattern in self.patterns for each in matches.of(pattern)]
+        return _replaced(text, [*found, *self._addresses(text)])
+
+    def _without_addresses(self, texts: Sequence[str]) -> list[str]:
+        """One search of all the records is far faster than one of each. No address has a NUL."""
+        joined = "\0".join(["", *texts])
+        if "ip" in self.kinds:
+            joined = addresses.without_clients(joined)
+        masked = _replaced(joined, self._addresses(joined)).split("\0")[1:]
+        if len(masked) == len(texts):
+            return masked
+        return [_replaced(text, self._addresses(text)) for text in texts]
+
+    def _addresses(self, text: str) -> list[Found]:
+        return _found_by((each for kind in self.kinds for each in _FINDERS[kind]), text)
+
+
+def _found_by(finders: Iterable[Finder], text: str) -> list[Found]:
+    plain = Unescaped(text)
+    found = (each for find in finders for each in find(plain.text))
+    return [(*plain.as_written(start, end), stand_in) for start, end, stand_in in found]
+
+
+def _replaced(text: str, found: list[Found]) -> str:
+    """Spans that overlap go as one, with the stand-in of the first and longest."""
+    parts, done = [], 0
+    for start, end, stand_in in sorted(found, key=lambda each: (each[0], -each[1])):
+        if start >= done:
+            parts += [text[done:start], stand_in]
+        done = max(done, end)
+    return "".join([*parts, text[done:]])
+
+
+def _without_last_word(text: str) -> str:
+    word = _LAST_WORD.match(text[:-400:-1])
+    return text[: len(text) - (word.end() if word else 0)]
