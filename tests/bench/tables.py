@@ -1,5 +1,6 @@
 """A table in PostgreSQL or CrateDB as the target of a run."""
 
+import math
 from itertools import accumulate
 
 import asyncpg
@@ -95,3 +96,19 @@ class Table(PolledTarget):
             f"SELECT count(*), sum(('x' || left({digest}, 8))::bit(32)::bigint) FROM {self.name}"
         )
         return Checksum(fields, count, int(total))
+
+
+class Totals(Table):
+    """A table in another program's own layout, which is checked by the sum of each column."""
+
+    def __init__(self, lab, database, rows, totals):
+        super().__init__(lab, database)
+        self.rows, self.totals = rows, totals
+
+    def verify(self, stdout):
+        require("rows", self.count(), self.rows)
+        sums = ", ".join(f"sum(({each})::double precision)" for each in self.totals)
+        [found] = self.fetch(f"SELECT {sums} FROM {self.name}")
+        for (name, expected), total in zip(self.totals.items(), found, strict=True):
+            if not math.isclose(total, expected, rel_tol=1e-10):  # the order of adding differs
+                require(f"the sum of {name}", total, expected)

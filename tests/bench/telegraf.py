@@ -31,11 +31,16 @@ def output(table, **options):
     """Into the benchmark's table. On PostgreSQL, Telegraf names a table after its metrics."""
     url = f"{table.url}{'&' if '?' in table.url else '?'}sslmode=disable"
     if table.is_crate:
-        usual = {"url": url, "table": table.name, "timeout": "60s"}
+        usual = {"url": url, "table": table.name, "table_create": True, "timeout": "60s"}
         return section("[[outputs.cratedb]]", **usual | options)
-    usual = {"connection": url, "name_override": table.name}
+    usual = {"connection": f"{url}&pool_max_conns=2", "name_override": table.name}
     zoned = {"timestamp_column_type": "timestamp with time zone"}
     return section("[[outputs.postgresql]]", **usual | zoned | options)
+
+
+def column(table, name, *, is_tag=False):
+    """The SQL for a field or a tag, in a table that Telegraf has created."""
+    return f"{'tags' if is_tag else 'fields'}['{name}']" if table.is_crate else f'"{name}"'
 
 
 def command(folder, *sections, is_done=None):

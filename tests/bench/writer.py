@@ -3,6 +3,7 @@
 import os
 import struct
 import zlib
+from collections import Counter
 from functools import partial
 from hashlib import md5
 from itertools import islice
@@ -11,16 +12,17 @@ import aiomqtt
 
 from headrace_sandbox.ports import HOST
 from headrace_sandbox.traffic import boxes
-from tests.bench import camel
+from tests.bench import camel, telegraf
 from tests.bench.ceilings import save_batches
 from tests.bench.checksum import checksum
 from tests.bench.lab import new_name, once, once_for_programs
-from tests.bench.tables import Table
+from tests.bench.tables import Table, Totals
 from tests.bench.trial import Case, Contestant, Printed, Trial, ceiling, headrace, run
 
 CLIENT = "bench"
 ARRAYS = {"vrms": "V_RMS", "irms": "I_RMS", "p": "P", "sap": "S_ap", "pf": "PF", "f": "f", "w": "W"}
 READY_BATCH = 5_000
+TELEGRAF_BATCH = 10_000  # rows; from 1,000 to 20,000 made little difference
 FILETIME_OF_2000 = 125911584000000000
 
 
@@ -35,9 +37,9 @@ def expected_boxes(lab, size):
     return checksum(box_rows(boxes.readings(size)))
 
 
-def queue(lab, messages, size):
+def queue(lab, messages, size, config=()):
     """Restart the broker with `messages(size)` waiting for CLIENT."""
-    restore_broker(lab, _fill_broker, messages, size)
+    restore_broker(lab, _fill_broker, messages, size, config=config)
 
 
 def _fill_broker(lab, messages, size):
@@ -54,13 +56,15 @@ def send_to_session(lab, client, topics, messages):
     boxes.publish(lab.broker.url, messages)
 
 
-def restore_broker(lab, fill, *arguments):
+def restore_broker(lab, fill, *arguments, config=()):
     """Restart the broker as `fill(lab, *arguments)` left it, which runs only once."""
     saved, sessions = _saved_sessions(lab, fill, *arguments), lab.broker.folder / "mosquitto.db"
     lab.broker.kill()
     sessions.unlink(missing_ok=True)
     os.link(saved, sessions)  # the broker replaces this file, and never writes into it
+    lab.broker.further_config = config
     lab.broker.start()
+    lab.broker.further_config = ()
 
 
 @once
@@ -101,6 +105,52 @@ def _peer(launch, route, database, lab, size, **tuning):
     queue(lab, boxes.messages, size)
     source = {"broker": f"{HOST}:{lab.broker.port}", "client": CLIENT, "records": size}
     return Trial(size, launch(route, **source, **camel.table_properties(table), **tuning), table)
+
+
+def by_telegraf(lab, messages, count, table, *processors, **parser):
+    """Telegraf acknowledges a message only after its batch, and speaks only MQTT 3.1.1.
+
+    So it cannot ask for a wider window than Mosquitto's 20, and the broker is set to give one.
+    """
+    rows_a_message = table.rows // count
+    batch = max(1, TELEGRAF_BATCH // rows_a_message)
+    window = 3 * batch
+    queue(lab, messages, count, config=[f"max_inflight_messages {window}"])
+    source = telegraf.section(
+        "[[inputs.mqtt_consumer]]",
+        servers=[f"tcp://{HOST}:{lab.broker.port}"],
+        topics=["messbox/#"],
+        topic_tag="",
+        client_id=CLIENT,
+        qos=1,
+        persistent_session=True,
+        max_undelivered_messages=window,
+        **parser,
+    )
+    # After `unpivot` it acknowledges at once, so a smaller buffer would drop rows.
+    agent = telegraf.agent(batch * rows_a_message, metric_buffer_limit=table.rows)
+    sections = agent, source, *processors, telegraf.output(table)
+    return telegraf.command(lab.folder, *sections, is_done=lambda: table.count() >= table.rows)
+
+
+def _telegraf(database, lab, size):
+    """It has no arrays and no FILETIME, so each element is a column, and the time stays text."""
+    table = Totals(lab, database, size, {})
+    for name, total in _box_totals(lab, size).items():
+        table.totals[telegraf.column(table, name, is_tag=name == "TS")] = total
+    parser = {"data_format": "json", "tag_keys": ["ID", "TS"]}
+    return Trial(size, by_telegraf(lab, boxes.messages, size, table, **parser), table)
+
+
+@once
+def _box_totals(lab, size):
+    totals = Counter()
+    for reading in boxes.readings(size):
+        totals["TS"] += reading["TS"]
+        for field in ARRAYS.values():
+            for at, value in enumerate(reading[field]):
+                totals[f"{field}_{at}"] += value
+    return totals
 
 
 def _broker_ceiling(lab, size):
@@ -169,6 +219,7 @@ def _case(database, **methods):
         "headrace": Contestant(partial(ours, database=database)),
         "camel-usual": Contestant(usual, pilot=10_000),
         **{f"camel-{name}": Contestant(partial(tuned, **how)) for name, how in methods.items()},
+        "telegraf": Contestant(partial(_telegraf, database), pilot=10_000),
         "ceiling-database": Contestant(partial(_database_ceiling, database)),
         "ceiling-broker": Contestant(_broker_ceiling),
     }

@@ -54,7 +54,8 @@ class Mosquitto(Broker):
                 f"require_certificate {'true' if client_certificates else 'false'}",
             ]
         # Listeners open in order, so all are up once this one answers.
-        self._config = self._write("mosquitto.conf", *lines, f"listener {self.port} {HOST}")
+        self._config = [*lines, f"listener {self.port} {HOST}"]
+        self.further_config: Sequence[str] = ()  # for the next start
 
         if websockets:
             port = self._reserve_port()
@@ -70,4 +71,5 @@ class Mosquitto(Broker):
         (self.folder / "mosquitto.db").unlink(missing_ok=True)
 
     def _command(self) -> list[str | Path]:
-        return [self.prefix / "sbin/mosquitto", "-c", self._config]
+        config = self._write("mosquitto.conf", *self.further_config, *self._config)
+        return [self.prefix / "sbin/mosquitto", "-c", config]
