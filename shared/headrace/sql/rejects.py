@@ -116,6 +116,18 @@ class Rejects:
         statement = f"UPDATE {self._sql(session)} SET {changes} WHERE id = $1"
         await session.execute(statement, reject.id, *values.values())
 
+    async def payload_of(self, session: Session, name: str) -> bytes:
+        """Empty if no reject has this id."""
+        query = f"SELECT encoding, payload FROM {self._sql(session)} WHERE id = $1"
+        return b"".join(_as_bytes(*row) for row in await session.fetch(query, name))
+
+    async def set_payload(self, session: Session, name: str, payload: bytes) -> None:
+        spelt = _as_text(payload, is_text if session.is_unicode else is_ascii)
+        changes = "size = $2, encoding = $3, payload = $4"
+        statement = f"UPDATE {self._sql(session)} SET {changes} WHERE id = $1"
+        if not await session.execute(statement, name, len(payload), *spelt):
+            raise TryAgain(f"the table {self.name} did not take a reject's payload")
+
     async def counts(self, session: Session) -> dict[str, int]:
         await session.refresh(self.name)
         query = (
@@ -161,8 +173,7 @@ class Rejects:
         return []
 
     def _reject(self, row: Any) -> Reject:
-        text = row["payload"]
-        payload = base64.b64decode(text) if row["encoding"] == "base64" else text.encode()
+        payload = _as_bytes(row["encoding"], row["payload"])
         context = {name: unescaped(row[name]) for name in self._context}
         return Reject(
             row["id"], row["origin"], row["reason"], row["detail"], payload, row["size"], context
@@ -182,3 +193,7 @@ def _as_text(payload: bytes, holds: Holds) -> tuple[str, str]:
     if not holds(text) or text.encode() != payload:
         return "base64", base64.b64encode(payload).decode()
     return "utf-8", text
+
+
+def _as_bytes(encoding: str, text: str) -> bytes:
+    return base64.b64decode(text) if encoding == "base64" else text.encode()

@@ -17,6 +17,8 @@ from headrace_writer.decode.found import Found
 from headrace_writer.messages import Message, arrival_id, whole_of
 from headrace_writer.settings import MappingSettings
 
+DIVIDED_OTHERWISE = "it is a part of a message that EACH or FORMAT now divides in another way"
+
 
 class Wanted(NamedTuple):
     found: Found
@@ -134,8 +136,7 @@ class Reader:
             self._add_stranger(part, into)
 
     def _add_stranger(self, part: Message, into: Found) -> None:
-        detail = "it is a part of a message that EACH or FORMAT now divides in another way"
-        fault = SetAside("bad_value", detail)
+        fault = SetAside("bad_value", DIVIDED_OTHERWISE)
         self._division.add_whole(part, fault, fault, into)
 
     def records(self, found: Found) -> Documents:

@@ -8,6 +8,7 @@ from headrace.rows import Column
 from headrace.sql.schema import Shape, TableName, TableSpec, Target
 from headrace_writer.sources import MESSAGE_ID, key_time, may_be_arrival, series_time
 
+READINGS_KEY = ("timestamp", "source", "metric", MESSAGE_ID)
 _ID_COLUMN = Column(MESSAGE_ID, "text", key=True)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
-from headrace.errors import SetAside
+from headrace.errors import SetAside, Stop
 from headrace.rows import Cells, Column
 from headrace.rows.timestamps import PLAUSIBLE, moment_of
 from headrace.sql.batches import Batch, Form, join
@@ -16,7 +16,7 @@ from headrace_writer.decode.mapping import Mapping
 from headrace_writer.decode.times import Month
 from headrace_writer.messages import Message, arrival_id
 from headrace_writer.settings import TableSettings
-from headrace_writer.sink.layout import Layout
+from headrace_writer.sink.layout import READINGS_KEY, Layout
 
 AT_ONCE = 5000  # one array can give ten times as many, and each takes kilobytes to send
 
@@ -35,7 +35,14 @@ def rejects_of(table: TableName) -> Rejects:
 
 
 async def find_layout(session: Session, settings: TableSettings) -> Layout:
-    return Layout.of(settings.table, settings.columns, await inspect(session, settings.table))
+    """Raises `Stop` for a table whose key would drop all but one of a message's readings."""
+    layout = Layout.of(settings.table, settings.columns, await inspect(session, settings.table))
+    if settings.takes_readings and layout.has_id and not set(READINGS_KEY) <= set(layout.key):
+        raise Stop(
+            f"the table {settings.table} has the key ({', '.join(layout.key)}), and "
+            f"COLUMNS=readings needs ({', '.join(READINGS_KEY)}): name another TABLE"
+        )
+    return layout
 
 
 class Sink:
@@ -90,7 +97,7 @@ class Sink:
         self, mapping: Mapping, session: Session, rejects: Sequence[Reject]
     ) -> dict[int, SetAside]:
         """Store these rejects' rows. Give the positions of the rejects that have to stay."""
-        messages = list(map(_as_message, rejects))
+        messages = list(map(as_message, rejects))
         known, handled = set(map(arrival_id, messages)), set[str]()
         faults: dict[str, SetAside] = {}
         for rows in mapping.decode_in_parts(messages, AT_ONCE):
@@ -100,7 +107,10 @@ class Sink:
             news = [each for each in refusals if arrival_id(each.message) not in known]
             await self.set_aside(session, mapping.to_keep(news))
             faults |= {name: e.fault for e in refusals if (name := arrival_id(e.message)) in known}
-            for each in (*dict.fromkeys(rows.messages), *(each.message for each in refusals)):
+            for each in (
+                *{id(e): e for e in rows.messages}.values(),
+                *(each.message for each in refusals),
+            ):
                 handled.add(name if (name := arrival_id(each)) in known else name.partition("-")[0])
         staying = {}
         for at, (reject, name) in enumerate(zip(rejects, map(arrival_id, messages), strict=True)):
@@ -118,6 +128,6 @@ def _as_reject(refusal: Refusal) -> Reject:
     )
 
 
-def _as_message(reject: Reject) -> Message:
+def as_message(reject: Reject) -> Message:
     topic, *rest = (reject.context[column.name] for column in CONTEXT)
     return Message(topic, reject.payload, reject.size, False, *rest)
