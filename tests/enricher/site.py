@@ -180,4 +180,6 @@ class Site:
         checkpoint = self.checkpoint()
         if not checkpoint or any(checkpoint["ranges"]) or checkpoint["must_prune"]:
             return False
+        if checkpoint.get("parents_waiting"):
+            return False
         return not self.couch("GET", f"/_changes?limit=1&since={checkpoint['sequence']}")["results"]

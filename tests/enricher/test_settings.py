@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from headrace.errors import BadSettings
@@ -30,6 +32,7 @@ from tests.enricher.site import settings
             {"key_pattern": "^.{11}"},
             "ENRICHER_KEY_PATTERN: needs exactly one group, around the parent's key",
         ),
+        ({"select": '{"a": 1}'}, "ENRICHER_SELECT: is for sync: set MODE to sync"),
         ({"key_template": "hq:"}, "ENRICHER_KEY_TEMPLATE: must contain {key}"),
         (
             {"es_api_key": "abcd", "es_user": "me"},
@@ -40,6 +43,37 @@ from tests.enricher.site import settings
 def test_a_wrong_setting_is_named(given, message):
     with pytest.raises(BadSettings) as refusal:
         settings(**given)
+    assert str(refusal.value) == message
+
+
+def join(*fields):
+    return {"key": "k", "fields": dict.fromkeys(fields, "name")}
+
+
+APART = "ENRICHER_JOINS: the join a writes 'x', and {}: give each a field of its own"
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"joins": {"a": join("x"), "b": join("x")}}, APART.format("the join b writes 'x'")),
+        ({"joins": {"a": join("x"), "b": join("x.y")}}, APART.format("the join b writes 'x.y'")),
+        ({"joins": {"a": join("x")}, "fields": {"x": "y"}}, APART.format("FIELDS writes 'x'")),
+        ({"joins": {"a": {"key": "k"}}}, "ENRICHER_JOINS: a.fields: is required"),
+        (
+            {"joins": {"a": join("x") | {"template": "c:{id}"}}},
+            "ENRICHER_JOINS: a.template: must contain {key}",
+        ),
+        ({"select": {"a": {"$in": 1}}}, "ENRICHER_SELECT: $in takes a list"),
+        (
+            {"skip": {"a": 1}, "fill": {"x": {"marker": None, "from": "y"}}},
+            "ENRICHER_KEY_FIELD: is required for FILL beside SELECT, SKIP or JOINS",
+        ),
+    ],
+)
+def test_wrong_joins_and_conditions_are_refused(given, message):
+    with pytest.raises(BadSettings) as refusal:
+        settings(mode="sync", **{name: json.dumps(value) for name, value in given.items()})
     assert str(refusal.value) == message
 
 

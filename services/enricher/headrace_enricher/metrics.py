@@ -27,8 +27,14 @@ SNAPSHOT_PROGRESS = Gauge(
 )
 CHANGES_PENDING = Gauge("headrace_changes_pending", "CouchDB changes that sync has yet to apply")
 
-SKIPS = ("unchanged", "orphan", "no_key", "no_value", "conflict", "read_only")
-REJECTS = ("refused", "too_large", "bad_key", "bad_id", "duplicate_id", "foreign", "unreadable")
+SKIPS = (
+    *("unchanged", "orphan", "no_key", "no_value", "conflict", "read_only"),
+    *("not_selected", "matched_skip"),
+)
+REJECTS = (
+    *("refused", "too_large", "bad_key", "bad_id", "duplicate_id", "foreign", "unreadable"),
+    *("bad_value", "too_slow"),
+)
 
 
 def show_reasons() -> None:

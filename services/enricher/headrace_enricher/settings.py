@@ -1,10 +1,12 @@
 """The enricher's settings."""
 
 import re
-from typing import Annotated, ClassVar, Literal, Self
+from itertools import combinations, product
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from headrace.documents.conditions import parse_condition
 from headrace.documents.paths import Path, as_typed
 from headrace.documents.syntax import Template, Vocabulary, parse_path, parse_source
 from headrace.errors import quote
@@ -18,8 +20,10 @@ from headrace.settings import (
     ShareSetting,
     Size,
     WrongSetting,
+    items_of,
     setting,
 )
+from headrace.settings.fields import Array
 from headrace.settings.model import AnyCase
 
 STAMP = "headrace"
@@ -96,6 +100,21 @@ def _markers(value: object) -> list[object]:
     return markers
 
 
+def _condition(definition: object) -> object:
+    parse_condition(definition, VOCABULARY)
+    return definition
+
+
+def _paths(text: str) -> object:
+    """Between commas or as JSON, in which a path may hold a comma."""
+    return items_of(Array(text) if text.lstrip().startswith("[") else text)
+
+
+def _overlap(one: str, other: str) -> bool:
+    return f"{one}.".startswith(f"{other}.") or other.startswith(f"{one}.")
+
+
+Condition = Annotated[dict[str, Any], BeforeValidator(_condition), FromJson]
 SinglePath = Annotated[str, AfterValidator(_single_path)]
 IndexField = Annotated[str, AfterValidator(_index_field)]
 Source = Annotated[str, AfterValidator(_path_or_template)]
@@ -108,6 +127,16 @@ class Fill(BaseModel):
 
     markers: Annotated[list[object], BeforeValidator(_markers)] = Field(alias="marker")
     source: Annotated[str, AfterValidator(_path)] = Field(alias="from")
+
+
+class JoinSetting(BaseModel):
+    """Where a child has the key, the parent's id for that key, and the fields that it gets."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    key: Source
+    template: Annotated[str, AfterValidator(_template)] = "{key}"
+    fields: dict[IndexField, Source] = Field(min_length=1)
 
 
 class CouchEndpoint(Endpoint):
@@ -152,6 +181,18 @@ class EnricherSettings(DaemonSettings):
     interval: Duration = setting(
         "10s", "Pause between sweeps; it grows while they change nothing", gt=0
     )
+    select: Condition | None = setting(
+        None, "For sync, a condition as JSON: only documents that meet it are indexed"
+    )
+    skip: Condition | None = setting(
+        None, "For sync, a condition as JSON: documents that meet it are not indexed"
+    )
+    joins: Annotated[dict[str, JoinSetting], FromJson] = setting(
+        "{}", "For sync, JSON: left joins by name, each with a key, fields and perhaps a template"
+    )
+    omit: Annotated[list[Annotated[str, AfterValidator(_path)]], BeforeValidator(_paths)] = setting(
+        "", "For sync: paths to leave out of a document, with commas between"
+    )
     key_field: SinglePath = setting(
         "duns",
         "Field that leads to a document's parent. Setting it drops the company defaults of"
@@ -173,7 +214,7 @@ class EnricherSettings(DaemonSettings):
     id_field: SinglePath | None = setting(
         None,
         "For sync: the CouchDB field that gives the index id; else KEY_FIELD, or _id where"
-        " its whole value names a parent",
+        " its whole value names a parent, or with SELECT, SKIP or JOINS",
     )
     adopt: bool = setting(False, "Whether sync takes over documents that it did not write")
     checkpoint_index: str = setting("headrace-checkpoints", "Index where sync keeps its checkpoint")
@@ -193,7 +234,11 @@ class EnricherSettings(DaemonSettings):
 
     @model_validator(mode="after")
     def _rules_are_whole(self) -> Self:
-        if not self._applies("fill"):
+        if self.mode == "sweep":
+            for name in ("select", "skip", "joins", "omit"):
+                if getattr(self, name) and name.upper() not in self.inherited:
+                    raise WrongSetting(name, "is for sync: set MODE to sync")
+        if "key_field" in self.model_fields_set and not self._applies("fill"):
             raise WrongSetting("fill", "is required when KEY_FIELD is set; {} fills nothing")
         if self.mode == "sweep" and not self.fill:
             raise WrongSetting("fill", "is empty, which leaves a sweep nothing to do")
@@ -204,10 +249,43 @@ class EnricherSettings(DaemonSettings):
                 raise WrongSetting("fields", f"{quote(inner[0])} lies inside {quote(outer)}")
         return self
 
+    @model_validator(mode="after")
+    def _joins_are_apart(self) -> Self:
+        if not self.is_general:
+            return self
+        if self.fills and "key_field" not in self.model_fields_set:
+            raise WrongSetting("key_field", "is required for FILL beside SELECT, SKIP or JOINS")
+        joined = [(f"the join {n}", field) for n, j in self.joins.items() for field in j.fields]
+        others = [*product(["FILL"], self.fills), *product(["FIELDS"], self.mapped_fields)]
+        for (one, field), (other, its) in (*combinations(joined, 2), *product(joined, others)):
+            if _overlap(field, its):
+                clash = f"{one} writes {quote(field)}, and {other} writes {quote(its)}"
+                raise WrongSetting("joins", f"{clash}: give each a field of its own")
+        return self
+
+    @property
+    def is_general(self) -> bool:
+        """Whether SELECT and SKIP choose the documents, and not their having a key."""
+        return self.mode == "sync" and bool(self.select or self.skip or self.joins)
+
+    @property
+    def key_text(self) -> str:
+        return self.key_field if self._applies("key_field") else "_id"
+
+    @property
+    def fills(self) -> dict[str, Fill]:
+        return self.fill if self._applies("fill") else {}
+
+    @property
+    def joined_fields(self) -> dict[str, str]:
+        """Each field that JOINS writes, with its source in the parent."""
+        joins = self.joins.values() if self.is_general else ()
+        return {field: source for join in joins for field, source in join.fields.items()}
+
     @property
     def key_name(self) -> str:
         """KEY_FIELD as the cluster and FIELDS name it."""
-        return path_of(self.key_field).whole.key
+        return path_of(self.key_text).whole.key
 
     @property
     def parent_pattern(self) -> str | None:
@@ -257,8 +335,10 @@ class EnricherSettings(DaemonSettings):
     def _writes(self, field: str) -> bool:
         if self.mode == "sync" and not self.mapped_fields:
             return True  # a copied document may have any field
-        written = [*self.fill, *(self.mapped_fields if self.mode == "sync" else ())]
-        return any(f"{field}.".startswith(f"{w}.") or w.startswith(f"{field}.") for w in written)
+        copied = self.mapped_fields if self.mode == "sync" else ()
+        return any(_overlap(field, each) for each in (*self.fills, *copied, *self.joined_fields))
 
     def _applies(self, name: str) -> bool:
-        return name in self.model_fields_set or "key_field" not in self.model_fields_set
+        """Whether it was given, or the company defaults hold."""
+        given = self.model_fields_set
+        return name in given or not ("key_field" in given or self.is_general)

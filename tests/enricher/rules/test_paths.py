@@ -14,7 +14,9 @@ async def test_paths_in_the_key_the_fields_and_the_fills():
     lines = [{"sku": "a"}, {"sku": "b"}]
     document = {"_id": "1", "refs": ["p"], "lines": lines, "log.level": "info", "@t": 7}
     [indexable] = (await projection.read([document])).values()
-    source = projection.source(indexable, projection.fills.inheritance({"phones": ["555"]}))
+    source = projection.source(
+        indexable, [{"p": projection.joins[0].inheritance({"phones": ["555"]})}]
+    )
     assert source.pop("headrace")["parent"] == "p"
     assert source == {"last": "b", "skus": ["a", "b"], "@host": "info{7}", "phone": "555"}
 

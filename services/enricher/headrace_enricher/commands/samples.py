@@ -14,7 +14,7 @@ from headrace_enricher.couch import ranges
 from headrace_enricher.couch.client import Couch
 from headrace_enricher.flow.errors import TooLarge
 from headrace_enricher.rules.fields import without
-from headrace_enricher.rules.fills import Fills
+from headrace_enricher.rules.joins import KeyJoin
 from headrace_enricher.rules.keys import Keys
 from headrace_enricher.rules.parents import Parents
 from headrace_enricher.search import Hit, Paging, Search, Shape, scan
@@ -23,6 +23,7 @@ from headrace_enricher.servers import Servers
 from headrace_enricher.settings import STAMP, EnricherSettings
 from headrace_enricher.sweep.one_pass import parent_ids
 from headrace_enricher.sync.mapping import leaves
+from headrace_enricher.sync.plans import plans
 from headrace_enricher.sync.projection import Indexable, Projection
 
 SEARCH_TIME = 8.0
@@ -43,7 +44,8 @@ async def keys_in_database(
                 first = found[0]
                 report.ok("keys", f"{quote(first.couch_id)} is indexed as {quote(first.index_id)}")
                 for shape in shapes:
-                    sources = [projection.source(each, None) for each in found]
+                    made = await plans(projection, couch, [each.document for each in found])
+                    sources = [plan.source for plan in made if plan.source]
                     _report_numbers(shape, sources, report, set())
                     _report_refused_fields(shape, sources, report)
                 return
@@ -59,7 +61,7 @@ async def keys_in_index(
 ) -> None:
     """All documents count, since those that keep their markers may well be orphans."""
     couch, search, _ = servers
-    keys, parents = Keys(settings), Parents(couch, Fills(settings))
+    keys, parents = Keys(settings), Parents(couch, [KeyJoin(settings)])
     has_parents = (await couch.info()).documents > 0
     read, keyed, orphans_only, fault = 0, "", True, ""
     pages = _index_pages(search, settings.es_index, shapes, [keys.field.partition(".")[0]])
@@ -70,7 +72,7 @@ async def keys_in_index(
             read, fault = read + len(hits), fault or _first_fault(found)
             keyed = keyed or next(iter(ids), "")
             try:
-                inherited = await parents.of(ids)
+                [inherited] = await parents.of([set(ids)])
             except TooLarge:
                 return  # so there are parents
             orphans_only &= not inherited

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from headrace.cli.output import of_route
-from headrace.errors import Stop
+from headrace.errors import SetAside, Stop
 from headrace.redaction import printable
 from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
 from headrace_enricher.couch import ranges
 from headrace_enricher.flow.batches import in_halves, overlap
-from headrace_enricher.metrics import DELETED
+from headrace_enricher.metrics import DELETED, reject
 from headrace_enricher.search import Hit, Search, Shape
 from headrace_enricher.search.shape import EVERYTHING
 from headrace_enricher.servers import connect
@@ -127,10 +127,12 @@ class _Findings:
 
         async def examine(some: Sequence[Claim]) -> None:
             found = [d for d in await self._mirror.compare(some, parents) if only in (None, d.kind)]
-            for kind, (index_id, couch_id), *_ in found:
+            for kind, (index_id, couch_id), write, _ in found:
                 self._counts[kind] += 1
                 source = "" if couch_id == index_id else f" (CouchDB id {couch_id})"
                 _say(f"{kind:<7}  {index_id}{source}")
+                if isinstance(write, SetAside) and not self._repair:  # no repair would mend it
+                    reject(couch_id, write.reason, write.detail)
             if self._repair:
                 written, stale = await self._mirror.write(found)
                 # Look at what was written too: its source may have changed meanwhile, and a

@@ -45,7 +45,7 @@ class FillRule:
 class Fills:
     def __init__(self, settings: EnricherSettings) -> None:
         self.rules = [
-            FillRule(field, fill.markers, fill.source) for field, fill in settings.fill.items()
+            FillRule(field, fill.markers, fill.source) for field, fill in settings.fills.items()
         ]
 
     def inheritance(self, parent: Document) -> Inheritance:

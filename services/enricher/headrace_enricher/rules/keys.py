@@ -36,7 +36,7 @@ def key_at(document: Document, path: Path) -> object:
 
 class Keys:
     def __init__(self, settings: EnricherSettings) -> None:
-        self.path, self.field = path_of(settings.key_field), settings.key_name
+        self.path, self.field = path_of(settings.key_text), settings.key_name
         self._pattern = re.compile(settings.parent_pattern) if settings.parent_pattern else None
         self._strip = str.maketrans("", "", settings.key_strip)
         self._template = settings.key_template

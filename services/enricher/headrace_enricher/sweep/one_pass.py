@@ -11,7 +11,7 @@ from headrace.runtime.lifecycle import Run
 from headrace_enricher.flow.batches import BYTES_IN_FLIGHT, in_halves, overlap
 from headrace_enricher.flow.errors import StartOver
 from headrace_enricher.metrics import MARKERS_REMAINING, reject
-from headrace_enricher.rules.fills import Fills
+from headrace_enricher.rules.joins import KeyJoin
 from headrace_enricher.rules.keys import Keys, ParentId, key_at
 from headrace_enricher.rules.parents import Parents
 from headrace_enricher.search import Hit, Paging, Shape, replace, scan
@@ -47,9 +47,9 @@ class Pass:
     ) -> None:
         self._settings, self._run, self._shapes, self._preview = settings, run, shapes, preview
         _, self._search, self._bulk = servers
-        self._fills = Fills(settings)
-        self._keys = Keys(settings)
-        self._parents = Parents(servers.couch, self._fills, parent_cache(settings, run))
+        join = KeyJoin(settings)
+        self._fills, self._keys = join.fills, join.keys
+        self._parents = Parents(servers.couch, [join], parent_cache(settings, run))
         # Whole top-level fields, since an update replaces an array with what it is given.
         self._fields = sorted({p.partition(".")[0] for p in (settings.key_name, *settings.fill)})
         self._may_rewrite = all(shape.may_rewrite for shape in shapes)
@@ -137,7 +137,7 @@ class Pass:
         self._show_progress()
 
     async def _join(self, marked: Sequence[_Marked], tally: Tally) -> list[Filled]:
-        parents = await self._parents.of(key for _, key in marked if isinstance(key, str))
+        [parents] = await self._parents.of([{key for _, key in marked if isinstance(key, str)}])
         filled = []
         for hit, parent_id in marked:
             if hit.index_name in self._read_only:

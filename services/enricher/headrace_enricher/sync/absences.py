@@ -1,7 +1,8 @@
-"""Deletes that follow from absence alone: the source is missing with no tombstone, or has no key.
+"""Deletes that follow from absence alone: the source is missing with no tombstone, has no key, or
+is left out by a SELECT or SKIP under which it may never have been indexed.
 
-A purge looks like that, but so do an empty database and a typo in KEY_FIELD. So they are
-gathered, and go through only if they are few.
+A purge looks like that, but so do an empty database and a typo in one of those settings. So they
+are gathered, and go through only if they are few.
 """
 
 import time
@@ -11,7 +12,7 @@ from headrace_enricher.flow.batches import batches
 from headrace_enricher.search import Search
 from headrace_enricher.settings import EnricherSettings
 from headrace_enricher.sync.claims import CLAIMS_AT_ONCE, Claim, from_database
-from headrace_enricher.sync.mirror import Mirror
+from headrace_enricher.sync.mirror import ALL_DOUBTS, Mirror
 from headrace_enricher.sync.store import CheckpointStore
 
 MOST_EVER = 10_000
@@ -72,7 +73,7 @@ class Absences:
             checkpoint.absences_deleted = 0
         else:
             for claims in batches(list(self._claims), CLAIMS_AT_ONCE):
-                await self._mirror.reconcile(claims, absences=True)
+                await self._mirror.reconcile(claims, despite=ALL_DOUBTS)
             await self._search.refresh(self._store.shape.name)
             checkpoint.absences_deleted += len(self)
         self._claims, self._beyond = set(), 0
@@ -86,9 +87,12 @@ class Absences:
         return max(stamped // self._settings.share.total, len(self))
 
     def _plea(self, ours: int) -> str:
+        settings = self._settings
+        fate, names = "have no key", "ENRICHER_KEY_FIELD and ENRICHER_KEY_PATTERN"
+        if settings.is_general:
+            fate, names = "are not selected", "ENRICHER_SELECT and ENRICHER_SKIP"
         return (
-            f"{len(self):,} of {ours:,} documents in {self._settings.es_index} are not deleted,"
-            f" though their sources are missing from {self._settings.couch_db} or have no key:"
-            " check the database, ENRICHER_KEY_FIELD and ENRICHER_KEY_PATTERN. `verify` lists"
-            " them, and `verify --repair` deletes them"
+            f"{len(self):,} of {ours:,} documents in {settings.es_index} are not deleted, though"
+            f" their sources are missing from {settings.couch_db} or {fate}: check the database,"
+            f" {names}. `verify` lists them, and `verify --repair` deletes them"
         )

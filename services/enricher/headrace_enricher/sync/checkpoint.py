@@ -31,9 +31,12 @@ def checkpoint_id(settings: EnricherSettings) -> str:
 
 def fingerprint(settings: EnricherSettings) -> str:
     """Of the settings that decide what this replica puts in the index."""
-    fills = {field: [fill.markers, fill.source] for field, fill in settings.fill.items()}
-    keys = [settings.key_field, settings.parent_pattern, settings.key_strip, settings.key_template]
-    return _digest([keys, fills, settings.mapped_fields, settings.id_field, settings.share.total])
+    fills = {field: [fill.markers, fill.source] for field, fill in settings.fills.items()}
+    keys = [settings.key_text, settings.parent_pattern, settings.key_strip, settings.key_template]
+    rules = [keys, fills, settings.mapped_fields, settings.id_field, settings.share.total]
+    joins = {name: join.model_dump() for name, join in settings.joins.items()}
+    further = [settings.select or None, settings.skip or None, joins, sorted(settings.omit)]
+    return _digest([*rules, further] if any(further) else rules)
 
 
 def _updates(sequence: str) -> int:
@@ -74,6 +77,7 @@ class Checkpoint(BaseModel):
     must_prune: bool  # the index may hold documents without a source, which no change will name
     absences_deleted: int = 0  # since `absences_since`, in seconds of the epoch
     absences_since: int = 0
+    parents_waiting: list[str] = []  # changed before `sequence`, with children still to rewrite
 
     def sealed(self) -> Document:
         """With a checksum: a damaged sequence can look valid, and would skip changes."""

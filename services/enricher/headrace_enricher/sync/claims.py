@@ -1,6 +1,7 @@
 """Which ids of the index to look at: by what CouchDB holds, and by the stamps in the index."""
 
-from collections.abc import AsyncGenerator, Collection, Sequence
+from collections import Counter
+from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from contextlib import aclosing
 from typing import NamedTuple, Self
 
@@ -9,17 +10,18 @@ from headrace.errors import SetAside
 from headrace.runtime import metrics
 from headrace_enricher.flow.batches import in_halves
 from headrace_enricher.metrics import reject
+from headrace_enricher.rules.selection import Skipped
 from headrace_enricher.search import Paging, Shape, scan
-from headrace_enricher.search.shape import either
+from headrace_enricher.search.shape import EVERYTHING, either
 from headrace_enricher.servers import Servers
 from headrace_enricher.settings import STAMP
 from headrace_enricher.sync.projection import Indexable, Projection
 
 CLAIMS_AT_ONCE = 500
 
-# Each is a keyword of at most 32 kB, so the shorter page always fits.
+# A keyword has at most 32 kB, and a join leaves 40 kB of marks, so the shortest page always fits.
 _FIELDS = [f"{STAMP}.{name}" for name in ("db", "id", "parent")]
-PAGINGS = [Paging(_FIELDS, CLAIMS_AT_ONCE), Paging(_FIELDS, 20)]
+PAGINGS = [Paging(_FIELDS, CLAIMS_AT_ONCE), Paging(_FIELDS, 20), Paging(_FIELDS, 1)]
 
 
 class Claim(NamedTuple):
@@ -46,16 +48,17 @@ class Claims:
 
     async def indexables(self, documents: Collection[Document]) -> list[Indexable]:
         """Those that this replica indexes. Each of the others is counted by one replica."""
-        indexables, keyless = [], 0
+        indexables, skipped = [], Counter[str]()
         for couch_id, reading in (await self._projection.read(documents)).items():
             if isinstance(reading, Indexable):
-                if self._is_ours(reading.parent_id):
+                if self._is_ours(reading.share_key):
                     indexables.append(reading)
-            elif reading is None:
-                keyless += self._is_ours(couch_id)
+            elif isinstance(reading, Skipped):
+                skipped[reading.reason] += self._is_ours(couch_id)
             elif self._is_ours(couch_id):
                 reject(couch_id, reading.reason, reading.detail)
-        metrics.SKIPPED.labels("no_key").inc(keyless)
+        for reason, count in skipped.items():
+            metrics.SKIPPED.labels(reason).inc(count)
         return indexables
 
     async def current(self, couch_ids: Sequence[str]) -> tuple[list[Claim], dict[str, str], int]:
@@ -73,30 +76,50 @@ class Claims:
         await in_halves(couch_ids, read)
         return claims, revisions, sum(sizes)
 
-    async def stamped(
+    def stamped(
         self, couch_ids: Sequence[str] | None = None
     ) -> AsyncGenerator[tuple[list[Claim], int], None]:
-        """Our documents in the index: all, or those that came from these ids and their children."""
-        shape = self._shape
-        query = from_database(shape, self._projection.database)
-        if couch_ids is not None:
-            fields = (
-                ["id", "rivals", "parent"] if self._projection.fills.rules else ["id", "rivals"]
-            )
-            links = [shape.any_of(f"{STAMP}.{field}", couch_ids) for field in fields]
-            query = {"bool": {"filter": [query, either(links)]}}
-        async with aclosing(scan(self._search, shape.name, [shape], query, PAGINGS)) as pages:
+        """Our documents in the index: all, or those that came from these ids."""
+        if couch_ids is None:
+            return self.found_by(EVERYTHING)
+        fields = (f"{STAMP}.id", f"{STAMP}.rivals")
+        return self.found_by(either([self._shape.any_of(each, couch_ids) for each in fields]))
+
+    def marked(self, marks: Sequence[str]) -> Document:
+        """A query for the documents whose joins left any of these marks."""
+        return self._shape.any_of(f"{STAMP}.parent", marks)
+
+    def marked_without(self, states: Mapping[str, str | None]) -> Document:
+        """A query for the documents that have one of these links, and lack the state beside it."""
+        outdated = [
+            {"bool": {"filter": self.marked([link]), "must_not": self.marked([state])}}
+            for link, state in states.items()
+            if state
+        ]
+        return either([self.marked([link for link in states if not states[link]]), *outdated])
+
+    async def count(self, query: Document) -> int:
+        """Of all replicas' documents."""
+        return await self._search.count(self._shape.name, self._from_us(query))
+
+    async def found_by(
+        self, query: Document, at_once: int = CLAIMS_AT_ONCE
+    ) -> AsyncGenerator[tuple[list[Claim], int], None]:
+        """Those of our documents that match, a page at a time, each page with its size."""
+        shape, query = self._shape, self._from_us(query)
+        pagings = [Paging(fields, min(hits, at_once)) for fields, hits in PAGINGS]
+        async with aclosing(scan(self._search, shape.name, [shape], query, pagings)) as pages:
             async for page in pages:
                 stamps = ((hit, self._projection.stamp(hit.source)) for hit in page.hits)
                 claims = [
                     Claim(hit.id, stamp.couch_ids[0])
                     for hit, stamp in stamps
-                    if stamp and self._is_ours(stamp.parent_id)
+                    if stamp and self._is_ours(stamp.share_key)
                 ]
                 yield claims, page.size
 
     async def unfounded(self, claims: Sequence[Claim]) -> list[Claim]:
-        """Those whose source is gone, has no key, or belongs elsewhere now."""
+        """Those whose source is gone, is skipped, or belongs elsewhere now."""
         unfounded: list[Claim] = []
 
         async def look(some: Sequence[Claim]) -> None:
@@ -110,3 +133,6 @@ class Claims:
 
         await in_halves(claims, look, lambda claim: claim.couch_id)
         return unfounded
+
+    def _from_us(self, query: Document) -> Document:
+        return {"bool": {"filter": [from_database(self._shape, self._projection.database), query]}}

@@ -25,11 +25,11 @@ _NUMBERS = [
 
 def new_index(settings: EnricherSettings, long_fields: Iterable[str] = ()) -> Document:
     """Fields whose type the settings don't tell are mapped on first sight."""
-    sources = settings.mapped_fields.items()
+    sources = (settings.mapped_fields | settings.joined_fields).items()
     templates = [field for field, source in sources if isinstance(source_of(source), Template)]
     names = [
         field
-        for field, fill in settings.fill.items()
+        for field, fill in settings.fills.items()
         if any(isinstance(marker, str) for marker in fill.markers)
     ]
     properties: Document = {path: {"type": "long"} for path in long_fields}

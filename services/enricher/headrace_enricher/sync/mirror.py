@@ -7,7 +7,7 @@ Each call waits while a server is away, and rejects what cannot be written. Afte
 `Stuck` the caller opens the checkpoint again. `compare` alone may raise `TooLarge`: ask for less.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import count
 from typing import Literal, NamedTuple
 
@@ -16,8 +16,9 @@ from headrace.errors import SetAside, TryAgain
 from headrace.runtime import metrics
 from headrace_enricher.flow.batches import in_halves
 from headrace_enricher.metrics import reject
-from headrace_enricher.rules.fills import Inheritance
+from headrace_enricher.rules.joins import Inherited, listed
 from headrace_enricher.rules.parents import Parents
+from headrace_enricher.rules.selection import MATCHED_SKIP, NOT_SELECTED
 from headrace_enricher.search import Hit, Shape, Write, create, delete, replace
 from headrace_enricher.search.partial import changes
 from headrace_enricher.servers import Servers
@@ -28,12 +29,16 @@ from headrace_enricher.sync.projection import Indexable, Projection, Reading, St
 
 ROUNDS_WITHOUT_A_PAUSE = 5
 
+# Why a delete may be a mistake: CouchDB shows nothing but a lack, or only a setting speaks for it.
+Doubt = Literal["absent", "unselected"]
+ALL_DOUBTS: tuple[Doubt, ...] = ("absent", "unselected")
+
 
 class Difference(NamedTuple):
     kind: Literal["missing", "stale", "surplus"]
     claim: Claim
-    write: Write | None  # None if the document is another writer's
-    is_absence: bool = False  # a delete for which CouchDB shows nothing but a lack
+    write: Write | SetAside
+    doubt: Doubt | None = None
 
 
 class Mirror:
@@ -41,13 +46,13 @@ class Mirror:
         self._couch, self._search, self._bulk = servers
         self._shape = shape
         self._adopt = settings.adopt
-        self._projection = Projection(settings, unlisted_fields(shape, settings.couch_db) or ())
-        self._is_ours = self._projection.keys.is_ours
+        self.projection = Projection(settings, unlisted_fields(shape, settings.couch_db) or ())
+        self._is_ours = self.projection.keys.is_ours
         self._expects_empty = False
-        self.claims = Claims(servers, shape, self._projection)
+        self.claims = Claims(servers, shape, self.projection)
 
     def parents(self, cache_bytes: int = 0) -> Parents:
-        return Parents(self._couch, self._projection.fills, cache_bytes)
+        return Parents(self._couch, self.projection.joins, cache_bytes)
 
     async def load(self, documents: Sequence[Document], parents: Parents) -> None:
         """Index a page of the snapshot. Only what is new is written from the page itself."""
@@ -77,23 +82,27 @@ class Mirror:
         await in_halves(everything, look, lambda each: each.couch_id)
         return list(map(Claim.of, everything)), doubtful
 
-    async def reconcile(self, claims: Sequence[Claim], *, absences: bool = False) -> list[Claim]:
+    async def reconcile(
+        self,
+        claims: Sequence[Claim],
+        *,
+        despite: Collection[Doubt] = (),
+        parents: Parents | None = None,
+    ) -> list[Claim]:
         """Make the index right at these ids, reading both sides again after each conflict.
 
-        Deletes that follow from absence alone are returned instead, unless `absences` allows them.
+        Deletes that are in doubt are returned instead, unless they are to go `despite` that doubt.
         """
         stale: list[Claim] = []
         withheld: list[Claim] = []
-        parents = self.parents()
+        known = parents or self.parents()
 
         async def mend(some: Sequence[Claim]) -> None:
-            differences = await self.compare(some, parents)
+            differences = await self.compare(some, known)
             unchanged = len({claim.index_id for claim in some}) - len(differences)
             metrics.SKIPPED.labels("unchanged").inc(unchanged)
-            if not absences:
-                withheld.extend(each.claim for each in differences if each.is_absence)
-                differences = [each for each in differences if not each.is_absence]
-            _, overtaken = await self.write(differences)
+            withheld.extend(d.claim for d in differences if d.doubt not in (None, *despite))
+            _, overtaken = await self.write([d for d in differences if d.doubt in (None, *despite)])
             conflicts = {claim.index_id for claim in overtaken}
             stale.extend(claim for claim in some if claim.index_id in conflicts)
 
@@ -108,7 +117,6 @@ class Mirror:
         return withheld
 
     async def compare(self, claims: Sequence[Claim], parents: Parents) -> list[Difference]:
-        """`parents` must have no cache, since they too are to be read after the index."""
         candidates: dict[str, set[str]] = {}
         for claim in claims:
             candidates.setdefault(claim.index_id, set()).add(claim.couch_id)
@@ -117,29 +125,29 @@ class Mirror:
         for index_id, stamp in stamps.items():
             candidates[index_id].update(stamp.couch_ids)
         documents, tombstones, _ = await self._couch.find(set().union(*candidates.values()))
-        readings = await self._projection.read(documents.values())
+        readings = await self.projection.read(documents.values())
         owners: dict[str, list[Indexable]] = {}
         for couch_id in sorted(readings):  # the lowest id wins, whatever came first
             reading = readings[couch_id]
             if isinstance(reading, Indexable) and reading.index_id in candidates:
                 owners.setdefault(reading.index_id, []).append(reading)
-        inherited = await parents.of(each[0].parent_id for each in owners.values())
+        inherited = await self._inherited([each[0] for each in owners.values()], stamps, parents)
 
         ownerless = [Claim(key, s.couch_ids[0]) for key, s in stamps.items() if key not in owners]
         proven = tombstones | await self._moved([readings.get(c.couch_id) for c in ownerless])
-        differences = [
-            Difference("surplus", claim, delete(hits[claim.index_id]), claim.couch_id not in proven)
-            for claim in ownerless
-            if not isinstance(readings.get(claim.couch_id), SetAside)  # a reject stays as it is
-        ]
+        differences = []
+        for claim in ownerless:
+            if not isinstance(source := readings.get(claim.couch_id), SetAside):  # a reject stays
+                doubt: Doubt = "unselected" if source in (NOT_SELECTED, MATCHED_SKIP) else "absent"
+                write, is_sure = delete(hits[claim.index_id]), claim.couch_id in proven
+                differences.append(Difference("surplus", claim, write, None if is_sure else doubt))
         for index_id, (owner, *losers) in owners.items():
             duplicates = [loser.couch_id for loser in losers]
             if not duplicates and self._has_moved_away(owner, stamps.get(index_id)):
                 continue
             for duplicate in duplicates:
                 reject(duplicate, "duplicate_id", f"{owner.couch_id} has the id {index_id} too")
-            inheritance = inherited.get(owner.parent_id)
-            if difference := self._difference(owner, hits.get(index_id), inheritance, duplicates):
+            if difference := self._difference(owner, hits.get(index_id), inherited, duplicates):
                 differences.append(difference)
         return differences
 
@@ -147,15 +155,32 @@ class Mirror:
         """Return the claims that were written, and those that another write overtook."""
         claims, writes = [], []
         for _, claim, write, _ in differences:
-            if write is None:
-                reject(claim.couch_id, "foreign", f"another writer has the id {claim.index_id}")
+            if isinstance(write, SetAside):
+                reject(claim.couch_id, write.reason, write.detail)
             else:
                 claims.append(claim)
                 writes.append(write)
         written, stale = await self._bulk.write(writes)
         return [claims[at] for at in written], [claims[at] for at in stale]
 
-    async def _moved(self, readings: Sequence[Reading]) -> set[str]:
+    async def _inherited(
+        self, owners: Sequence[Indexable], stamps: dict[str, Stamp], parents: Parents
+    ) -> Sequence[Inherited]:
+        """Parents too are to be read after the index. So what was remembered of one is used only
+        if each child's stamp shows that it holds just that already.
+        """
+        wanted = self.projection.wanted(owners)
+        for number, join in enumerate(self.projection.joins):
+            remembered = parents.remembered(number, wanted[number])
+            states = {key: join.state(key, each) for key, each in remembered.items()}
+            for owner in owners if states else ():
+                marks = set(stamp.marks) if (stamp := stamps.get(owner.index_id)) else ()
+                for parent_id in listed(owner.parent_ids[number]):
+                    if parent_id in states and states[parent_id] not in marks:
+                        parents.forget([parent_id])
+        return await parents.of(wanted)
+
+    async def _moved(self, readings: Sequence[Reading | None]) -> set[str]:
         """The sources that the index holds under their new ids, or that another replica loads."""
         moving = [each for each in readings if isinstance(each, Indexable)]
         stamps = self._stamps(await self._indexed(moving))
@@ -163,16 +188,16 @@ class Mirror:
         return {
             each.couch_id
             for each in moving
-            if Claim.of(each) in arrived or not self._is_ours(each.parent_id)
+            if Claim.of(each) in arrived or not self._is_ours(each.share_key)
         }
 
     def _has_moved_away(self, indexable: Indexable, stamp: Stamp | None) -> bool:
         """Its new replica restamps it. If we did, that one might have passed its delete by then."""
         is_sole_source = stamp is None or stamp.couch_ids == [indexable.couch_id]
-        return is_sole_source and not self._is_ours(indexable.parent_id)
+        return is_sole_source and not self._is_ours(indexable.share_key)
 
     def _stamps(self, hits: dict[str, Hit]) -> dict[str, Stamp]:
-        return {key: s for key, hit in hits.items() if (s := self._projection.stamp(hit.source))}
+        return {key: s for key, hit in hits.items() if (s := self.projection.stamp(hit.source))}
 
     async def _indexed(self, indexables: Sequence[Indexable]) -> dict[str, Hit]:
         return await self._search.get(self._shape.name, [each.index_id for each in indexables])
@@ -184,14 +209,9 @@ class Mirror:
         page: Sequence[Document],
         parents: Parents,
     ) -> list[Difference]:
-        wanted, fills = {each.parent_id for each in indexables}, self._projection.fills
         # Ids often put a parent next to its children, which spares the look-up.
-        found = {d["_id"]: fills.inheritance(d) for d in page if d["_id"] in wanted}
-        found |= await parents.of(wanted - found.keys())
-        compared = (
-            self._difference(each, hits.get(each.index_id), found.get(each.parent_id))
-            for each in indexables
-        )
+        found = await parents.of(self.projection.wanted(indexables), at_hand=page)
+        compared = (self._difference(each, hits.get(each.index_id), found) for each in indexables)
         differences = [each for each in compared if each]
         metrics.SKIPPED.labels("unchanged").inc(len(indexables) - len(differences))
         return differences
@@ -200,17 +220,20 @@ class Mirror:
         self,
         indexable: Indexable,
         hit: Hit | None,
-        inheritance: Inheritance | None,
+        inherited: Sequence[Inherited],
         duplicates: Sequence[str] = (),
     ) -> Difference | None:
         claim = Claim.of(indexable)
-        ours = self._projection.source(indexable, inheritance, duplicates)
+        ours = self.projection.source(indexable, inherited, duplicates)
+        if isinstance(ours, SetAside):
+            return Difference("stale" if hit else "missing", claim, ours)
         if hit is None:
             return Difference("missing", claim, create(self._shape.name, claim.index_id, ours))
-        merged = self._projection.merged(hit.source, ours)
+        merged = self.projection.merged(hit.source, ours)
         if merged is hit.source or not (changed := changes(hit.source, merged)):
             return None
-        if self._projection.stamp(hit.source) or (self._adopt and STAMP not in hit.source):
+        if self.projection.stamp(hit.source) or (self._adopt and STAMP not in hit.source):
             write = replace(hit, merged, may_rewrite=self._shape.may_rewrite)
             return Difference("stale", claim, write)
-        return Difference("stale", claim, None) if changed.keys() - {STAMP} else None
+        foreign = SetAside("foreign", f"another writer has the id {claim.index_id}")
+        return Difference("stale", claim, foreign) if changed.keys() - {STAMP} else None

@@ -1,7 +1,7 @@
-"""`sync`: checkpoint -> snapshot of key ranges -> prune -> follow the changes."""
+"""`sync`: checkpoint -> snapshot of key ranges -> prune -> follow the changes, and children."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 
 from headrace.errors import describe
@@ -18,8 +18,9 @@ from headrace_enricher.rules.parents import Parents
 from headrace_enricher.servers import Servers, connect, parent_cache
 from headrace_enricher.settings import EnricherSettings
 from headrace_enricher.sync.absences import Absences
+from headrace_enricher.sync.children import Children
 from headrace_enricher.sync.claims import CLAIMS_AT_ONCE, Claim
-from headrace_enricher.sync.mirror import Mirror
+from headrace_enricher.sync.mirror import Doubt, Mirror
 from headrace_enricher.sync.store import CheckpointStore
 
 CHANGES_AT_ONCE = 2000
@@ -53,6 +54,7 @@ class _Sync:
         self._checkpoint = store.checkpoint
         self._mirror = Mirror(settings, servers, store.shape)
         self._absences = Absences(settings, servers.search, store, self._mirror)
+        self._children = Children(settings, run, servers, self._mirror)
 
     async def run(self) -> None:
         if any(self._checkpoint.ranges):
@@ -61,7 +63,8 @@ class _Sync:
             await self._prune()
         if not self._run.stopping.is_set():
             SNAPSHOT_PROGRESS.set(1)
-            await self._follow()
+            async with aclosing(self._children):
+                await self._follow()
 
     async def _snapshot(self) -> None:
         parents = self._mirror.parents(parent_cache(self._settings, self._run))
@@ -106,10 +109,9 @@ class _Sync:
         run, limit = self._run, self._settings.batch_length(CHANGES_AT_ONCE)
         applied, backlog, shards = 0, 0, self._store.database.shards
         await self._search.refresh(self._store.shape.name)
-        while changes := await run.unless_stopped(
-            self._couch.changes(self._checkpoint.sequence, limit, wait=not run.once)
-        ):
-            CHANGES_PENDING.set(changes.rows + changes.pending)
+        self._children.add(self._checkpoint.parents_waiting)
+        while changes := await self._next_changes(limit):
+            CHANGES_PENDING.set(changes.rows + changes.pending + len(self._children.waiting))
             await self._store.confirm()
             if changes.rows and not await self._apply(changes):
                 return
@@ -119,23 +121,70 @@ class _Sync:
             # Writers may never pause, and sequences cannot be compared. But shards take turns
             # in the feed, so this many changes cover the backlog even if one shard holds it.
             is_done = run.once and (is_level or applied >= (backlog + limit) * shards)
+            if is_done and not await self._follow_parents(until=lambda: False):
+                return
             await self._acknowledge(changes, settles=is_level or is_done)
             run.progress(applied, applied + changes.pending)
             if is_done:
                 return
             if run.concerns:
                 await self._store.concerns.refresh()
-            if is_level:
+            if is_level and not self._children:
                 await run.rest(GATHERING)
+
+    async def _next_changes(self, limit: int) -> Changes | None:
+        """None after the drain. Children that are waiting get the time until a change comes."""
+        run, children, since = self._run, self._children, self._checkpoint.sequence
+        if not children:
+            return await run.unless_stopped(self._couch.changes(since, limit, wait=not run.once))
+        async with asyncio.TaskGroup() as tasks:
+            poll = tasks.create_task(self._couch.changes(since, limit, wait=not run.once))
+            is_whole = await self._follow_parents(lambda: poll.done() and not children.is_full)
+            poll.cancel()
+        if not is_whole:
+            return None
+        # If the children were done first, the checkpoint is to say so now.
+        return (
+            await self._couch.changes(since, limit, wait=False)
+            if poll.cancelled()
+            else poll.result()
+        )
+
+    async def _follow_parents(self, until: Callable[[], bool]) -> bool:
+        """Give the children a turn. Say whether the drain let that finish."""
+        has_looked = False
+
+        async def mend(claims: Sequence[Claim]) -> None:
+            nonlocal has_looked
+            has_looked = True
+            parents, despite = self._children.parents, self._trusted
+            self._absences.add(
+                await self._mirror.reconcile(claims, despite=despite, parents=parents)
+            )
+
+        is_whole = await self._children.take_turn(mend, until)
+        if has_looked:
+            await self._search.refresh(self._store.shape.name)
+        return is_whole
+
+    @property
+    def _trusted(self) -> tuple[Doubt, ...]:
+        """After a prune with no hold, all that the index holds has met today's SELECT and SKIP.
+
+        So it is the document that has changed, if it no longer does.
+        """
+        return () if "held_deletes" in self._run.concerns else ("unselected",)
 
     async def _apply(self, changes: Changes) -> bool:
         """Look again at all that the changes touch. Say whether the drain let that finish."""
         metrics.RECEIVED.inc(len(changes.revisions))
         index = self._store.shape.name
         withheld: list[Claim] = []
+        covered: set[str] = set()
 
         async def reconcile(claims: Sequence[Claim]) -> None:
-            withheld.extend(await self._mirror.reconcile(claims))
+            withheld.extend(await self._mirror.reconcile(claims, despite=self._trusted))
+            covered.update(claim.index_id for claim in claims)
 
         await self._search.refresh(index)  # the search for stamps must see every write so far
         if not await overlap(
@@ -146,17 +195,20 @@ class _Sync:
         for claims in batches(withheld, CLAIMS_AT_ONCE):
             self._absences.add(await self._mirror.reconcile(claims))
         await self._search.refresh(index)
-        return True
+        is_busy = bool(self._children)  # then their next turn is about to begin in any case
+        self._children.add(changes.revisions, covered)
+        return is_busy or await self._follow_parents(until=lambda: True)
 
     async def _acknowledge(self, changes: Changes, *, settles: bool) -> None:
         """Move the checkpoint. A backlog's absences are judged together, at its end."""
-        if changes.rows or self._absences:
+        waiting = self._children.waiting
+        if changes.rows or self._absences or waiting != self._checkpoint.parents_waiting:
             if settles or self._absences.is_overdue:
                 await self._absences.settle()
             self._checkpoint.must_prune = bool(self._absences)  # to find them again after a crash
-            self._checkpoint.sequence = changes.sequence
+            self._checkpoint.sequence, self._checkpoint.parents_waiting = changes.sequence, waiting
             await self._store.save()
-        CHANGES_PENDING.set(changes.pending)
+        CHANGES_PENDING.set(changes.pending + len(waiting))
         metrics.LAST_SUCCESS.set_to_current_time()
 
     async def _touched(self, changes: Changes) -> AsyncGenerator[tuple[list[Claim], int], None]:

@@ -1,23 +1,35 @@
 """What `sync` wants the index to hold for a CouchDB document, and how it signs its work."""
 
-from collections.abc import Callable, Collection, Sequence
-from functools import partial
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from headrace.documents.paths import Document, Path, is_blank
+from headrace.documents.paths import Document, Path
 from headrace.errors import SetAside, Stop
 from headrace_enricher.flow.wire import dumps
 from headrace_enricher.rules.fields import value_of, with_value, without
-from headrace_enricher.rules.fills import Fills, Inheritance
-from headrace_enricher.rules.keys import Keys, as_key, key_at
+from headrace_enricher.rules.joins import (
+    LARGEST_JOINED,
+    OVERSIZE,
+    Inherited,
+    Join,
+    KeyJoin,
+    NamedJoin,
+    ParentIds,
+    listed,
+)
+from headrace_enricher.rules.keys import as_key
+from headrace_enricher.rules.omissions import omitted
+from headrace_enricher.rules.selection import NO_KEY, Selection, Skipped
+from headrace_enricher.rules.sources import reader
 from headrace_enricher.search.partial import changes
-from headrace_enricher.settings import STAMP, EnricherSettings, source_of
+from headrace_enricher.settings import STAMP, EnricherSettings, path_of
 
 STAMP_VERSION = 1
 # `rivals` are other CouchDB documents with the same index id. One moves up if `id` goes.
 SEARCHED_STAMP_FIELDS = ("db", "id", "parent", "rivals")
 MOST_DUPLICATES = 16
 LONGEST_ID = 512
+LITTLE = 2**16  # bytes. A document to which joins add no more need not be measured
 
 
 class Indexable(NamedTuple):
@@ -25,53 +37,32 @@ class Indexable(NamedTuple):
 
     couch_id: str
     index_id: str
-    parent_id: str
+    share_key: str  # the parent's id by KEY_FIELD, or else its own
     document: Document
+    parent_ids: Sequence[ParentIds]  # for each join
 
 
-# None is a document without a key, such as a headquarters, which is not indexed.
-Reading = Indexable | SetAside | None
+Reading = Indexable | SetAside | Skipped
 
 
 class Stamp(NamedTuple):
     couch_ids: list[str]  # the document's source, then its duplicates
-    parent_id: str
+    marks: list[str]  # its share key, then the marks of its joins
     fields: list[str] | None  # what we wrote; None in a stamp that lists none
 
-
-def _reader(text: str) -> Callable[[Document], Any]:
-    if isinstance(source := source_of(text), Path):
-        return source.get
-
-    def render(document: Document) -> str | None:
-        parts = [_as_text(path.get(document)) for path in source.paths]
-        return source.form.format(*parts).strip() if any(parts) else None
-
-    return render
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, str):
-        return value.strip()
-    return "" if is_blank(value) else dumps(value).decode()
+    @property
+    def share_key(self) -> str:
+        return self.marks[0]
 
 
 def _texts(value: object) -> list[str]:
     return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
 
 
-def _key_reader(text: str) -> Callable[[Document], object]:
-    if isinstance(source := source_of(text), Path):
-        return partial(key_at, path=source)
-    render = _reader(text)
-
-    def read(document: Document) -> object:
-        # A template would spell a list as text, and so move the document to another id.
-        parts = (key_at(document, path) for path in source.paths)
-        wrong = [part for part in parts if isinstance(part, list | dict | SetAside)]
-        return wrong[0] if wrong else render(document)
-
-    return read
+def _may_lead_into(path: Path, field: str) -> bool:
+    names = field.split(".")
+    fits = (step.keys_in({name: None}) for step, name in zip(path.steps, names, strict=False))
+    return len(path.steps) > len(names) and all(fits)
 
 
 class Projection:
@@ -79,49 +70,80 @@ class Projection:
 
     def __init__(self, settings: EnricherSettings, unlisted: Sequence[str] = ()) -> None:
         self.database = settings.couch_db
-        self.keys, self.fills = Keys(settings), Fills(settings)
-        self._sources = settings.mapped_fields
-        self._readers = {field: _reader(source) for field, source in self._sources.items()}
-        paths = dict.fromkeys([*self._sources, *settings.fill] if self._sources else [])
+        self._by_key = KeyJoin(settings)
+        self.keys = self._by_key.keys
+        named = sorted(settings.joins.items()) if settings.is_general else []
+        self._named = [NamedJoin(name, join) for name, join in named]
+        self.joins: list[Join] = [self._by_key, *self._named] if settings.fills else [*self._named]
+        self._selection, self._needs_key = Selection(settings), not settings.is_general
+        sources, joined = settings.mapped_fields, settings.joined_fields
+        self._readers = {field: reader(source) for field, source in sources.items()}
+        self._omit = list(map(path_of, settings.omit))
+        # A path that is a joined field, or holds one, only makes room for it.
+        self._omit_inherited = [
+            path
+            for path in self._omit
+            if any(_may_lead_into(path, field) for field in (*joined, *settings.fills))
+        ]
+        paths = dict.fromkeys([*sources, *settings.fills, *joined] if sources else [])
         # Empty where whole documents are copied.
-        self.owned = [p for p in paths if not any(p.startswith(f"{o}.") for o in self._sources)]
+        self.owned = [p for p in paths if not any(p.startswith(f"{o}.") for o in sources)]
         self._is_flat = not any("." in path for path in self.owned)
         self._unlisted = unlisted
-        self._key = _key_reader(self._sources.get(settings.key_name, settings.key_field))
         # Many children share a key that is nothing but their parent's name.
-        is_reference = settings.fill and not settings.parent_pattern
-        id_field = settings.id_field or ("_id" if is_reference else None)
-        self._id = _reader(id_field) if id_field else None
+        is_reference = settings.fills and not settings.parent_pattern
+        id_field = settings.id_field or ("_id" if is_reference or settings.is_general else None)
+        self._id = reader(id_field) if id_field else self._by_key.read_key
 
     async def read(self, documents: Collection[Document]) -> dict[str, Reading]:
         """What each document is to the index, by its CouchDB id."""
-        values = list(map(self._key, documents))
-        readings: dict[str, Reading] = {}
-        for document, key, parent_id in zip(
-            documents, values, await self.keys.parent_ids(values), strict=True
-        ):
-            couch_id = document["_id"]
-            if not isinstance(parent_id, str):
-                readings[couch_id] = parent_id
-                continue
-            index_id = as_key(self._id(document) if self._id else key)
-            if index_id and len(index_id.encode()) <= LONGEST_ID:
-                readings[couch_id] = Indexable(couch_id, index_id, parent_id, document)
-            else:
-                need = f"the index needs a text or a whole number of at most {LONGEST_ID} bytes"
-                readings[couch_id] = SetAside("bad_id", need)
+        chosen = list(documents)
+        readings: dict[str, Reading] = {**self._selection.left_out(chosen)}
+        if readings:
+            chosen = [each for each in chosen if each["_id"] not in readings]
+        by_key = await self._by_key.parent_ids(chosen)
+        columns = [await join.parent_ids(chosen) for join in self._named]
+        first = int(self._by_key not in self.joins)
+        for document, row in zip(chosen, zip(by_key, *columns, strict=True), strict=True):
+            readings[document["_id"]] = self._reading(document, row, first)
         return readings
 
+    def wanted(self, indexables: Iterable[Indexable]) -> list[set[str]]:
+        """For each join, the parents that these documents name."""
+        wanted: list[set[str]] = [set() for _ in self.joins]
+        columns = zip(*[each.parent_ids for each in indexables], strict=True)
+        for ids, column in zip(wanted, columns, strict=False):
+            ids.update(*map(listed, column))
+        return wanted
+
     def source(
-        self, indexable: Indexable, inheritance: Inheritance | None, duplicates: Sequence[str] = ()
-    ) -> Document:
-        """Our fields, filled and stamped."""
-        source = self.fills.completed(self._fields(indexable.document), inheritance)
+        self, indexable: Indexable, inherited: Sequence[Inherited], duplicates: Sequence[str] = ()
+    ) -> Document | SetAside:
+        """Our fields, joined and stamped. `inherited` is what `Parents` has of `wanted`."""
+        source = self._fields(indexable.document)
+        if self._omit:
+            source = omitted(source, self._omit)
+        marks, sizes = [indexable.share_key], []
+        for join, ids, found in zip(self.joins, indexable.parent_ids, inherited, strict=True):
+            if isinstance(joined := join.applied(source, ids, found), SetAside):
+                return joined
+            source = joined
+            if self._named:
+                marks += join.marks(ids, found)
+                sizes.append(join.size(ids, found))
+        if self._omit_inherited:
+            source = omitted(source, self._omit_inherited)
+        # A parent that a list names again and again would make even the measuring too large.
+        if (added := sum(sizes)) > LITTLE and (
+            added > LARGEST_JOINED or len(dumps(source)) > LARGEST_JOINED
+        ):
+            name = self.joins[sizes.index(max(sizes))].name
+            return SetAside("too_large", f"join {name}: {OVERSIZE}")
         stamp: Document = {
             "version": STAMP_VERSION,
             "db": self.database,
             "id": indexable.couch_id,
-            "parent": indexable.parent_id,
+            "parent": marks if len(marks) > 1 else marks[0],
             "fields": self._written(source),
         }
         if duplicates:
@@ -153,10 +175,26 @@ class Projection:
                     f"the index holds stamps of format {version}, and this version reads format"
                     f" {STAMP_VERSION}: run the newer version that wrote them"
                 )
-            case {"db": self.database, "id": str(source), "parent": str(parent)}:
-                ids = [source, *_texts(stamp.get("rivals"))]
-                return Stamp(ids, parent, _texts(stamp["fields"]) if "fields" in stamp else None)
+            case {"db": self.database, "id": str(source), "parent": str() | [str(), *_] as marks}:
+                return Stamp(
+                    [source, *_texts(stamp.get("rivals"))],
+                    [marks] if isinstance(marks, str) else list(marks),
+                    _texts(stamp["fields"]) if "fields" in stamp else None,
+                )
         return None
+
+    def _reading(self, document: Document, row: Sequence[Any], first: int) -> Reading:
+        """`row` has the parent by KEY_FIELD, then those of JOINS. The joins begin at `first`."""
+        if row[0] is None and self._needs_key:
+            return NO_KEY
+        for each in row:
+            if type(each) is SetAside:
+                return each
+        couch_id, index_id = document["_id"], as_key(self._id(document))
+        if index_id and len(index_id.encode()) <= LONGEST_ID:
+            return Indexable(couch_id, index_id, row[0] or couch_id, document, row[first:])
+        need = f"the index needs a text or a whole number of at most {LONGEST_ID} bytes"
+        return SetAside("bad_id", need)
 
     def _written(self, source: Document) -> list[str]:
         if not self.owned:

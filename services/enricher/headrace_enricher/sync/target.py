@@ -10,7 +10,8 @@ from headrace_enricher.servers import Servers
 from headrace_enricher.settings import STAMP, EnricherSettings
 from headrace_enricher.sync import mapping
 from headrace_enricher.sync.claims import from_database
-from headrace_enricher.sync.projection import SEARCHED_STAMP_FIELDS, Indexable, Projection
+from headrace_enricher.sync.plans import plans
+from headrace_enricher.sync.projection import SEARCHED_STAMP_FIELDS, Projection
 
 SAMPLED_RANGES = 4
 
@@ -21,7 +22,7 @@ def sole_index(settings: EnricherSettings, shapes: list[Shape]) -> Shape:
     if len(shapes) > 1:
         raise Stop(f"{settings.es_index} stands for {len(shapes)} indices: sync needs exactly one")
     [shape] = shapes
-    shape.require_safe_writes([*settings.mapped_fields, *settings.fill])
+    shape.require_safe_writes([*settings.mapped_fields, *settings.fills, *settings.joined_fields])
     if shape.is_routed(settings.es_index):
         raise Stop(f"{settings.es_index} has custom routing: {_NO_ROUTING}")
     return shape
@@ -63,9 +64,8 @@ async def create(settings: EnricherSettings, servers: Servers) -> Shape:
     projection = Projection(settings)
     long_integers = mapping.LongIntegers()
     async for documents in ranges.sample(couch, SAMPLED_RANGES, ranges.FIRST_ROWS):
-        for reading in (await projection.read(documents)).values():
-            if isinstance(reading, Indexable):
-                long_integers.add(projection.source(reading, None))
+        for plan in await plans(projection, couch, documents):
+            long_integers.add(plan.source or {})
     await search.create_index(
         settings.es_index, mapping.new_index(settings, long_integers.fields())
     )

@@ -1,0 +1,43 @@
+"""SELECT and SKIP: a document that changes is followed, and a setting that changes is doubted."""
+
+import pytest
+
+from tests.enricher.site import counts, errors, once
+
+IDS = [f"d{number:02}" for number in range(40)]
+
+
+@pytest.fixture
+async def loaded(site, syncer):
+    site.save(*({"_id": each, "type": "order"} for each in IDS))
+    site.save({"_id": "draft", "type": "order", "draft": True}, {"_id": "note", "type": "note"})
+    daemon = syncer(select={"type": "order"}, skip={"draft": True})
+    assert "2 skipped (not_selected 1, matched_skip 1)" in counts(await once(daemon))
+    return daemon
+
+
+async def test_documents_that_stop_matching_go_however_many_they_are(site, loaded):
+    site.save(*({"_id": each, "type": "archived"} for each in IDS[:20]))
+    site.save(*({"_id": each, "type": "order", "draft": True} for each in IDS[20:39]))
+    site.save({"_id": "draft", "type": "order"}, {"_id": "note", "type": "order"})
+
+    await once(loaded)
+
+    assert site.documents().keys() == {IDS[39], "draft", "note"}
+
+
+async def test_a_typo_deletes_nothing_and_a_repair_confirms_a_narrower_choice(site, loaded):
+    plea = (
+        f"40 of 40 documents in {site.name} are not deleted, though their sources are missing from"
+        f" {site.name} or are not selected: check the database, ENRICHER_SELECT and ENRICHER_SKIP."
+        " `verify` lists them, and `verify --repair` deletes them"
+    )
+    site.save(*({"_id": each, "type": "order", "paid": True} for each in IDS[:30]))
+
+    result = await loaded.run("run", "--once", select={"type": "ordre"})
+    assert (result.code, errors(result)) == (1, [plea])
+    assert len(site.documents()) == 40
+
+    assert (await loaded.run("verify", "--repair", select={"paid": True})).code == 0
+    await once(loaded, select={"paid": True})
+    assert site.documents().keys() == set(IDS[:30])
