@@ -1,5 +1,6 @@
 """The command `headrace-harvester`. Each command imports its drivers itself, to start fast."""
 
+from functools import partial
 from io import BufferedReader
 
 import click
@@ -87,6 +88,17 @@ async def replay(settings: ReplaySettings, run: Run, dry_run: bool, reason: str 
     from headrace_harvester.commands.replay import replay_rejects
 
     await replay_rejects(settings, run, reason, dry_run=dry_run)
+
+
+@main.job(HarvesterSettings)
+@click.option("--host", metavar="HOST", help="Only this host, as `files` shows it.")
+@click.argument("glob")
+async def reload(settings: HarvesterSettings, run: Run, glob: str, host: str | None) -> None:
+    """Replace the rows and rejects of the files that GLOB matches, under today's settings."""
+    from headrace_harvester.commands.reload import reload_files
+    from headrace_harvester.pipeline import harvest
+
+    await reload_files(settings, run, glob, host, partial(harvest, settings, run))
 
 
 @main.job(MigrateSettings)

@@ -5,6 +5,7 @@ host's files, and `take_in` is the diagram for each one that waits.
 """
 
 import asyncio
+from collections.abc import Sequence
 from functools import partial
 
 from headrace.errors import Stop
@@ -15,6 +16,7 @@ from headrace.sql.database import Database
 from headrace.sql.storing import REFUSAL_REASONS
 from headrace.sql.upkeep import Upkeep
 from headrace_harvester.hosts.busy import BusyRoutes
+from headrace_harvester.hosts.sources import Host
 from headrace_harvester.hosts.status import Statuses
 from headrace_harvester.hosts.turns import Turns
 from headrace_harvester.identity.history import History
@@ -40,9 +42,9 @@ CONNECTIONS = 4
 CHUNKS_AHEAD = 8
 
 
-async def harvest(settings: HarvesterSettings, run: Run) -> None:
+async def harvest(settings: HarvesterSettings, run: Run, only: Sequence[Host] = ()) -> None:
     """Until the drain, or with `--once` until nothing waits. It raises only `Stop`."""
-    hosts, form, process = settings.our_hosts, settings.record_format, run.process
+    hosts, form, process = only or settings.our_hosts, settings.record_format, run.process
     check_keys(hosts)
     _start_metrics(settings)
     process.shared(collect_by_the_count, collect_by_the_count)

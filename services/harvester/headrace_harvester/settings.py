@@ -1,6 +1,8 @@
 """The harvester's settings. Each command asks only for the classes that it uses."""
 
 import codecs
+import hashlib
+import json
 import os
 import re
 from collections.abc import Hashable, Sequence
@@ -272,6 +274,15 @@ class HarvesterSettings(MigrateSettings, SourceSettings):
     @cached_property
     def labels(self) -> Labels:
         return Labels([source.labelled for source in self.sources])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of all that decides which rows a file gives."""
+        names = sorted(ParseSettings.model_fields.keys() - Settings.model_fields.keys())
+        values = [getattr(self, name) for name in names]
+        values += [[source.labelled, source.timezone] for source in self.sources]
+        text = json.dumps(values, default=lambda each: getattr(each, "pattern", None) or repr(each))
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def claims(self) -> dict[Hashable, tuple[str, str]]:
         ledger = self.table.suffixed("_files")

@@ -23,10 +23,11 @@ from headrace_harvester.identity.digests import Excerpts
 from headrace_harvester.identity.history import History
 from headrace_harvester.identity.names import log_name
 from headrace_harvester.identity.position import Position
+from headrace_harvester.parse.formats import Format
 from headrace_harvester.polls.reading import NO_HEADER, require_records
 from headrace_harvester.records.compression import Undecodable
 from headrace_harvester.records.pieces import Cutter
-from headrace_harvester.records.source import SourceFiles
+from headrace_harvester.records.source import SourceFile, SourceFiles
 from headrace_harvester.settings import HarvesterSettings
 from headrace_harvester.sftp.files import ReadAhead
 from headrace_harvester.sftp.links import link_to
@@ -131,13 +132,7 @@ class _Check:
     async def _try(self, sources: SourceFiles, listed: Listed, catalog: Catalog) -> None:
         """Raise what `run` would meet at the file's start, or has met further on."""
         async with aclosing(await sources.open(listed)) as file:
-            form = self._tables.format
-            splitter = self._settings.splitter(file.head, form)
-            if form.has_header or splitter.opening(file.head):
-                cutter, cuts = Cutter(splitter, Position()).feed(file.head)
-                is_one_line = splitter.first_fault(file.head, None) is not None
-                for cut in (cuts or cutter.finish(with_tail=is_one_line))[:1]:
-                    require_records(form, splitter, cut, listed.path, catalog)
+            require_loadable(self._settings, self._tables.format, file, catalog)
         if (refusal := _refusal(listed, catalog)) not in ("", NO_HEADER):
             raise Undecodable(refusal)
 
@@ -153,6 +148,18 @@ class _Check:
                 f"outside the glob, but of the same log: {', '.join(live[:SHOWN])}. Its records "
                 "load only after a rotation: have the glob match it",
             )
+
+
+def require_loadable(
+    settings: HarvesterSettings, form: Format, file: SourceFile, catalog: Catalog
+) -> None:
+    """Raise `Undecodable` if `run` would refuse the file at its start."""
+    splitter = settings.splitter(file.head, form)
+    if form.has_header or splitter.opening(file.head):
+        cutter, cuts = Cutter(splitter, Position()).feed(file.head)
+        is_one_line = splitter.first_fault(file.head, None) is not None
+        for cut in (cuts or cutter.finish(with_tail=is_one_line))[:1]:
+            require_records(form, splitter, cut, file.path, catalog)
 
 
 def _refusal(file: Listed, catalog: Catalog) -> str:

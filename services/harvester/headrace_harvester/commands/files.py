@@ -38,6 +38,7 @@ def _record(row: LedgerRow) -> tuple[object, ...]:
     content, refusal = row.content, _refusal(row.content)
     behind = content.unread if content.known else content.names[content.path].size
     state = "refused" if refusal else "provisional" if row.provisional else "present"
+    state = "reloading" if row.reload and not refusal else state
     copies = sorted(content.names.keys() - {content.path})
     return (
         *(row.host, content.path, content.position.loaded, behind, row.rows, row.rejects),

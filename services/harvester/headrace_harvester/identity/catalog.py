@@ -9,6 +9,10 @@ from headrace_harvester.identity.content import Content, Seen
 FORGET_AFTER = 30 * 86400
 
 
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
 class Catalog:
     """It runs ahead of the ledger, and is thrown away whenever a commit fails."""
 
@@ -37,7 +41,7 @@ class Catalog:
 
     def new(self, path: str, log: str, since: int, target: str = "") -> Content:
         """It joins the catalog when it is `put`."""
-        return Content(self._last_slot + 1, secrets.token_hex(8), path, log, target, since)
+        return Content(self._last_slot + 1, new_id(), path, log, target, since)
 
     def put(self, content: Content, *, even_if_same: bool = False) -> None:
         """A path that it gains is taken from the content that had it."""

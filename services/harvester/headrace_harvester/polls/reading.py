@@ -105,6 +105,7 @@ class Reader:
         """`content` is as it was before this poll saw the file."""
         host = self._host
         was_level = content.known and content.modified and content.unread <= WINDOW
+        was_level = was_level and not self._loader.is_reloading(content)
         return Origin(
             host.name,
             file.path,

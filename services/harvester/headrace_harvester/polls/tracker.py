@@ -26,7 +26,8 @@ class Tracker:
         self, settings: HarvesterSettings, host: Host, run: Run, sink: Sink, status: Status
     ) -> None:
         self.host, self.status = host, status
-        self.mirror = Mirror(sink, host.name, settings.named_hosts(run.process.routes))
+        named = settings.named_hosts(run.process.routes)
+        self.mirror = Mirror(sink, host.name, named, settings.fingerprint)
         self.waiting = Waiting(settings.ignore_older, settings.quiet_period, once=run.once)
         self.departures = Departures()
         self.refusals = Refusals()

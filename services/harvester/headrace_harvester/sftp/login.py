@@ -1,6 +1,7 @@
 """Logs in to a host, through its jump host if it has one. Host keys are always checked."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -65,7 +66,7 @@ async def offered_key(host: Host, timeout: float, *, of_jump: bool) -> tuple[str
     return f"{name} {key.export_public_key().decode().strip()}", key.get_fingerprint()
 
 
-def check_keys(hosts: list[Host]) -> None:
+def check_keys(hosts: Sequence[Host]) -> None:
     for host in hosts:
         _credentials(host.ssh, None)
 

@@ -41,10 +41,10 @@ async def _against_table(
     session: Session, tables: Tables, host: str, rows: Sequence[LedgerRow]
 ) -> Finding | None:
     reached = await _furthest_offsets(session, tables, host, is_new=not rows)
-    known = {row.content.id: row.content.known for row in rows}
+    known = _known_ends(rows)
     if any(offset >= known.get(file, 0) for file, offset in reached.items()):
         rows = await tables.ledger.of_host(session, host)  # a second harvester may be at work
-        known = {row.content.id: row.content.known for row in rows}
+        known = _known_ends(rows)
     # A gap in the slots is a file that was forgotten, and a view may show another ledger's rows.
     knows_all = not rows or (len(rows) == rows[-1].content.slot and not tables.is_view)
     ahead = [
@@ -71,6 +71,10 @@ async def _against_table(
             "the table, or delete this host's rows from both",
         )
     return None
+
+
+def _known_ends(rows: Sequence[LedgerRow]) -> dict[str, int]:
+    return {file: row.content.known for row in rows for file in (row.content.id, *row.former)}
 
 
 async def _has_rows_from(session: Session, tables: Tables, host: str) -> bool:

@@ -17,7 +17,7 @@ from headrace.sql.storing import Stored, TakesNoRows
 from headrace_harvester.identity.content import Content
 from headrace_harvester.parse.parsing import Origin, Outcome, Parsed
 from headrace_harvester.records.pieces import Piece, reject_payload
-from headrace_harvester.sink import provisional
+from headrace_harvester.sink import provisional, reloading
 from headrace_harvester.sink.ledger import REJECT, ROW, UNKNOWN, Overtaken
 from headrace_harvester.sink.provisional import Key
 from headrace_harvester.sink.refusals import FilesRefused
@@ -67,13 +67,24 @@ class Commit:
         stale = self._replaced(entries)
         pins = await provisional.pin(self._tables, self._session, stale)
         entries |= await self._claim(entries, contents)
+        # A unique key needs the old rows gone first. Without a transaction, a kill would lose them.
+        if self._session.dialect.has_transactions:
+            entries |= await self._remove_reloaded(entries, contents)
         self._stuck = await provisional.clear(self._tables, self._session, stale, pins)
         fates = await self._store(stale)
         self._receipt.rejects = [each for part in self._parts for each in _rejects(*part)]
         await self._store_rejects(self._receipt.rejects)
+        if not self._session.dialect.has_transactions:
+            entries |= await self._remove_reloaded(entries, contents)
         advanced = self._advanced(entries, contents, stale, fates)
         self._receipt.ledger_rows = await self._tables.ledger.write(self._session, advanced)
         return self._receipt
+
+    async def _remove_reloaded(
+        self, entries: Mapping[str, LedgerRow], contents: Sequence[Content]
+    ) -> dict[str, LedgerRow]:
+        moves = ((entries[each.id], each) for each in contents)
+        return await reloading.remove_replaced(self._tables, self._session, moves)
 
     def _replaced(self, entries: Mapping[str, LedgerRow]) -> dict[Key, str]:
         """The provisional records that these pieces bring again."""

@@ -61,6 +61,9 @@ class Ledger:
         if not await session.fetch(query, row.host, row.content.slot):
             raise Overtaken("rows of the ledger are gone")
 
+    async def at(self, session: Session, host: str, slot: int) -> LedgerRow | None:
+        return next(iter(await self._select(session, "host = $1 AND slot = $2", host, slot)), None)
+
     async def newest(self, session: Session, host: str) -> list[LedgerRow]:
         return await self._select(session, f"host = $1 ORDER BY slot DESC LIMIT {_PAGE}", host)
 

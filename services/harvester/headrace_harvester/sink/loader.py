@@ -67,6 +67,10 @@ class Loader:
             self._with_tail.add(origin.file)
             self._has_had_tail = True
 
+    def is_reloading(self, content: Content) -> bool:
+        entry = self._stored.get(content.slot)
+        return bool(entry and entry.reload)
+
     @property
     def most_lines(self) -> int | None:
         """For one commit, once the server has cut a larger one short."""
@@ -123,7 +127,7 @@ class Loader:
     def _may_send_early(self, contents: list[Content]) -> bool:
         """A poll's first commit goes alone, so that each poll gets on however slow the link is."""
         entries = (self._stored.get(each.slot) for each in contents)
-        may_replace = self._has_had_tail or any(each and each.provisional for each in entries)
+        may_replace = self._has_had_tail or any(e and (e.provisional or e.reload) for e in entries)
         return (
             bool(contents) and self.sink.tables.is_heap and self._has_committed and not may_replace
         )

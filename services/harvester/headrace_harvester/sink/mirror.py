@@ -6,7 +6,7 @@ from collections.abc import Collection
 from headrace.runtime.logs import log
 from headrace_harvester.identity.catalog import Catalog
 from headrace_harvester.sftp.listing import Listing
-from headrace_harvester.sink import audit
+from headrace_harvester.sink import audit, reloading
 from headrace_harvester.sink.audit import Finding
 from headrace_harvester.sink.stored import LedgerRow, Owner
 from headrace_harvester.sink.tables import Sink
@@ -18,7 +18,8 @@ class Mirror:
     Each call that is awaited makes one try at the database, and raises what that raises.
     """
 
-    def __init__(self, sink: Sink, host: str, named_hosts: Collection[str]) -> None:
+    def __init__(self, sink: Sink, host: str, named_hosts: Collection[str], settings: str) -> None:
+        """`settings` is their fingerprint."""
         self.rows: dict[int, LedgerRow] = {}
         self.catalog = Catalog()
         self.owner = Owner(host)
@@ -27,6 +28,8 @@ class Mirror:
         self._named_hosts = named_hosts
         self._is_in_step = self._is_audited = self._doubts_tables = False
         self._connects = 0
+        self._settings = settings
+        self._inherited: set[str] = set()  # reloads that were unfinished when we started
 
     @property
     def file_count(self) -> int:
@@ -56,6 +59,9 @@ class Mirror:
         async with self._sink.database.session() as session:
             self._connects = self._sink.database.connects
             found = await self._ledger.of_host(session, self.owner.host)
+            await reloading.remove_latecomers(self._sink.tables, session, found)
+        if not self.was_read:
+            self._inherited = {row.reload.id for row in found if row.reload}
         rows = {row.content.slot: row for row in found}
         if undone := sum(_went_back(old, rows.get(slot)) for slot, old in self.rows.items()):
             self._is_audited = False
@@ -69,6 +75,9 @@ class Mirror:
         """Why the host must not be read, if there is a reason."""
         tables, host = self._sink.tables, self.owner.host
         self.owner = Owner(host, host_key, tables.location)
+        if finding := self._foreign_reload():
+            self.doubt_tables()
+            return finding
         if self._is_audited:
             return None
         async with self._sink.database.session() as session:
@@ -80,6 +89,18 @@ class Mirror:
             self.doubt_tables()
         self._is_audited = finding is None
         return finding
+
+    def _foreign_reload(self) -> Finding | None:
+        """To join in would bring back the very rows that it is to replace."""
+        for row in self.rows.values():
+            reload = row.reload
+            if reload and reload.settings != self._settings and reload.id not in self._inherited:
+                return Finding(
+                    "foreign_state",
+                    f"{row.host} waits while {row.content.path} is reloaded under other settings: "
+                    "restart this harvester with those, which also finishes a killed reload",
+                )
+        return None
 
     def lend_catalog(self) -> Catalog:
         """For a poll. Unless `confirm` follows, the ledger is read again."""
@@ -99,4 +120,4 @@ class Mirror:
 def _went_back(old: LedgerRow, new: LedgerRow | None) -> bool:
     if new is None:
         return old.content.absent_since is None
-    return new.revision < old.revision or new.content.id != old.content.id
+    return new.revision < old.revision or old.content.id not in (new.content.id, *new.former)

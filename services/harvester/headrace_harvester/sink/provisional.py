@@ -18,7 +18,7 @@ from headrace_harvester.sink.tables import ROW_KEY, Tables
 
 Key = tuple[str, int]  # file and offset
 
-_ROW_KEY = [column for column in SOURCE_COLUMNS if column.name in ROW_KEY]
+ROW_KEY_COLUMNS = [column for column in SOURCE_COLUMNS if column.name in ROW_KEY]
 _REJECT_KEY = [Column("id", "text")]
 
 FOR_GOOD = (
@@ -46,7 +46,7 @@ async def pin(tables: Tables, session: Session, stale: Collection[Key]) -> Pins:
     rejects = await dialect.pin(session, tables.rejects.name, _REJECT_KEY, ids)
     if not tables.has_plain_key:
         return Pins(rejects, dict.fromkeys(stale, ""))
-    return Pins(rejects, await dialect.pin(session, tables.name, _ROW_KEY, list(stale)))
+    return Pins(rejects, await dialect.pin(session, tables.name, ROW_KEY_COLUMNS, list(stale)))
 
 
 async def clear(
@@ -56,7 +56,7 @@ async def clear(
     delete = session.dialect.delete
     if not session.dialect.has_transactions:  # after a crash, each may be a row or a reject
         left = await delete(session, tables.rejects.name, _REJECT_KEY, pins.rejects)
-        if left or await delete(session, tables.name, _ROW_KEY, pins.rows):
+        if left or await delete(session, tables.name, ROW_KEY_COLUMNS, pins.rows):
             raise Overtaken("another process replaced a provisional record")
         return {}
     rows = {key: "" if what == ROW else what for key, what in stale.items() if what != REJECT}
@@ -65,7 +65,7 @@ async def clear(
         statement = f"DELETE FROM {table} WHERE id = {among} RETURNING id, detail"
         removed = await session.fetch(statement, ",".join(rejects))
         rows |= {rejects[each]: "" for each, detail in removed if detail == STUCK}
-    stuck = await delete(session, tables.name, _ROW_KEY, rows) if rows else []
+    stuck = await delete(session, tables.name, ROW_KEY_COLUMNS, rows) if rows else []
     return dict.fromkeys(stuck, SetAside("conflict", STUCK))
 
 
@@ -94,7 +94,7 @@ async def store(
     await session.execute("SAVEPOINT tails")
     stored = await store_without(stuck)
     rows = {k: stored.places.get(at, "") for at, k in enumerate(keys) if at not in stored.refused}
-    if not (left := await session.dialect.undeletable(session, tables.name, _ROW_KEY, rows)):
+    if not (left := await session.dialect.undeletable(session, tables.name, ROW_KEY_COLUMNS, rows)):
         return stored
     await session.execute("ROLLBACK TO tails")
     refused = {keys[at]: fault for at, fault in stored.refused.items()}

@@ -36,6 +36,15 @@ class Owner(NamedTuple):
     table: str = ""  # by the server's own word
 
 
+class Reload(NamedTuple):
+    """A file's records are being replaced."""
+
+    id: str
+    settings: str  # the fingerprint of those that it was begun with
+    until: int  # the old records end here
+    cleared: int = 0  # those before this are gone
+
+
 @dataclass(frozen=True, slots=True)
 class LedgerRow:
     owner: Owner
@@ -46,6 +55,8 @@ class LedgerRow:
     revision: int = 0  # 0 until it is in the table
     row_version: Version = (0, 0)
     trail: Trail = field(default_factory=Trail)
+    reload: Reload | None = None
+    former: tuple[str, ...] = ()  # its `source_file` before each reload, where that changes
 
     @property
     def host(self) -> str:
@@ -75,6 +86,8 @@ def encode(row: LedgerRow, *, is_unicode: bool = True) -> tuple[object, ...]:
         "provisional": list(row.provisional.items()),
         "trail": row.trail,
     }
+    if row.reload or row.former:
+        state |= {"reload": row.reload, "former": row.former}
     path = escaped(content.path, is_text if is_unicode else is_ascii)
     text = orjson.dumps(state, default=list).decode()
     return (
@@ -116,6 +129,8 @@ def decode(values: Any, row_version: Version) -> LedgerRow:
         revision=values["revision"],
         row_version=row_version,
         trail=Trail.of(state.get("trail")),
+        reload=Reload(*state["reload"]) if state.get("reload") else None,
+        former=tuple(state.get("former", ())),
     )
 
 
