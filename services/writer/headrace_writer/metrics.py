@@ -4,7 +4,16 @@ from headrace.rows.selection import FILTER_REASONS
 from headrace.runtime.metrics import SECONDS_BUCKETS
 from headrace.runtime.series import Counter, Gauge, Histogram
 
-PAYLOAD_REASONS = ("empty", "too_large", "not_text", "not_object", "too_slow", "not_gzip")
+PAYLOAD_REASONS = (
+    "empty",
+    "too_large",
+    "not_text",
+    "not_object",
+    "too_slow",
+    "not_gzip",
+    "not_cbor",
+    "not_msgpack",
+)
 SKIP_REASONS = ("excluded", "without_path", *FILTER_REASONS, "retained", "duplicate", "no_elements")
 
 SPOOL_MESSAGES = Gauge("headrace_spool_messages", "Messages that wait in the spool")

@@ -11,5 +11,13 @@ def open_format(settings: MappingSettings) -> Format:
             from headrace_writer.decode.formats.json import Json
 
             return Json()
+        case "cbor":
+            from headrace_writer.decode.formats.cbor import Cbor
+
+            return Cbor()
+        case "msgpack":
+            from headrace_writer.decode.formats.msgpack import MessagePack
+
+            return MessagePack()
         case _:
             raise Stop(f"FORMAT={settings.format} cannot be read")
