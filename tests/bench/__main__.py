@@ -20,6 +20,7 @@ from tests.bench import (
     telegraf,
     wide,
     writer,
+    writer_readings,
     writer_routes,
 )
 from tests.bench.lab import Lab
@@ -28,7 +29,8 @@ from tests.bench.trial import Contestant, Failed, as_baseline
 
 MAIN = writer.CASES | harvester.CASES | enricher.CASES
 ROUTES = writer_routes.CASES | harvester_routes.CASES | enricher_routes.CASES
-CONTESTS = MAIN | ROUTES
+FEATURES = writer_readings.CASES
+CONTESTS = MAIN | ROUTES | FEATURES
 WIDE = wide.CASES | mappings.CASES
 LATENCIES = {"latency-postgres": "postgres", "latency-cratedb": "cratedb"}
 QUERIES = {"queries-postgres": "postgres", "queries-cratedb": "cratedb"}
@@ -36,8 +38,9 @@ GROUPS = {
     "main": [*MAIN, *LATENCIES, "latency-sync"],
     "wide": [*WIDE, "idle", *QUERIES],
     "routes": [*ROUTES],
+    "features": [*FEATURES],
 }
-NAMES = [*GROUPS["main"], *GROUPS["wide"], *GROUPS["routes"]]
+NAMES = [*GROUPS["main"], *GROUPS["wide"], *GROUPS["routes"], *GROUPS["features"]]
 
 
 def _matching(patterns, names):
@@ -90,7 +93,7 @@ def _entrants(case, patterns):
 def main(cases, patterns, runs, scale, slow_seconds):
     """Time Headrace against Apache Camel and Telegraf, and against what the servers can do.
 
-    CASES are names or globs, `main` (the default), `wide` or `routes`.
+    CASES are names or globs, `main` (the default), `wide`, `routes` or `features`.
     JAVA_HOME chooses Camel's JDK, and BENCH_JAVA_OPTIONS adds to its tuning.
     CrateDB's cases need TEST_CRATEDB_URL, and Telegraf's runs its path in TELEGRAF.
     BENCH_BASELINE, the bin folder of another install of Headrace, adds that as `baseline`.
