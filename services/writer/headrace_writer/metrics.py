@@ -5,14 +5,8 @@ from headrace.runtime.metrics import SECONDS_BUCKETS
 from headrace.runtime.series import Counter, Gauge, Histogram
 
 PAYLOAD_REASONS = (
-    "empty",
-    "too_large",
-    "not_text",
-    "not_object",
-    "too_slow",
-    "not_gzip",
-    "not_cbor",
-    "not_msgpack",
+    *("empty", "too_large", "not_text", "not_object", "too_slow", "not_gzip"),
+    *("not_cbor", "not_msgpack", "not_influx", "not_senml", "not_csv", "no_header", "no_match"),
 )
 SKIP_REASONS = ("excluded", "without_path", *FILTER_REASONS, "retained", "duplicate", "no_elements")
 

@@ -10,6 +10,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from headrace.csv.reader import Reader
+from headrace.csv.settings import CsvSettings
 from headrace.documents import paths
 from headrace.documents.syntax import RECEIVED
 from headrace.errors import quote
@@ -101,7 +103,7 @@ class BrokerEndpoint(Endpoint):
         return [share + each for each in self.topics]
 
 
-class MappingSettings(RowSettings):
+class MappingSettings(CsvSettings, RowSettings):
     """From a payload to rows."""
 
     prefix: ClassVar = "WRITER_"
@@ -119,6 +121,9 @@ class MappingSettings(RowSettings):
         "the default for sparkplug, influx and senml",
     )
     takes_readings: bool = Field(False, exclude=True)  # COLUMNS=readings
+    influx_precision: Annotated[Literal["ns", "us", "ms", "s"], AnyCase] = setting(
+        "ns", "For influx: the unit of a line's time, which is ns, us, ms or s"
+    )
     timezone: TimeZone = setting("UTC", "Zone of the times that name none")
     skip_without: str | None = setting(
         None, "A path in the payload: a message that lacks it is skipped, not rejected"
@@ -155,8 +160,22 @@ class MappingSettings(RowSettings):
 
     @model_validator(mode="after")
     def _compiles(self) -> Self:
-        _ = self.each_path, self.mapping
+        if self.influx_precision != "ns" and self.format != "influx":
+            raise WrongSetting("format", "must be influx, or INFLUX_PRECISION would be ignored")
+        self.check_csv(self.format)
+        _ = self.each_path, self.mapping, self.format == "csv" and self.csv_reader
         return self
+
+    @cached_property
+    def csv_reader(self) -> Reader:
+        """Under `readings` the columns are not fields, so they say nothing of a header."""
+        mapping = self.mapping
+        if self.takes_readings:
+            mapping = Mapping((), sources.vocabulary(has_each=False, is_flat=True), mapping.options)
+        try:
+            return Reader(self.csv, mapping, are_given=bool(mapping.fields))
+        except ValueError as error:
+            raise WrongSetting("columns", str(error)) from None
 
     @cached_property
     def each_path(self) -> paths.Path | None:

@@ -57,7 +57,7 @@ def _messages(
         payloads: Iterable[tuple[int, bytes]]
         if settings.compression != "none":
             payloads = [(1, file.read())]
-        elif settings.format == "json":
+        elif settings.format in ("json", "senml"):
             payloads = _json_payloads(file, settings.max_payload)
         else:
             payloads = format_.payloads(file.read())

@@ -6,7 +6,7 @@ is unpacked, not empty, and within MAX_PAYLOAD. `SetAside` makes the whole messa
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from headrace.errors import SetAside
@@ -50,7 +50,7 @@ class Format(ABC):
         """
         return None
 
-    def payloads(self, content: bytes) -> list[tuple[int, bytes]]:
+    def payloads(self, content: bytes) -> Iterable[tuple[int, bytes]]:
         """Those in a sample file, each with the number of its first line."""
         return [(1, content)]
 

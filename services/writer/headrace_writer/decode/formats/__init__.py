@@ -19,5 +19,17 @@ def open_format(settings: MappingSettings) -> Format:
             from headrace_writer.decode.formats.msgpack import MessagePack
 
             return MessagePack()
+        case "influx":
+            from headrace_writer.decode.formats.influx import Influx
+
+            return Influx(settings.influx_precision)
+        case "senml":
+            from headrace_writer.decode.formats.senml import Senml
+
+            return Senml()
+        case "csv":
+            from headrace_writer.decode.formats.csv import Csv
+
+            return Csv(settings)
         case _:
             raise Stop(f"FORMAT={settings.format} cannot be read")
