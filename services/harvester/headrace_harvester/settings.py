@@ -9,7 +9,7 @@ from collections.abc import Hashable, Sequence
 from functools import cached_property, partial
 from typing import Annotated, ClassVar, Self
 
-from pydantic import AfterValidator, PlainValidator, model_validator
+from pydantic import AfterValidator, PlainValidator, ValidationInfo, model_validator
 
 from headrace.csv.settings import CsvSettings
 from headrace.errors import quote
@@ -33,20 +33,22 @@ from headrace_harvester import PREFIX
 from headrace_harvester.hosts.globs import Glob, parse_exclusion
 from headrace_harvester.hosts.sources import Host, LabelledSources, Sources, Ssh
 from headrace_harvester.parse import formats
+from headrace_harvester.parse.formats.patterns.choices import Choices
+from headrace_harvester.parse.formats.patterns.expressions import python_pattern
+from headrace_harvester.parse.formats.patterns.grok.definitions import read_definitions
+from headrace_harvester.parse.formats.patterns.setting import (
+    WITH_PATTERN,
+    read_pattern,
+    read_record_start,
+)
 from headrace_harvester.parse.labels import Labels, labels_read_by
 from headrace_harvester.records.masking.mask import KINDS, Mask
 from headrace_harvester.records.masking.setting import Masks, parse_masks
 from headrace_harvester.records.splitting import Splitter, marked_encoding
 
 
-def _pattern(text: str) -> re.Pattern[str]:
-    # Escapes and character classes are matched too, only to be passed over.
-    tokens = r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\(\?<(?![=!])"
-    python = re.sub(tokens, lambda m: "(?P<" if m[0] == "(?<" else m[0], text, flags=re.DOTALL)
-    try:
-        return re.compile(python, re.DOTALL)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise ValueError(f"is not a regular expression: {error}") from None
+def _record_start(text: str, info: ValidationInfo) -> re.Pattern[str]:
+    return read_record_start(text, info.data.get("grok_patterns") or {})
 
 
 def _encoding(name: str) -> str:
@@ -61,18 +63,26 @@ def _exclusions(text: str) -> list[Glob]:
     return [parse_exclusion(each.replace("%20", " ")) for each in items_of(text, r"[,\s]")]
 
 
-Pattern = Annotated[re.Pattern[str], PlainValidator(_pattern)]
+# It stays text until the format is known, but a route may give it as an array.
+OneOrMore = Annotated[str | list[str], PlainValidator(lambda text: text)]
 
 
 class ParseSettings(CsvSettings, RowSettings):
     prefix: ClassVar = PREFIX
 
     format: Annotated[formats.FormatName, AnyCase] = setting(
-        "lines", "lines, regex, json, logfmt, csv, combined, syslog or w3c"
+        "lines", "lines, regex, grok, nginx, apache, json, logfmt, csv, combined, syslog or w3c"
     )
-    pattern: Pattern | None = setting(None, "For regex: each named group is a column")
+    pattern: OneOrMore | None = setting(
+        None,
+        "For regex and grok: each named field is a column. For nginx and apache: the server's "
+        "log format. Of a JSON list, the first that matches counts",
+    )
+    grok_patterns: Annotated[dict[str, str], PlainValidator(read_definitions)] | None = setting(
+        None, "Your own grok names: lines of a name and a pattern, or a JSON object"
+    )
     columns: Columns | None = setting(None, "Columns and their types, as a JSON object")
-    record_start: Pattern | None = setting(
+    record_start: Annotated[re.Pattern[str], PlainValidator(_record_start)] | None = setting(
         None, "Pattern at the start of the line that opens a record of several lines"
     )
     encoding: Annotated[str, AfterValidator(_encoding)] = setting(
@@ -80,16 +90,21 @@ class ParseSettings(CsvSettings, RowSettings):
     )
     timezone: TimeZone = setting("UTC", "Zone of times that name none")
     max_record: Size = setting("1MiB", "A larger record is a reject")
-    mask: Annotated[Masks, PlainValidator(partial(parse_masks, _pattern))] = setting(
+    mask: Annotated[Masks, PlainValidator(partial(parse_masks, python_pattern))] = setting(
         "", "What never reaches a row, a reject or a log: email, ip or patterns, between commas"
     )
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
-        if self.format == "regex" and not (self.pattern and self.pattern.groupindex):
-            raise WrongSetting("pattern", "is required for regex, with groups like (?P<name>...)")
-        if self.pattern and self.format != "regex":
-            raise WrongSetting("format", "must be regex, or PATTERN would be ignored")
+        if self.format in WITH_PATTERN and not self.pattern:
+            raise WrongSetting(
+                "pattern", f"is required for {self.format}, {WITH_PATTERN[self.format]}"
+            )
+        if self.pattern and self.format not in WITH_PATTERN:
+            formats_with = "regex, grok, nginx or apache"
+            raise WrongSetting("format", f"must be {formats_with}, or PATTERN would be ignored")
+        if self.patterns and self.patterns.span_lines and not self.record_start:
+            raise WrongSetting("pattern", "has a line break that the server logs: set RECORD_START")
         if self.record_start and self.format in ("csv", "w3c"):
             raise WrongSetting("record_start", f"does not go with the format {self.format}")
         self.check_csv(self.format)
@@ -109,10 +124,19 @@ class ParseSettings(CsvSettings, RowSettings):
         return self
 
     @cached_property
-    def record_format(self) -> formats.Format:
-        options = self.mapping_options(formats.vocabulary(self.format, self.pattern))
+    def patterns(self) -> Choices | None:
+        if not isinstance(self.pattern, str):
+            return None
         try:
-            return formats.build(self.format, self.columns or (), options, self.pattern, self.csv)
+            return read_pattern(self.format, self.pattern, self.grok_patterns or {})
+        except ValueError as error:
+            raise WrongSetting("pattern", str(error)) from None
+
+    @cached_property
+    def record_format(self) -> formats.Format:
+        options = self.mapping_options(formats.vocabulary(self.format, self.patterns))
+        try:
+            return formats.build(self.format, self.columns or (), options, self.patterns, self.csv)
         except ValueError as error:
             raise WrongSetting("columns", str(error)) from None
 

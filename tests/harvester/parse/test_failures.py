@@ -9,7 +9,7 @@ import pytest
 
 from headrace.errors import Stop
 from headrace_harvester.parse import workers
-from headrace_harvester.parse.formats.patterns import Lines
+from headrace_harvester.parse.formats.lines import Lines
 from tests.harvester.support import messages, once, write
 from tests.support import eventually
 

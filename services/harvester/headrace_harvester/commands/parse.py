@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO
 
 import click
+from rich.cells import cell_len
 
 from headrace.cli.output import Style, print_records
 from headrace.errors import Stop, quote
@@ -22,15 +23,18 @@ from headrace.rows.selection import FILTER_REASONS
 from headrace.rows.timestamps import Twice
 from headrace_harvester.identity.position import Position
 from headrace_harvester.parse.formats import Csv, Format
+from headrace_harvester.parse.formats.colours import without_colours
 from headrace_harvester.parse.formats.csv import LACKING
+from headrace_harvester.parse.formats.patterns.progress import Mismatch
 from headrace_harvester.parse.hours import Trail
 from headrace_harvester.parse.order import File, Order
-from headrace_harvester.parse.parsing import Origin, parse_piece
+from headrace_harvester.parse.parsing import Origin, parse_piece, split_piece
 from headrace_harvester.records.compression import Inflater, Undecodable, is_gzip
 from headrace_harvester.records.pieces import Cut, Cutter, first_header, lacking, reject_payload
 from headrace_harvester.settings import ParseSettings
 
 CHUNK = 2**20
+BEFORE, AFTER = 60, 30  # characters that are shown around a marked place
 
 
 def parse_file(settings: ParseSettings, file: BufferedReader, style: Style | None) -> None:
@@ -89,6 +93,7 @@ def _print_rows(
             nulled += outcome.nulled.total()
             for cells in parts:
                 yield from typed_records(form.columns, cells[: len(form.columns)])
+            texts = split_piece(form, splitter, piece)[0] if outcome.faults else ()
             for at, fault in sorted(outcome.faults.items()):
                 start, end = outcome.bounds[at : at + 2]
                 payload, _ = reject_payload(splitter, piece, start, end, fault)
@@ -97,6 +102,8 @@ def _print_rows(
                     f"reject at byte {piece.start + start} ({fault.reason}): {fault}: {quote(text)}"
                 )
                 click.echo(printable(line), err=True)
+                if isinstance(fault, Mismatch):
+                    click.echo(_marked(without_colours(texts[at]), fault.place), err=True)
 
     print_records([column.name for column in form.columns], records(form), style)
     more = f", {skipped:,} skipped" if form.mapping.filters else ""
@@ -104,6 +111,17 @@ def _print_rows(
     click.echo(f"{rows:,} rows, {rejects:,} rejects{more}", err=True)
     if rejects and not rows:
         raise Stop("no record gave a row")
+
+
+def _marked(text: str, place: int) -> str:
+    """The text around that place on one line, and a caret under the place."""
+    start, end = max(place - BEFORE, 0), place + AFTER
+    before, after = (
+        "".join(each if each.isprintable() else repr(each)[1:-1] for each in part)
+        for part in (text[start:place], text[place:end])
+    )
+    before = "…" * bool(start) + before
+    return f"  {before}{after}{'…' * (end < len(text))}\n  {' ' * cell_len(before)}^"
 
 
 def _content(name: str, file: IO[bytes]) -> Iterator[bytes]:

@@ -1,6 +1,5 @@
 """The log formats. Each turns the texts of many records into their fields."""
 
-import re
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Literal
@@ -9,9 +8,10 @@ from headrace.csv.headers import CsvOptions
 from headrace.documents.syntax import Vocabulary
 from headrace.rows import Column
 from headrace.rows.mapping import Options
-from headrace_harvester.parse.formats.base import EXTRA, SOURCE_COLUMNS, Context, Format, only
+from headrace_harvester.parse.formats.base import EXTRA, SOURCE_COLUMNS, Context, Format
 from headrace_harvester.parse.formats.csv import Csv
-from headrace_harvester.parse.formats.patterns import Regex
+from headrace_harvester.parse.formats.patterns.choices import Choices
+from headrace_harvester.parse.formats.patterns.format import Patterned
 
 __all__ = [
     "EXTRA",
@@ -24,10 +24,22 @@ __all__ = [
     "vocabulary",
 ]
 
-FormatName = Literal["lines", "regex", "json", "logfmt", "csv", "combined", "syslog", "w3c"]
+FormatName = Literal[
+    "lines",
+    "regex",
+    "grok",
+    "nginx",
+    "apache",
+    "json",
+    "logfmt",
+    "csv",
+    "combined",
+    "syslog",
+    "w3c",
+]
 
 _FORMATS: dict[FormatName, tuple[str, str]] = {
-    "lines": ("patterns", "Lines"),
+    "lines": ("lines", "Lines"),
     "json": ("keyed", "Json"),
     "logfmt": ("keyed", "Logfmt"),
     "csv": ("csv", "Csv"),
@@ -44,19 +56,18 @@ def _format(name: FormatName) -> type[Format]:
     return found
 
 
-def vocabulary(name: FormatName, pattern: re.Pattern[str] | None) -> Vocabulary:
+def vocabulary(name: FormatName, patterns: Choices | None) -> Vocabulary:
     """What the records of that format offer to a path."""
-    return only(pattern.groupindex) if pattern else _format(name).vocabulary
+    return patterns.vocabulary if patterns else _format(name).vocabulary
 
 
 def build(
     name: FormatName,
     columns: Sequence[Column],
     options: Options,
-    pattern: re.Pattern[str] | None,
+    patterns: Choices | None,
     csv: CsvOptions,
 ) -> Format:
-    if name == "regex":
-        assert pattern is not None
-        return Regex(columns, options, pattern)
+    if patterns:
+        return Patterned(columns, options, patterns)
     return Csv(columns, options, csv) if name == "csv" else _format(name)(columns, options)

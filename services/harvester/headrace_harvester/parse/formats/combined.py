@@ -8,7 +8,7 @@ from itertools import repeat
 from operator import contains
 from typing import Any
 
-from headrace.documents.records import Table
+from headrace.documents.records import Table, at_positions
 from headrace.errors import SetAside
 from headrace.rows import Column
 from headrace.rows.mapping import Options
@@ -22,6 +22,8 @@ from headrace_harvester.parse.formats.base import (
     only,
     sound,
 )
+from headrace_harvester.parse.formats.patterns.progress import Course, mismatches
+from headrace_harvester.parse.formats.patterns.steps import Step
 
 
 def _line(client: str, time: str, quoted: str, word: str, rest: str) -> str:
@@ -55,6 +57,21 @@ _NEXT_LINE = re.compile(r'\r[^"\r]++"[^"\r]*+" [0-9]{3} ')
 _TIME = re.compile(
     r"([0-9]{1,2})/([A-Za-z]{3})/([0-9]{4})[: ]([0-9:.,]++) ?+([+-][0-9:]++|[A-Z]*+)"
 )
+_STRANGE = "is not a common or combined log line (for another layout, use nginx or apache)"
+_QUOTED = r'(?:[^"\\]++|\\.)*+'
+# The usual line, step by step, to say where another leaves it.
+_COURSE = Course(
+    [
+        *(Step(r"[^ ]++(?:(?<=,) [^ ]++)*+", "the client"), Step.of(" ")),
+        *(Step("[^ ]++", "the ident"), Step.of(" ")),
+        *(Step(r"(?>(?<=- )(?!- )[^\[]+?(?= \[)|[^ \[]++)", "the user"), Step.of(" [")),
+        *(Step(r"[^\]]++", "the time"), Step.of('] "')),
+        *(Step(_QUOTED, "the request"), Step.of('" ')),
+        *(Step("(?:[0-9]{3}|-)", "the status"), Step.of(" ")),
+        Step("(?:[0-9]++|-)", "the size"),
+        Step(r"(?: |\Z)", "a space or the end of the line"),
+    ]
+)
 ISO_TIME = "time_iso8601"  # as nginx names it
 _MONTHS = {name.lower(): f"{number:02}" for number, name in enumerate(calendar.month_abbr) if name}
 
@@ -87,6 +104,9 @@ class Combined(Format):
         faults: dict[int, SetAside] = {}
         if not (fields := regular_fields(texts)):
             rows, faults = each(self._read, texts)
+            strange = [at for at, fault in faults.items() if fault.detail == _STRANGE]
+            found = mismatches([_COURSE], at_positions(texts, strange), _STRANGE)
+            faults |= zip(strange, found, strict=True)
             fields = list(zip(*rows, strict=True))
         named = dict(zip(self.FIELDS, fields, strict=False))
         if ISO_TIME in self.mapping.names:
@@ -105,8 +125,7 @@ class Combined(Format):
             if not self._reads_vhost:
                 rest = " ".join(filter(None, (rest, f"vhost={front[1]}")))
             return *fields, rest, front[1]
-        advice = "use the format regex for a layout of your own"
-        raise SetAside("no_match", f"is not in the common or combined log format: {advice}")
+        raise SetAside("no_match", _STRANGE)
 
 
 def regular_fields(texts: Sequence[str]) -> list[Sequence[Any]] | None:

@@ -1,0 +1,1 @@
+"""The formats that `PATTERN` describes: `regex`, `grok`, `nginx` and `apache`."""

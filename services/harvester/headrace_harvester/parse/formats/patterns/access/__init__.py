@@ -1,0 +1,1 @@
+"""Access logs, by the format in the web server's own configuration."""

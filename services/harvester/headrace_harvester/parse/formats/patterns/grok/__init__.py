@@ -1,0 +1,1 @@
+"""Logstash's language of named patterns."""
