@@ -20,6 +20,7 @@ from tests.bench import (
     telegraf,
     wide,
     writer,
+    writer_influx,
     writer_readings,
     writer_routes,
 )
@@ -29,7 +30,7 @@ from tests.bench.trial import Contestant, Failed, as_baseline
 
 MAIN = writer.CASES | harvester.CASES | enricher.CASES
 ROUTES = writer_routes.CASES | harvester_routes.CASES | enricher_routes.CASES
-FEATURES = writer_readings.CASES
+FEATURES = writer_readings.CASES | writer_influx.CASES
 CONTESTS = MAIN | ROUTES | FEATURES
 WIDE = wide.CASES | mappings.CASES
 LATENCIES = {"latency-postgres": "postgres", "latency-cratedb": "cratedb"}
