@@ -1,4 +1,4 @@
-"""Each command in the manual's page on mappings prints what the page shows below it."""
+"""Each command in the pages on mappings and payloads prints what the page shows below it."""
 
 import os
 import re
@@ -8,12 +8,13 @@ from pathlib import Path
 
 import pytest
 
-PAGE = (Path(__file__).parents[2] / "docs/mapping.md").read_text()
-EXAMPLES = re.findall(r"```sh\n(.*?)```\n\n```text\n(.*?)```", PAGE, re.DOTALL)
+DOCS = Path(__file__).parents[2] / "docs"
+PAGES = "".join((DOCS / name).read_text() for name in ("mapping.md", "payloads.md"))
+EXAMPLES = re.findall(r"```sh\n(.*?)```\n\n```text\n(.*?)```", PAGES, re.DOTALL)
 
 
 def test_each_command_has_its_output():
-    assert len(EXAMPLES) == PAGE.count("```sh") > 0
+    assert len(EXAMPLES) == PAGES.count("```sh") > 0
 
 
 @pytest.mark.parametrize(("command", "shown"), EXAMPLES, ids=range(len(EXAMPLES)))

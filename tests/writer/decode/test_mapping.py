@@ -1,8 +1,6 @@
 """Payloads to rows, and the settings that say how. No server."""
 
 import json
-import re
-from pathlib import Path
 
 import pytest
 
@@ -13,8 +11,6 @@ from headrace.settings import Environment
 from headrace_writer.decode.mapping import Mapping
 from headrace_writer.messages import Message, now
 from headrace_writer.settings import WriterSettings
-
-MANUAL = Path(__file__).parents[3] / "docs/writer.md"
 
 
 def load(**given):
@@ -90,21 +86,17 @@ def test_an_array_past_the_limit_is_one_reject():
     assert outcome({"n": "int"}, json.dumps([{}] * 50_001).encode()) == ([], ["too_large"])
 
 
-@pytest.mark.parametrize(
-    ("device", "expected"),
-    [
-        ("Zigbee2MQTT", ["kitchen", 21.4, 48, 97]),
-        ("Tasmota", ["2024-03-25T09:15:30+00:00", "plug1", 45, 12.345]),
-        ("Shelly", ["2024-03-25T09:15:30.250000+00:00", "shellyplus1pm-a8032ab1", 8.9]),
-    ],
-)
-async def test_parse_gives_the_manuals_rows_with_no_server(daemon, tmp_path, device, expected):
-    example = rf"### {device}\n\nTopic `(.*?)`, payload `(.*?)`.*?```sh\n(.*?)```"
-    topic, payload, variables = re.search(example, MANUAL.read_text(), re.DOTALL).groups()
-    (env := tmp_path / "env").write_text(variables)
-    (sample := tmp_path / "sample").write_text(f"{payload}\r\n\r\n{{oops\r\n")
-    result = await daemon("writer").run("parse", "--env-file", env, "--topic", topic, sample)
-    assert list(json.loads(result.stdout).values())[-len(expected) :] == expected
+async def test_parse_takes_an_env_file_and_needs_no_server(daemon, tmp_path):
+    columns = {
+        "time": {"type": "timestamp", "from": "Time"},
+        "device": {"type": "text", "from": "@topic.1"},
+    }
+    (env := tmp_path / "env").write_text(
+        f"WRITER_TIMEZONE=Europe/Berlin\nWRITER_COLUMNS={json.dumps(columns)}"
+    )
+    (sample := tmp_path / "sample").write_text('{"Time": "2024-03-25T10:15:30"}\r\n\r\n{oops\r\n')
+    result = await daemon("writer").run("parse", "--env-file", env, "--topic", "tele/plug1", sample)
+    assert json.loads(result.stdout) == {"time": "2024-03-25T09:15:30+00:00", "device": "plug1"}
     assert "sample:3: rejected (not_json)" in result.stderr
 
 
