@@ -1,5 +1,6 @@
 """`headrace-writer`. Each command imports what it needs, so that the light ones start fast."""
 
+from itertools import cycle
 from typing import Any, BinaryIO
 
 import click
@@ -12,6 +13,7 @@ from headrace.errors import quote
 from headrace.runtime.lifecycle import Run
 from headrace.settings import Duration
 from headrace_writer.settings import ParseSettings, ReplaySettings, TableSettings, WriterSettings
+from headrace_writer.sparkplug import addresses
 
 SAMPLE_TOPIC = "sample/topic"
 
@@ -50,8 +52,9 @@ async def check(settings: WriterSettings, run: Run, report: Report) -> None:
 
 
 def _subscribers(routes: list[ParseSettings], options: dict[str, Any]) -> list[ParseSettings]:
-    if not routes[0].route or (topic := options["topic"]) is None:
+    if not routes[0].route or not options["topics"]:
         return routes
+    topic = options["topics"][0]
     if subscribers := [each for each in routes if each.takes(topic)]:
         return subscribers
     names = ", ".join(each.route for each in routes)
@@ -61,11 +64,15 @@ def _subscribers(routes: list[ParseSettings], options: dict[str, Any]) -> list[P
 @main.command(ParseSettings, narrow=_subscribers)
 @click.argument("files", metavar="FILE...", type=click.File("rb"), nargs=-1, required=True)
 @click.option(
-    "--topic", help=f"For @topic columns, and to choose the routes.  [default: {SAMPLE_TOPIC}]"
+    "--topic",
+    "topics",
+    multiple=True,
+    help="For @topic columns, and to choose the routes. Give one, or one for each FILE in their "
+    f"order.  [default: {SAMPLE_TOPIC}]",
 )
 @style_option
 def parse(
-    settings: ParseSettings, files: list[BinaryIO], topic: str | None, style: Style | None
+    settings: ParseSettings, files: list[BinaryIO], topics: list[str], style: Style | None
 ) -> None:
     """Print the rows of sample payloads, with no server.
 
@@ -74,7 +81,10 @@ def parse(
     """
     from headrace_writer.commands.parse import show
 
-    show(settings, files, topic or SAMPLE_TOPIC, style)
+    topics = list(topics) or [addresses.SAMPLE if settings.format == "sparkplug" else SAMPLE_TOPIC]
+    if len(topics) not in (1, len(files)):
+        raise click.UsageError("give --topic once, or once for each FILE")
+    show(settings, list(zip(files, cycle(topics))), style)
 
 
 @main.job(TableSettings)

@@ -7,6 +7,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from headrace.errors import TryAgain
+from headrace_writer.standings import Standing
 
 
 class DiskTrouble(TryAgain):
@@ -33,6 +34,7 @@ class Message(NamedTuple):
     element: int | None = None  # the number of the part
     array_digest: str | None = None  # of the message that the part came from; see `parts_of`
     packet_id: int = 0
+    standing: Standing | None = None  # Sparkplug only
 
     @property
     def origin(self) -> str:

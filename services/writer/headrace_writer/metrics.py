@@ -9,6 +9,8 @@ PAYLOAD_REASONS = (
     *("not_cbor", "not_msgpack", "not_influx", "not_senml", "not_csv", "no_header", "no_match"),
 )
 SKIP_REASONS = ("excluded", "without_path", *FILTER_REASONS, "retained", "duplicate", "no_elements")
+SPARKPLUG_REASONS = ("not_sparkplug", "unknown_alias")
+SPARKPLUG_SKIPS = ("command", "state")
 
 SPOOL_MESSAGES = Gauge("headrace_spool_messages", "Messages that wait in the spool")
 SPOOL_BYTES = Gauge("headrace_spool_bytes", "Size of the messages that wait in the spool")
@@ -36,4 +38,11 @@ DROPPED = Counter(
 BROKER_DROPPED = Gauge(
     "headrace_mqtt_broker_dropped_messages",
     "Mosquitto's own count of what it dropped since it started, for all its clients",
+)
+SPARKPLUG_GAPS = Counter(
+    "headrace_sparkplug_gaps_total",
+    "Times that a Sparkplug node's seq showed that messages were missed",
+)
+SPARKPLUG_REBIRTHS = Counter(
+    "headrace_sparkplug_rebirths_total", "Times that a Sparkplug node was asked for a new birth"
 )

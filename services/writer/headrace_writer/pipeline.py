@@ -16,6 +16,7 @@ from headrace.runtime.logs import log
 from headrace.sql.database import Database
 from headrace.sql.storing import REFUSAL_REASONS
 from headrace.sql.upkeep import Upkeep
+from headrace_writer.broker.inbox import Follower
 from headrace_writer.broker.subscriber import Subscriber
 from headrace_writer.buffers import Buffers
 from headrace_writer.claim.choice import find_claim
@@ -39,10 +40,8 @@ async def write(settings: WriterSettings, run: Run, max_time: float | None) -> N
             claim.held(spool.subscriptions) as in_its_group,
             Upkeep(database, settings.table, settings.columns, settings.keep).around(run),
         ):
-            subscriber, no_more = (
-                Subscriber(in_its_group, run, spool, claim, max_time),
-                asyncio.Event(),
-            )
+            follower, no_more = await _follower(settings, spool), asyncio.Event()
+            subscriber = Subscriber(in_its_group, run, spool, claim, max_time, follower)
             await _side_by_side(
                 run,
                 _broker_to_spool(subscriber, no_more),
@@ -50,6 +49,15 @@ async def write(settings: WriterSettings, run: Run, max_time: float | None) -> N
             )
             if run.once and not (run.stopping.is_set() or spool.messages):
                 claim.note_drained()
+
+
+async def _follower(settings: WriterSettings, spool: Spool) -> Follower | None:
+    """A Sparkplug message enters the spool with the birth that holds for it."""
+    if settings.format != "sparkplug":
+        return None
+    from headrace_writer.broker.edge_nodes import EdgeNodes  # protobuf takes time to load
+
+    return EdgeNodes(settings, spool, await spool.open_nodes())
 
 
 async def _broker_to_spool(subscriber: Subscriber, no_more: asyncio.Event) -> None:
@@ -78,9 +86,12 @@ async def _spool_to_table(
     log.info("opened the table", table=settings.table, guarantee=sink.layout.guarantee)
     mapping = Mapping(settings, keep_retained=sink.layout.knows_repeats, partitions=sink.partitions)
     async with asyncio.TaskGroup() as tasks:
-        watch = tasks.create_task(database.watch())
+        chores = [tasks.create_task(database.watch())]
+        if sink.births and settings.keep:
+            chores.append(tasks.create_task(sink.births.keep_pruning(database, settings.keep)))
         await Loader(settings, run, spool, database, sink).load(mapping, no_more)
-        watch.cancel()
+        for each in chores:
+            each.cancel()
     if not spool.commits:
         await spool.trim([])  # saves that, or the next start would report a loss again
 

@@ -32,6 +32,7 @@ from headrace.settings.fields import items_of
 from headrace.settings.model import AnyCase
 from headrace.sql.settings import KEEP, Columns, DatabaseEndpoint, Keep, TableSetting, check_keep
 from headrace_writer import sources, topics
+from headrace_writer.sparkplug import addresses
 from headrace_writer.spelling import Spelling, host_and_port
 
 BOX_TOPICS = "messbox/#"
@@ -74,7 +75,9 @@ Version = Annotated[
 class BrokerEndpoint(Endpoint):
     default_ports: ClassVar = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 
-    topics: Filters = setting(BOX_TOPICS, "Topic filters, separated by commas")
+    topics: Filters = setting(
+        BOX_TOPICS, f"Topic filters, separated by commas; {addresses.EVERYTHING} for sparkplug"
+    )
     exclude: Filters = setting("", "Topic filters whose messages are skipped")
     version: Version = setting("5", "MQTT version: 5 or 3.1.1")
     client_id: str | None = setting(
@@ -204,11 +207,21 @@ class MappingSettings(CsvSettings, RowSettings):
             raise WrongSetting("columns", str(error)) from None
 
 
+def _sparkplug_topics(given: dict[str, Any], name: str) -> dict[str, str]:
+    is_sparkplug = given.get("format", "").strip().lower() == "sparkplug"
+    return {name: addresses.EVERYTHING} if is_sparkplug else {}
+
+
 class ParseSettings(MappingSettings):
     """`parse` needs no broker, but asks which routes a topic would reach."""
 
     mqtt_topics: Filters = setting(BOX_TOPICS, "Topic filters, separated by commas")
     mqtt_exclude: Filters = setting("", "Topic filters whose messages are skipped")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _topics_of_the_format(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return _sparkplug_topics(given, "mqtt_topics") | given
 
     def takes(self, topic: str) -> bool:
         is_excluded = self.mqtt_exclude and topics.matcher(self.mqtt_exclude)(topic)
@@ -242,6 +255,32 @@ class WriterSettings(TableSettings):
     batch_size: int = setting(5000, "Rows at which a batch is full", ge=1)
     batch_bytes: Size = setting("4MiB", "Size of the messages at which a batch is full")
     db_concurrency: int = setting(3, "Batches that may be under way at once", ge=1, le=64)
+    sparkplug_rebirth: bool = setting(
+        False, "Ask a Sparkplug node for a new birth when its aliases are unknown or in doubt"
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _topics_of_the_format(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return given | {"mqtt": _sparkplug_topics(given, "topics") | given.get("mqtt", {})}
+
+    @model_validator(mode="after")
+    def _sees_each_birth(self) -> Self:
+        if self.format != "sparkplug":
+            if self.sparkplug_rebirth and "SPARKPLUG_REBIRTH" not in self.inherited:
+                raise WrongSetting("sparkplug_rebirth", "needs FORMAT=sparkplug")
+            return self
+        if self.mqtt.share_group:
+            raise WrongSetting(
+                "mqtt_share_group",
+                "a shared subscription would split Sparkplug's births from their data: unset it, "
+                "and give each writer its own groups in MQTT_TOPICS",
+            )
+        try:
+            addresses.check_filters(self.mqtt.topics)
+        except ValueError as error:
+            raise WrongSetting("mqtt_topics", str(error)) from None
+        return self
 
     @model_validator(mode="after")
     def _overlaps_do_no_harm(self) -> Self:

@@ -96,6 +96,10 @@ class Client(aiomqtt.Client):
             self._client._packet_queue(paho.PUBACK, packets, 0, 0)
             self._write()
 
+    def send_publish(self, topic: str, payload: bytes) -> None:
+        if self._socket:
+            self._client.publish(topic, payload)
+
     def send_subscribe(self, wanted: str, qos: int, *, replay_retained: bool = False) -> Answer:
         """One filter a packet, since brokers limit both their number and the packet's size."""
         options: Any = qos

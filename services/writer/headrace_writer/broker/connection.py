@@ -136,6 +136,11 @@ class Connection:
         for qos in (1, 0):
             self._client.send_subscribe(DROP_COUNTER, qos, replay_retained=qos == 1)
 
+    def publish(self, topic: str, payload: bytes) -> None:
+        """At QoS 0, and not retained. After the end, nothing is sent."""
+        if not self._leaving:
+            self._client.send_publish(topic, payload)
+
     async def ping(self) -> None:
         """Return when all that the broker sent before now has arrived."""
         await self._ask(self._send_ping)

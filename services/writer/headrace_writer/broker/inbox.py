@@ -1,9 +1,10 @@
 """What the broker's side needs of the stage after it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from headrace_writer.messages import Publish
+from headrace_writer.standings import Changes, Standing
 
 
 class Inbox(Protocol):
@@ -21,13 +22,37 @@ class Inbox(Protocol):
     def receipts(self) -> Sequence[bytes]:
         """Those of the latest appends, oldest first."""
 
-    async def append(self, messages: Sequence[Publish], receipt: bytes) -> None: ...
+    @property
+    def lacks_nodes(self) -> bool:
+        """Whether it has lost the changes so far, so that the next must replace all."""
+
+    async def append(
+        self,
+        messages: Sequence[Publish],
+        receipt: bytes,
+        standings: Sequence[Standing] = (),
+        changes: Changes | None = None,
+    ) -> None: ...
 
     async def forget_receipts(self) -> None: ...
 
     async def note_subscriptions(self, filters: list[str]) -> None: ...
 
     async def has_room(self) -> bool: ...
+
+
+Send = Callable[[str, bytes], None]  # publishes a payload under a topic
+
+
+class Follower(Protocol):
+    """For a format whose messages depend on earlier ones. It stands before the inbox."""
+
+    async def start_connection(self, send: Send, *, session_present: bool) -> None: ...
+
+    async def append(
+        self, messages: Sequence[Publish], wanted: Sequence[Publish], receipt: bytes
+    ) -> None:
+        """As the inbox's own, for those of the messages that are wanted."""
 
 
 class SessionKeeper(Protocol):

@@ -6,7 +6,7 @@ from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
 from headrace_writer import topics
 from headrace_writer.broker.drops import DROP_COUNTER, Drops
-from headrace_writer.broker.inbox import Inbox
+from headrace_writer.broker.inbox import Follower, Inbox, Send
 from headrace_writer.broker.numbering import Numbering
 from headrace_writer.broker.redeliveries import Redeliveries, habit_in, receipt_for
 from headrace_writer.messages import DiskTrouble, Publish
@@ -14,8 +14,10 @@ from headrace_writer.settings import BrokerEndpoint
 
 
 class Intake:
-    def __init__(self, endpoint: BrokerEndpoint, run: Run, inbox: Inbox) -> None:
-        self.inbox = inbox
+    def __init__(
+        self, endpoint: BrokerEndpoint, run: Run, inbox: Inbox, follower: Follower | None
+    ) -> None:
+        self.inbox, self._follower = inbox, follower
         self.numbering = Numbering(habit_in(inbox.receipts), is_version_5=endpoint.version == "5")
         self.drops = Drops(run)
         self.redeliveries = Redeliveries((), self.numbering)
@@ -28,7 +30,9 @@ class Intake:
     def is_blocked(self) -> bool:
         return self.inbox.is_full or bool(self.disk_trouble)
 
-    async def start_connection(self, *, session_present: bool) -> None:
+    async def start_connection(self, send: Send, *, session_present: bool) -> None:
+        if self._follower:
+            await self._follower.start_connection(send, session_present=session_present)
         self.numbering.start_connection(session_present=session_present)
         if not session_present:
             await self.inbox.forget_receipts()
@@ -54,9 +58,13 @@ class Intake:
         news = wanted = self.redeliveries.without_repeats(messages)
         if self._is_excluded:
             wanted = [each for each in news if not self._is_excluded(each.topic)]
-        if wanted and not self.disk_trouble:
+        if news and not self.disk_trouble:
             try:
-                await self.inbox.append(wanted, receipt_for(wanted, self.numbering.habit))
+                receipt = receipt_for(wanted, self.numbering.habit)
+                if self._follower:
+                    await self._follower.append(news, wanted, receipt)
+                elif wanted:
+                    await self.inbox.append(wanted, receipt)
             except DiskTrouble as trouble:
                 self.disk_trouble = str(trouble)
         if self.disk_trouble:

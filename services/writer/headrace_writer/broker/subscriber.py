@@ -13,7 +13,7 @@ from headrace_writer import metrics
 from headrace_writer.broker.client import HungUp, TakenOver
 from headrace_writer.broker.connection import Connection, ask_for_terms
 from headrace_writer.broker.filters import Filters
-from headrace_writer.broker.inbox import Inbox, SessionKeeper
+from headrace_writer.broker.inbox import Follower, Inbox, SessionKeeper
 from headrace_writer.broker.intake import Intake
 from headrace_writer.broker.listener import TICK, Listener
 from headrace_writer.buffers import Buffers
@@ -34,9 +34,10 @@ class Subscriber:
         inbox: Inbox,
         keeper: SessionKeeper,
         max_time: float | None,
+        follower: Follower | None = None,
     ) -> None:
         self._settings, self._run, self._inbox, self._keeper = settings, run, inbox, keeper
-        self._intake = Intake(settings.mqtt, run, inbox)
+        self._intake = Intake(settings.mqtt, run, inbox, follower)
         self._backend = run.backend("mqtt")
         self._closing_time = time.monotonic() + (math.inf if max_time is None else max_time)
         self._has_connected = False
@@ -93,7 +94,9 @@ class Subscriber:
     async def _serve(self, connection: Connection, attempts: Attempts) -> Connection | None:
         """Give the connection that took over, if the broker had passed messages over."""
         self._note_session(connection)
-        await self._intake.start_connection(session_present=connection.session_present)
+        await self._intake.start_connection(
+            connection.publish, session_present=connection.session_present
+        )
         filters = Filters(self._settings, self._run, self._inbox, connection)
         listener = Listener(connection, self._intake, filters, once=self._run.once)
         # A resumed session sends its backlog at once, ahead of the answer to our subscription.

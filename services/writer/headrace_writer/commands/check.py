@@ -14,7 +14,7 @@ from headrace_writer.broker.drops import QUEUE_SETTING
 from headrace_writer.claim.choice import find_claim
 from headrace_writer.claim.claim import Claim
 from headrace_writer.settings import WriterSettings
-from headrace_writer.sink.tables import find_layout, rejects_of
+from headrace_writer.sink.tables import births_of, find_layout, rejects_of
 
 
 async def check_all(settings: WriterSettings, run: Run, report: Report) -> None:
@@ -61,10 +61,24 @@ async def _check_broker(settings: WriterSettings, client_id: str, report: Report
             report.warn("topics", f"{', '.join(weak)}: QoS 0 only, so the broker keeps nothing")
         else:
             report.ok("topics", f"{', '.join(mqtt.topics)}: granted at QoS 1")
+        if settings.format == "sparkplug":
+            _report_sparkplug(settings, report)
         with suppress(TryAgain):  # some brokers hang up on a forbidden filter
             await connection.follow_drop_counter()
         _report_queue(connection.drop_counter, report)
         await connection.leave()
+
+
+def _report_sparkplug(settings: WriterSettings, report: Report) -> None:
+    limit = "nodes publish at QoS 0, so what they send while the writer is away is lost"
+    if settings.sparkplug_rebirth:
+        report.ok("sparkplug", f"{limit}. It asks for births, so let it publish to NCMD topics")
+    else:
+        report.warn(
+            "sparkplug",
+            f"{limit}. It publishes nothing, so a running node's data that has only aliases is "
+            "rejected until its next birth: SPARKPLUG_REBIRTH=true asks for one",
+        )
 
 
 def _report_queue(dropped: int | None, report: Report) -> None:
@@ -98,5 +112,8 @@ async def _check_tables(
     privileges = ["INSERT", "SELECT"] if layout.key else ["INSERT"]
     await check_table(report, database, layout.spec, privileges)
     await check_table(report, database, rejects_of(settings.table).table.spec, ["INSERT", "SELECT"])
+    if births := births_of(settings):
+        rights = ["INSERT", "SELECT", *["DELETE"] * bool(settings.keep)]
+        await check_table(report, database, births.table.spec, rights)
     await Upkeep(database, settings.table, settings.columns, settings.keep).check(report)
     report.ok("guarantee", layout.guarantee)

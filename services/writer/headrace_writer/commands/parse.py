@@ -21,12 +21,17 @@ AT_A_TIME = 250
 
 
 def show(
-    settings: MappingSettings, files: Sequence[BinaryIO], topic: str, style: Style | None
+    settings: MappingSettings, files: Sequence[tuple[BinaryIO, str]], style: Style | None
 ) -> None:
+    """Each file comes with its topic."""
     mapping, tally = Mapping(settings), Counter[str]()
 
     def records() -> Iterator[tuple[object, ...]]:
-        messages = _messages(files, topic, mapping.format, settings)
+        messages = _messages(files, mapping.format, settings)
+        if settings.format == "sparkplug":
+            from headrace_writer.sparkplug.samples import with_standings
+
+            messages = with_standings(messages, settings)
         groups = iter(lambda: list(islice(messages, AT_A_TIME)), [])
         for rows in (part for some in groups for part in mapping.decode_in_parts(some, AT_A_TIME)):
             tally.update(rows=len(rows.ids), bad=len(rows.refusals), skipped=rows.skipped.total())
@@ -49,11 +54,11 @@ def show(
 
 
 def _messages(
-    files: Sequence[BinaryIO], topic: str, format_: Format, settings: MappingSettings
+    files: Sequence[tuple[BinaryIO, str]], format_: Format, settings: MappingSettings
 ) -> Iterator[Message]:
     """A message's token says where it is from."""
     arrivals = count(now())
-    for file in files:
+    for file, topic in files:
         payloads: Iterable[tuple[int, bytes]]
         if settings.compression != "none":
             payloads = [(1, file.read())]

@@ -11,6 +11,7 @@ from headrace_writer.messages import Message
 from headrace_writer.settings import WriterSettings
 from headrace_writer.sink.tables import Sink
 from headrace_writer.spool.queue import Slice, Spool
+from headrace_writer.standings import BORN
 
 
 @dataclass
@@ -42,6 +43,7 @@ class Batch:
         self._settings, self._feed, self.mapping, self._sink = settings, feed, mapping, sink
         self.portions: list[Taken] = []
         self.rows = Decoded([])
+        self.births: list[Message] = []  # Sparkplug's
         self._size = 0.0
         self._encoded: list[batches.Batch] = []
 
@@ -80,6 +82,9 @@ class Batch:
         rows.refusals = news
         self._encoded.append(self._sink.encode(rows))
         self.rows.extend(rows)
+        if self._sink.births:
+            done = messages[: len(messages) - len(rows.left_over)]
+            self.births += [e for e in done if e.standing and e.standing.remark == BORN]
         self._size += taken.part.size * (len(messages) - len(rows.left_over)) / taken.part.messages
         # Last, so that nothing is trimmed without its rows.
         self.portions.append(taken)

@@ -98,6 +98,8 @@ class Loader:
 
     async def _write(self, batch: Batch) -> None:
         inserted, refused = await self._store(batch)
+        if batch.births and (births := self._sink.births):
+            await self._database.call(lambda session: births.add(session, batch.births))
         # On its own, so that trouble with the rejects does not send the rows again.
         if refusals := batch.mapping.to_keep(batch.rows.refusals + refused):
             await self._database.call(lambda session: self._sink.set_aside(session, refusals))

@@ -1,7 +1,7 @@
 """The database: the table of rows, and the table of rejects beside it."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from headrace.errors import SetAside, Stop
 from headrace.rows import Cells, Column
@@ -18,6 +18,9 @@ from headrace_writer.messages import Message, arrival_id
 from headrace_writer.settings import TableSettings
 from headrace_writer.sink.layout import READINGS_KEY, Layout
 
+if TYPE_CHECKING:
+    from headrace_writer.sink.births import Births
+
 AT_ONCE = 5000  # one array can give ten times as many, and each takes kilobytes to send
 
 # All that a replay needs to give the row and the id that the message would have had.
@@ -32,6 +35,14 @@ CONTEXT = (
 
 def rejects_of(table: TableName) -> Rejects:
     return Rejects(table, CONTEXT)
+
+
+def births_of(settings: TableSettings) -> "Births | None":
+    if settings.format != "sparkplug":
+        return None
+    from headrace_writer.sink.births import Births  # protobuf takes time to load
+
+    return Births(settings)
 
 
 async def find_layout(session: Session, settings: TableSettings) -> Layout:
@@ -50,8 +61,10 @@ class Sink:
     of the table or the server. `Database.call` then repeats it. A row's fault is a `Refusal`.
     """
 
-    def __init__(self, layout: Layout, form: Form, partitions: frozenset[Month]) -> None:
-        self.layout, self.partitions = layout, partitions
+    def __init__(
+        self, layout: Layout, form: Form, partitions: frozenset[Month], births: "Births | None"
+    ) -> None:
+        self.layout, self.partitions, self.births = layout, partitions, births
         self._form = form
         # A user's own table is waited for: we could not create it as it was.
         self._table = Table(layout.spec, recreate=layout.has_id)
@@ -63,7 +76,7 @@ class Sink:
         times = await session.dialect.partition_times(session, settings.table)
         moments = [moment_of(each) for each in times if abs(each) < PLAUSIBLE.stop]
         months = frozenset((each.year, each.month) for each in moments)
-        return cls(layout, session.dialect.text_form, months)
+        return cls(layout, session.dialect.text_form, months, births_of(settings))
 
     @classmethod
     async def open(cls, session: Session, settings: TableSettings) -> Self:
@@ -71,6 +84,8 @@ class Sink:
         sink = await cls.find(session, settings)
         sink._form = session.dialect.fastest_form(await sink._table.open(session))
         await sink._rejects.table.open(session)
+        if sink.births:
+            await sink.births.table.open(session)
         return sink
 
     def encode(self, rows: Decoded) -> Batch:
@@ -98,6 +113,8 @@ class Sink:
     ) -> dict[int, SetAside]:
         """Store these rejects' rows. Give the positions of the rejects that have to stay."""
         messages = list(map(as_message, rejects))
+        if self.births:
+            messages = await self.births.with_standings(session, messages)
         known, handled = set(map(arrival_id, messages)), set[str]()
         faults: dict[str, SetAside] = {}
         for rows in mapping.decode_in_parts(messages, AT_ONCE):

@@ -2,5 +2,6 @@
 
 `entries` packs messages, `file` is the SQLite file, and `queue` serves it to the event loop.
 `rejected` remembers enough of the bad messages to know their redeliveries.
+`nodes` keeps what is known of Sparkplug's nodes.
 `owner` notes whose a spool is, `lock` keeps others out, and `folder` lists the spools.
 """

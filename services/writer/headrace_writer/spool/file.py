@@ -3,7 +3,7 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -13,9 +13,11 @@ import orjson
 from headrace.errors import Stop
 from headrace.sql.commits import Commit, History
 from headrace_writer.messages import DiskTrouble
+from headrace_writer.spool import nodes
 from headrace_writer.spool.entries import ROW_OVERHEAD, Entry
 from headrace_writer.spool.lock import looking, own
 from headrace_writer.spool.rejected import Note
+from headrace_writer.standings import Birth, Changes, SavedNodes
 
 FORMAT_VERSION = 1
 SHRINK_ABOVE = 64 * 2**20
@@ -55,6 +57,8 @@ class SpoolFile:
     def __init__(self, path: Path, cache_bytes: int) -> None:
         self.path, self._cache_bytes = path, cache_bytes
         self.subscriptions: list[str] = []  # what the broker's session may hold
+        self.lacks_nodes = False  # they were lost with a file that was started afresh
+        self._has_nodes = False
         self._connection: sqlite3.Connection | None = None
         self._lock: int | None = None
 
@@ -79,11 +83,27 @@ class SpoolFile:
             row = db.execute("SELECT received FROM entries ORDER BY id LIMIT 1").fetchone()
         return row[0] if row else None
 
-    def append(self, entries: Sequence[Entry], receipt: tuple[int, bytes]) -> None:
+    def append(
+        self, entries: Sequence[Entry], receipt: tuple[int, bytes], changes: Changes | None
+    ) -> None:
         # A commit that reported an error may be there all the same, under an id that we use again.
         with self._transaction() as db:
             db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", entries)
-            db.execute("REPLACE INTO receipts VALUES (?, ?)", receipt)
+            if entries:
+                db.execute("REPLACE INTO receipts VALUES (?, ?)", receipt)
+            if changes:
+                nodes.save(db, changes)
+        self.lacks_nodes &= not (changes and changes.replaces_all)
+
+    def open_nodes(self) -> SavedNodes:
+        with self._transaction() as db:
+            db.executescript(nodes.CREATE)
+            self._has_nodes = True
+            return nodes.load(db)
+
+    def births(self, ids: Collection[str]) -> list[Birth]:
+        with self._transaction() as db:
+            return nodes.find_births(db, ids)
 
     def receipts(self) -> list[tuple[int, bytes]]:
         with self._transaction() as db:
@@ -131,6 +151,8 @@ class SpoolFile:
             db.executemany("REPLACE INTO rejected VALUES (?, ?, ?)", rejected)
             db.execute("DELETE FROM rejected WHERE received <= ?", [horizon])
             db.executemany("DELETE FROM entries WHERE id BETWEEN ? AND ?", spans)
+            if self._has_nodes:
+                nodes.remove_unused(db)
 
     def note_subscriptions(self, filters: list[str]) -> None:
         with self._transaction() as db:
@@ -156,6 +178,7 @@ class SpoolFile:
     def start_afresh(self) -> None:
         """For a spool whose entries are all in the database: on a full disk, DELETE fails too."""
         self._disconnect()
+        self.lacks_nodes = True
         with _translated(self.path):
             with suppress(OSError):
                 emptied_mark(self.path).touch(0o600)
@@ -177,6 +200,8 @@ class SpoolFile:
             is_new = _is_new(db, self.path)
             db.execute(f"PRAGMA cache_size = -{self._cache_bytes // 1024}")
             db.executescript(_SETUP + (_CREATE if is_new else "") + _ADD)
+            if self._has_nodes:
+                db.executescript(nodes.CREATE)
             if is_new and self.subscriptions:
                 with db:
                     noted = json.dumps(self.subscriptions)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self, TypeVar
+from weakref import WeakValueDictionary
 
 from headrace.errors import Stop
 from headrace.runtime.logs import log
@@ -19,9 +20,10 @@ from headrace_writer import metrics
 from headrace_writer.buffers import Buffers
 from headrace_writer.messages import DiskTrouble, Message, Publish, now, seconds_since
 from headrace_writer.settings import WriterSettings
-from headrace_writer.spool.entries import Entry, cut, pack, unpack
+from headrace_writer.spool.entries import Entry, cut, noted_standings, pack, unpack
 from headrace_writer.spool.file import SpoolFile
 from headrace_writer.spool.rejected import Note, Rejected
+from headrace_writer.standings import Birth, Changes, SavedNodes, Standing
 
 Result = TypeVar("Result")
 
@@ -69,6 +71,7 @@ class Spool:
         self._read_ahead: deque[Entry] = deque()
         self._untrimmed: list[tuple[int, int]] = []
         self._receipts: deque[tuple[int, bytes]] = deque()  # by the count of messages so far
+        self._births: WeakValueDictionary[str, Birth] | None = None  # those that are in memory
 
     async def __aenter__(self) -> Self:
         try:
@@ -126,19 +129,43 @@ class Spool:
             await self._call(self._file.forget_receipts)
             self._receipts.clear()
 
-    async def append(self, messages: Sequence[Publish], receipt: bytes) -> None:
+    async def open_nodes(self) -> SavedNodes:
+        """For Sparkplug. From now on, messages are taken with their standings."""
+        try:
+            saved = await self._call(self._file.open_nodes)
+        except DiskTrouble as error:
+            raise Stop(f"{error}. Make room, or change WRITER_STATE_DIR") from None
+        self._births = WeakValueDictionary({birth.id: birth for *_, birth in saved.births})
+        return saved
+
+    @property
+    def lacks_nodes(self) -> bool:
+        return self._file.lacks_nodes
+
+    async def append(
+        self,
+        messages: Sequence[Publish],
+        receipt: bytes,
+        standings: Sequence[Standing] = (),
+        changes: Changes | None = None,
+    ) -> None:
         """When this returns, the messages survive a crash or a power cut.
 
         The receipt is stored with them, and stays for a while after they are trimmed.
         """
         async with self._writing:
             entries: list[Entry] = []
-            received = max(now(), self._next_time)
+            received = start = max(now(), self._next_time)
             for number, part in enumerate(cut(messages, self._most, self._largest), 1):
-                entries.append(pack(self._last_id + number, received, part))
+                theirs = standings[received - start : received - start + len(part)]
+                entries.append(pack(self._last_id + number, received, part, theirs))
                 received += len(part)
             count = len(messages) + (self._receipts[-1][0] if self._receipts else 0)
-            await self._call(self._file.append, entries, (count, receipt))
+            await self._call(self._file.append, entries, (count, receipt), changes)
+            if changes and self._births is not None:
+                self._births.update({birth.id: birth for *_, birth in changes.saved.births})
+            if not entries:
+                return
             self._receipts.append((count, receipt))
             while self._receipts[0][0] <= count - RECEIPTS_FOR:
                 self._receipts.popleft()
@@ -159,6 +186,14 @@ class Spool:
         async with self._reading:
             if not self._read_ahead and self.has_untaken:
                 await self._read_on(wanted)
+            if not (entries := self._next_entries()):
+                return None
+            standings = await self._standings_of(entries)
+        count, size = sum(each.messages for each in entries), sum(each.size for each in entries)
+        taken = Slice(entries[0].id, entries[-1].id, count, size, entries[0].received)
+        return taken, list(chain.from_iterable(map(unpack, entries, standings)))
+
+    def _next_entries(self) -> list[Entry]:
         entries: list[Entry] = []
         count = size = 0
         while self._read_ahead and size < self._largest:
@@ -166,10 +201,22 @@ class Spool:
                 break
             entries.append(entry := self._read_ahead.popleft())
             count, size = count + entry.messages, size + entry.size
-        if not entries:
-            return None
-        taken = Slice(entries[0].id, entries[-1].id, count, size, entries[0].received)
-        return taken, list(chain.from_iterable(map(unpack, entries)))
+        return entries
+
+    async def _standings_of(self, entries: list[Entry]) -> Sequence[Sequence[Standing]]:
+        if self._births is None:
+            return [()] * len(entries)
+        noted = list(map(noted_standings, entries))
+        ids = {each for pairs in noted for each, _ in pairs if each}
+        births = {each: birth for each in ids if (birth := self._births.get(each))}
+        if ended := ids - births.keys():
+            try:
+                births |= {each.id: each for each in await self._read(self._file.births, ended)}
+            except BaseException:  # such as the deadline of a batch, and the next takes them
+                self._read_ahead.extendleft(reversed(entries))
+                raise
+            self._births.update(births)
+        return [[Standing(births.get(each or ""), why) for each, why in pairs] for pairs in noted]
 
     async def trim(self, slices: Sequence[Slice]) -> None:
         """Forget what the database has. A full disk puts that off, and holds up no writing."""
@@ -211,16 +258,17 @@ class Spool:
 
     async def _read_on(self, wanted: float) -> None:
         last = self._last_id  # an append may be on disk, and not yet counted
-        try:
-            found = await self._call(
-                self._file.read, self._last_read, self._buffers.read_ahead, wanted
-            )
-        except DiskTrouble as trouble:
-            raise Stop(str(trouble)) from None
+        found = await self._read(self._file.read, self._last_read, self._buffers.read_ahead, wanted)
         if not found:
             raise Stop(f"the spool {self._file.path} is damaged: its last entries are missing")
         self._read_ahead.extend(each for each in found if each.id <= last)
         self._last_read = min(last, found[-1].id)
+
+    async def _read(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        try:
+            return await self._call(function, *arguments)
+        except DiskTrouble as trouble:
+            raise Stop(str(trouble)) from None
 
     async def _call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)

@@ -1,6 +1,5 @@
 """The formats of a payload, a file for each. One is imported only when it is chosen."""
 
-from headrace.errors import Stop
 from headrace_writer.decode.format import Format
 from headrace_writer.settings import MappingSettings
 
@@ -31,5 +30,7 @@ def open_format(settings: MappingSettings) -> Format:
             from headrace_writer.decode.formats.csv import Csv
 
             return Csv(settings)
-        case _:
-            raise Stop(f"FORMAT={settings.format} cannot be read")
+        case "sparkplug":
+            from headrace_writer.decode.formats.sparkplug import Sparkplug
+
+            return Sparkplug(settings)
