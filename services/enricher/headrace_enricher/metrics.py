@@ -33,7 +33,7 @@ SKIPS = (
 )
 REJECTS = (
     *("refused", "too_large", "bad_key", "bad_id", "duplicate_id", "foreign", "unreadable"),
-    *("bad_value", "too_slow"),
+    *("bad_value", "too_slow", "too_many_fields"),
 )
 
 

@@ -139,6 +139,34 @@ class JoinSetting(BaseModel):
     fields: dict[IndexField, Source] = Field(min_length=1)
 
 
+def _mappings(given: dict[str, Any]) -> dict[str, Any]:
+    """The cluster judges the rest. This is what we need in order to add our own part."""
+    templates = given.get("dynamic_templates", [])
+    rules = [each.values() if isinstance(each, dict) else [None] for each in templates or ()]
+    if not isinstance(templates, list) or not all(isinstance(r, dict) for rs in rules for r in rs):
+        raise ValueError("dynamic_templates must be a list of objects, each with one named rule")
+    if not isinstance(given.get("_meta", {}), dict):
+        raise ValueError("_meta must be an object")
+    waiting = [given]
+    while waiting:
+        fields = waiting.pop().get("properties", {})
+        if not isinstance(fields, dict) or not all(isinstance(f, dict) for f in fields.values()):
+            raise ValueError('properties must give each field an object, such as {"type": "text"}')
+        waiting += fields.values()
+    if any(name.partition(".")[0] == STAMP for name in given.get("properties", {})):
+        raise ValueError(f"the field {STAMP} is reserved, and sync maps it itself")
+    return given
+
+
+class IndexDefinition(BaseModel):
+    """The body of the request that creates an index."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    settings: dict[str, Any] = {}
+    mappings: Annotated[dict[str, Any], AfterValidator(_mappings)] = {}
+
+
 class CouchEndpoint(Endpoint):
     default_ports: ClassVar[dict[str, int]] = {"http": 80, "https": 443}
 
@@ -215,6 +243,9 @@ class EnricherSettings(DaemonSettings):
         None,
         "For sync: the CouchDB field that gives the index id; else KEY_FIELD, or _id where"
         " its whole value names a parent, or with SELECT, SKIP or JOINS",
+    )
+    mapping: Annotated[IndexDefinition | None, FromJson] = setting(
+        None, "For sync, JSON: the `settings` and `mappings` of an index that the enricher creates"
     )
     adopt: bool = setting(False, "Whether sync takes over documents that it did not write")
     checkpoint_index: str = setting("headrace-checkpoints", "Index where sync keeps its checkpoint")

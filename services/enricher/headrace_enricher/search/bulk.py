@@ -33,6 +33,11 @@ class Write(NamedTuple):
     action: Document
     body: Document | None = None
 
+    @property
+    def fields(self) -> Document:
+        """Those that it sends."""
+        return self.body["doc"] if self.body and "update" in self.action else self.body or {}
+
     def lines(self) -> bytes:
         if self.body is None:
             return b"%b\n" % dumps(self.action)

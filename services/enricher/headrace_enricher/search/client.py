@@ -160,13 +160,18 @@ class Search:
             remedy = f"create it, or take it out of the settings of {index}"
             raise refusal(reply.status, f"{reply.problem}: {remedy}", once=self._once)
 
-    async def try_create(self, name: str, definition: Document) -> None:
-        """One try that creates nothing. The cluster looks at the number of copies to wait for
-        only after our rights, the name, its templates and its limits.
+    async def try_create(
+        self,
+        name: str,
+        definition: Document,
+        remedy: str = "mend that, or create the index yourself",
+    ) -> None:
+        """One try that creates nothing. The cluster trips over an alias's unknown filter only
+        after it has judged our rights, the name, its limits, the settings and the mapping.
         """
-        reply = await self._create(f"{path_of(name)}?wait_for_active_shards={2**20}", definition)
-        if not re.search("invalid wait_for_active_shards|resource_already_exists", reply.problem):
-            remedy = "mend that, or create the index yourself"
+        doomed = {"aliases": {name: {"filter": {"headrace_probe": {}}}}}
+        reply = await self._create(path_of(name), definition | doomed)
+        if not re.search("failed to parse filter|resource_already_exists", reply.problem):
             message = f"{name} cannot be created, since {reply.problem}: {remedy}"
             raise refusal(reply.status, message, once=self._once)
 

@@ -21,6 +21,7 @@ from headrace_enricher.rules.parents import Parents
 from headrace_enricher.rules.selection import MATCHED_SKIP, NOT_SELECTED
 from headrace_enricher.search import Hit, Shape, Write, create, delete, replace
 from headrace_enricher.search.partial import changes
+from headrace_enricher.search.room import GuardedBulk
 from headrace_enricher.servers import Servers
 from headrace_enricher.settings import STAMP, EnricherSettings
 from headrace_enricher.sync.claims import Claim, Claims
@@ -43,7 +44,8 @@ class Difference(NamedTuple):
 
 class Mirror:
     def __init__(self, settings: EnricherSettings, servers: Servers, shape: Shape) -> None:
-        self._couch, self._search, self._bulk = servers
+        self._couch, self._search, bulk = servers
+        self._bulk = GuardedBulk(bulk, self._search, shape)
         self._shape = shape
         self._adopt = settings.adopt
         self.projection = Projection(settings, unlisted_fields(shape, settings.couch_db) or ())

@@ -22,6 +22,7 @@ from headrace_enricher.sync.checkpoint import (
     require_known_format,
 )
 from headrace_enricher.sync.claims import PAGINGS
+from headrace_enricher.sync.definition import definition
 
 _ALL_CHECKPOINTS = [Paging(True, 200), Paging(True, 1)]
 
@@ -37,17 +38,14 @@ class Start(NamedTuple):
 
 async def require_access(settings: EnricherSettings, search: Search, shape: Shape | None) -> None:
     """Try each kind of request that `sync` makes, on the index and on that of the checkpoints."""
-    for name, definition, exists in (
-        (shape.name if shape else settings.es_index, mapping.new_index(settings), bool(shape)),
-        (
-            settings.checkpoint_index,
-            INDEX_DEFINITION,
-            bool(await search.uuids(settings.checkpoint_index)),
-        ),
-    ):
-        if not exists:
-            await search.backend.call(partial(search.try_create, name, definition))
-        await search.backend.call(partial(search.try_writes, name, exists=exists))
+    if not shape:
+        await target.require_creatable(settings, search, definition(settings))
+    index = shape.name if shape else settings.es_index
+    await search.backend.call(partial(search.try_writes, index, exists=bool(shape)))
+    name = settings.checkpoint_index
+    if not (exists := bool(await search.uuids(name))):
+        await search.backend.call(partial(search.try_create, name, INDEX_DEFINITION))
+    await search.backend.call(partial(search.try_writes, name, exists=exists))
     if shape:
         target.require_room_for_stamp(shape)
         if shape.has_pipeline:

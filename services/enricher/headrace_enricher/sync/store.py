@@ -22,6 +22,7 @@ from headrace_enricher.sync.checkpoint import (
     fingerprint,
 )
 from headrace_enricher.sync.concerns import Concerns, about_objection
+from headrace_enricher.sync.definition import difference
 from headrace_enricher.sync.preconditions import Start, find_start, require_access
 
 SAVE_INTERVAL = 1.0
@@ -59,6 +60,8 @@ class CheckpointStore:
 
         shape = shape or await target.create(settings, servers)
         reserve(settings, run, [shape])
+        if differs := difference(settings, shape):
+            log.warning(differs)
         shape = await target.made_writable(settings, search, shape)
         if not await search.uuids(settings.checkpoint_index):
             await search.create_index(settings.checkpoint_index, INDEX_DEFINITION)

@@ -1,8 +1,12 @@
 """The index that `sync` and `verify` work on: whether it is fit, and making it ready."""
 
+from functools import partial
+
+from headrace.documents.paths import Document
 from headrace.errors import BadSettings, Stop
 from headrace.runtime.logs import log
 from headrace_enricher.couch import ranges
+from headrace_enricher.couch.client import Couch
 from headrace_enricher.flow.errors import StartOver
 from headrace_enricher.search import Search, Shape
 from headrace_enricher.search.shape import EVERYTHING
@@ -10,6 +14,7 @@ from headrace_enricher.servers import Servers
 from headrace_enricher.settings import STAMP, EnricherSettings
 from headrace_enricher.sync import mapping
 from headrace_enricher.sync.claims import from_database
+from headrace_enricher.sync.definition import definition, described
 from headrace_enricher.sync.plans import plans
 from headrace_enricher.sync.projection import SEARCHED_STAMP_FIELDS, Projection
 
@@ -59,16 +64,30 @@ def require_room_for_stamp(shape: Shape, *, is_mapped: bool = False) -> None:
         raise Stop(f"{shape.name} cannot map the field {STAMP} as sync needs it: use a new index")
 
 
-async def create(settings: EnricherSettings, servers: Servers) -> Shape:
-    couch, search, _ = servers
+async def require_creatable(settings: EnricherSettings, search: Search, given: Document) -> None:
+    """Refuse a definition that the cluster would refuse, or that gives an index unfit for sync."""
+    attempt = partial(search.try_create, settings.es_index, given)
+    if settings.mapping:
+        attempt = partial(attempt, remedy="check ENRICHER_MAPPING")
+    await search.backend.call(attempt)
+    try:
+        sole_index(settings, [described(settings, given)])
+    except Stop as error:
+        raise BadSettings(f"ENRICHER_MAPPING: {error}") from None
+
+
+async def sampled_definition(settings: EnricherSettings, couch: Couch) -> Document:
     projection = Projection(settings)
     long_integers = mapping.LongIntegers()
     async for documents in ranges.sample(couch, SAMPLED_RANGES, ranges.FIRST_ROWS):
         for plan in await plans(projection, couch, documents):
             long_integers.add(plan.source or {})
-    await search.create_index(
-        settings.es_index, mapping.new_index(settings, long_integers.fields())
-    )
+    return definition(settings, long_integers.fields())
+
+
+async def create(settings: EnricherSettings, servers: Servers) -> Shape:
+    couch, search, _ = servers
+    await search.create_index(settings.es_index, await sampled_definition(settings, couch))
     log.info("created the index", index=settings.es_index)
     if shape := await find(settings, search):
         return shape
