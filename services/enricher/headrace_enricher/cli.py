@@ -5,11 +5,13 @@ import click
 from headrace.cli.checks import Report
 from headrace.cli.output import of_route
 from headrace.cli.program import Program
+from headrace.cli.progress import reporting
 from headrace.runtime.lifecycle import Run
 from headrace_enricher.metrics import DELETED
 from headrace_enricher.settings import EnricherSettings
 
 _NO_DRY_SYNC = "--dry-run is for a sweep; `verify` shows what sync would change"
+_NO_SWEEP_REBUILD = "`rebuild` is for sync: the index of a sweep is its loader's"
 
 main = Program(
     "enricher",
@@ -58,6 +60,39 @@ async def verify_index(settings: EnricherSettings, run: Run, repair: bool) -> No
         )
     else:
         await verify(settings, run, repair=repair)
+
+
+@main.job(EnricherSettings, "rebuild")
+@click.option("--replace", is_flag=True, help="Delete a plain index, for an alias of its name.")
+@click.option("--to", metavar="INDEX", help="Go back to this index, and create none.")
+async def rebuild_index(
+    settings: EnricherSettings, run: Run, replace: bool, to: str | None
+) -> None:
+    """Fill a new index, and move the alias ENRICHER_ES_INDEX to it with no gap in searches."""
+    from headrace_enricher.rebuild.pipeline import rebuild
+
+    if not _covers(run, "sync"):
+        raise click.UsageError(_NO_SWEEP_REBUILD)
+    routes = [each for each in run.process.covered if isinstance(each, EnricherSettings)]
+    if to and len(routes) > 1:
+        raise click.UsageError("--to needs --route")
+    first = next(
+        (
+            each
+            for each in routes
+            if each.mode == "sync"
+            and each.es_index == settings.es_index
+            and each.es.nodes & settings.es.nodes
+        ),
+        settings,
+    )
+    if settings.mode == "sweep":
+        print(of_route(f"left out: {_NO_SWEEP_REBUILD}"))
+    elif first is not settings:
+        print(of_route(f"left out: the rebuild of the route {first.route} covers its index"))
+    else:
+        with reporting(run, further=[("deleted", DELETED)]):
+            await rebuild(settings, run, replace=replace, to=to)
 
 
 def _covers(run: Run, mode: str) -> bool:

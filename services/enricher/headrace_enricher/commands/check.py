@@ -5,14 +5,16 @@ from headrace.runtime.lifecycle import Run
 from headrace_enricher.commands import samples
 from headrace_enricher.rules.fills import Fills
 from headrace_enricher.search import Search, Shape
+from headrace_enricher.search.client import PROBE_ID
 from headrace_enricher.search.shape import EVERYTHING
 from headrace_enricher.servers import Servers, connect, reserve
 from headrace_enricher.settings import EnricherSettings
 from headrace_enricher.sweep.markers import marked, marker_query
 from headrace_enricher.sweep.pipeline import fit_indices
-from headrace_enricher.sync import concerns, target
+from headrace_enricher.sync import concerns, moves, target
 from headrace_enricher.sync.checkpoint import Objection
 from headrace_enricher.sync.claims import from_database
+from headrace_enricher.sync.definition import definition, difference
 from headrace_enricher.sync.preconditions import Start, find_start, require_access
 
 # So that a step ends with the server's own words, and not with its deadline.
@@ -79,6 +81,7 @@ async def _check_sync(
         start = await find_start(settings, servers, shape)
         if shape:
             await _report_checkpoint(settings, servers, shape, start, report)
+            await _report_rebuild(settings, servers.search, shape, report)
         else:
             report.ok("index", f"{settings.es_index} will be created")
     if len(shapes) <= 1:
@@ -86,6 +89,20 @@ async def _check_sync(
             await require_access(settings, servers.search, shapes[0] if shapes else None)
             names = f"{settings.es_index} and {settings.checkpoint_index}"
             report.ok("permissions", f"{names} take our writes")
+
+
+async def _report_rebuild(
+    settings: EnricherSettings, search: Search, shape: Shape, report: Report
+) -> None:
+    if differs := difference(settings, shape):
+        async with report.step("mapping", "check ENRICHER_MAPPING"):
+            # The cluster judges no definition under a name that is taken.
+            unused = settings.model_copy(update={"es_index": f"{settings.es_index}-{PROBE_ID}"})
+            await target.require_creatable(unused, search, definition(settings))
+            report.warn("mapping", differs)
+    if record := (await moves.load(settings, search))[1]:
+        remedy = "if it has stopped, run `rebuild` again"
+        report.warn("index", f"a rebuild into {record.new} has not ended: {remedy}")
 
 
 async def _report_checkpoint(

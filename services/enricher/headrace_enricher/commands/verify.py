@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from headrace.cli.output import of_route
 from headrace.errors import SetAside, Stop
@@ -10,6 +10,7 @@ from headrace.redaction import printable
 from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
 from headrace_enricher.couch import ranges
+from headrace_enricher.couch.client import Couch
 from headrace_enricher.flow.batches import in_halves, overlap
 from headrace_enricher.metrics import DELETED, reject
 from headrace_enricher.search import Hit, Search, Shape
@@ -29,7 +30,7 @@ async def verify(settings: EnricherSettings, run: Run, *, repair: bool) -> None:
     """Print each difference. Raises `Stop` if any is left, or a server stays away."""
     async with connect(settings, run) as servers:
         couch, search, _ = servers
-        database = await couch.info()
+        await couch.info()
         shape = target.sole_index(settings, await search.shapes(settings.es_index))
         await search.refresh(shape.name)
         answered: list[Hit] = []
@@ -39,32 +40,8 @@ async def verify(settings: EnricherSettings, run: Run, *, repair: bool) -> None:
             await search.backend.call(lambda: search.try_update(shape.name))
             shape = await target.made_writable(settings, search, shape)
         mirror = Mirror(settings, servers, shape)
-        parents = mirror.parents(settings.parent_cache)
-        findings, balance = _Findings(mirror, repair), Balance()
-
-        async def check_range(key_range: ranges.KeyRange) -> None:
-            async for page in ranges.pages(couch, key_range):
-                if run.stopping.is_set():
-                    return
-                findings.documents += len(page.documents)
-                claims, doubtful = await mirror.survey(page.documents, parents)
-                balance.add(claims, 1)
-                await findings.examine(doubtful)
-
-        async def weigh_stamped(claims: Sequence[Claim]) -> None:
-            balance.add(claims, -1)
-
-        async def check_stamped(claims: Sequence[Claim]) -> None:
-            await findings.examine(
-                await mirror.claims.unfounded(balance.unmatched(claims)), only="surplus"
-            )
-
-        async with asyncio.TaskGroup() as tasks:
-            for key_range in await ranges.split(couch, database.documents, settings.concurrency):
-                tasks.create_task(check_range(key_range))
-        await overlap(mirror.claims.stamped(), weigh_stamped, 1, run)
-        if not balance.is_even:
-            await overlap(mirror.claims.stamped(), check_stamped, settings.concurrency, run)
+        findings = _Findings(mirror, repair)
+        findings.documents = await walk(settings, run, couch, mirror, findings.examine)
         if run.stopping.is_set():
             return
 
@@ -73,6 +50,46 @@ async def verify(settings: EnricherSettings, run: Run, *, repair: bool) -> None:
         await search.refresh(shape.name)
         ours = await search.count(shape.name, from_database(shape, settings.couch_db))
         findings.conclude(unstamped=await search.count(shape.name, EVERYTHING) - ours)
+
+
+async def walk(
+    settings: EnricherSettings,
+    run: Run,
+    couch: Couch,
+    mirror: Mirror,
+    examine: Callable[[Sequence[Claim], str | None], Awaitable[None]],
+) -> int:
+    """Read both sides whole, unless the drain starts. Return how many documents CouchDB gave.
+
+    `examine` gets the claims that look wrong, and the kind of difference if only one counts.
+    """
+    parents, balance, documents = mirror.parents(settings.parent_cache), Balance(), 0
+    total = (await couch.info()).documents
+
+    async def check_range(key_range: ranges.KeyRange) -> None:
+        nonlocal documents
+        async for page in ranges.pages(couch, key_range):
+            if run.stopping.is_set():
+                return
+            documents += len(page.documents)
+            claims, doubtful = await mirror.survey(page.documents, parents)
+            balance.add(claims, 1)
+            await examine(doubtful, None)
+            run.progress(documents, total)
+
+    async def weigh_stamped(claims: Sequence[Claim]) -> None:
+        balance.add(claims, -1)
+
+    async def check_stamped(claims: Sequence[Claim]) -> None:
+        await examine(await mirror.claims.unfounded(balance.unmatched(claims)), "surplus")
+
+    async with asyncio.TaskGroup() as tasks:
+        for key_range in await ranges.split(couch, total, settings.concurrency):
+            tasks.create_task(check_range(key_range))
+    await overlap(mirror.claims.stamped(), weigh_stamped, 1, run)
+    if not balance.is_even:
+        await overlap(mirror.claims.stamped(), check_stamped, settings.concurrency, run)
+    return documents
 
 
 async def _concerns_in_reach(settings: EnricherSettings, search: Search, shape: Shape) -> list[Hit]:

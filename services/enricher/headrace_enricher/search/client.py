@@ -59,6 +59,10 @@ def path_of(index: str) -> str:
     return f"/{quote(index, safe=',*')}"
 
 
+def _if_unchanged(hit: Hit) -> str:
+    return f"if_seq_no={hit.seq_no}&if_primary_term={hit.primary_term}"
+
+
 def shard_problem(reply: Reply) -> str | None:
     """A reply of 200 may cover only some shards. One without a copy is not even `failed`."""
     shards = reply.body["_shards"]
@@ -169,7 +173,7 @@ class Search:
         """One try that creates nothing. The cluster trips over an alias's unknown filter only
         after it has judged our rights, the name, its limits, the settings and the mapping.
         """
-        doomed = {"aliases": {name: {"filter": {"headrace_probe": {}}}}}
+        doomed: Document = {"aliases": {name: {"filter": {"headrace_probe": {}}}}}
         reply = await self._create(path_of(name), definition | doomed)
         if not re.search("failed to parse filter|resource_already_exists", reply.problem):
             message = f"{name} cannot be created, since {reply.problem}: {remedy}"
@@ -217,9 +221,10 @@ class Search:
 
         return await self.backend.call(count)
 
-    async def get(self, index: str, ids: Sequence[str]) -> dict[str, Hit]:
-        """The latest versions, refreshed or not."""
-        hits = await self._get(f"{path_of(index)}/_mget", {"ids": ids}) if ids else []
+    async def get(self, index: str, ids: Sequence[str], *, vectors: bool = False) -> dict[str, Hit]:
+        """The latest versions, refreshed or not. A cluster may hide `vectors` unless asked."""
+        target = f"{path_of(index)}/_mget" + "?_source_includes=*" * vectors
+        hits = await self._get(target, {"ids": ids}) if ids else []
         return {hit.id: hit for hit in hits}
 
     async def get_again(self, hits: Sequence[Hit], fields: Sequence[str]) -> list[Hit]:
@@ -240,10 +245,17 @@ class Search:
     async def store(self, index: str, document_id: str, source: Document) -> None:
         await self.call("PUT", f"{path_of(index)}/_doc/{quote(document_id, safe='')}", source)
 
+    async def swap(
+        self, index: str, document_id: str, before: Hit | None, source: Document
+    ) -> bool:
+        """Store a document, unless it is no longer as it was read. None is for a new one."""
+        condition = _if_unchanged(before) if before else "op_type=create"
+        target = f"{path_of(index)}/_doc/{quote(document_id, safe='')}?{condition}"
+        return (await self.call("PUT", target, source, accept=[409])).status != 409
+
     async def discard(self, hit: Hit) -> None:
         """Delete a document, unless it has changed since it was read."""
-        condition = f"if_seq_no={hit.seq_no}&if_primary_term={hit.primary_term}"
-        target = f"{path_of(hit.index_name)}/_doc/{quote(hit.id, safe='')}?{condition}"
+        target = f"{path_of(hit.index_name)}/_doc/{quote(hit.id, safe='')}?{_if_unchanged(hit)}"
         await self.call("DELETE", target, accept=[404, 409])
 
     async def _create(self, target: str, definition: Document) -> Reply:

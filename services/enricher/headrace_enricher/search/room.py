@@ -25,7 +25,6 @@ CROWD_OF_NUMBERED, CROWD_OF_WORDS = 10, 50
 FIELDS_AT_ONCE = 40
 
 _NUMBERED = re.compile(r"[\d@]")
-_WHOLE_OBJECTS = ("object", "flattened", "flat_object")
 
 
 class Family(NamedTuple):
@@ -50,7 +49,7 @@ class _Node:
         inner = {
             n: _Node(each, self.is_dynamic) for n, each in fields.items() if takes_fields([each])
         }
-        self.objects = {
+        self.objects: dict[str, _Node] = {
             name: each for name, each in inner.items() if each.is_dynamic or each.objects
         }
 
@@ -77,9 +76,7 @@ class Room:
         self._used = 0
         # A template may map a new object as one field, whatever its keys.
         self._opens_objects = not any(
-            rule.get("mapping", {}).get("type", "object" if "mapping" in rule else "")
-            in _WHOLE_OBJECTS
-            and rule.get("match_mapping_type", "object") in ("object", "*")
+            _closes_objects(rule.get("mapping", {}))
             for template in shape.mapping.get("dynamic_templates", [])
             for rule in template.values()
         )
@@ -139,6 +136,11 @@ class Room:
             f" index's limit of {self._limit:,} fields: {remedy} in ENRICHER_MAPPING and run"
             " `rebuild`. If they are real fields, raise index.mapping.total_fields.limit"
         )
+
+
+def _closes_objects(mapping: Document) -> bool:
+    is_off = any(str(mapping.get(name)).lower() == "false" for name in ("enabled", "dynamic"))
+    return is_off or mapping.get("type") in ("flattened", "flat_object")
 
 
 def _members(value: object) -> Iterator[tuple[str, object]]:

@@ -41,6 +41,7 @@ async def scan(
     shapes: Sequence[Shape],
     query: Document,
     pagings: Sequence[Paging],
+    shard: int | None = None,
 ) -> AsyncGenerator[Page, None]:
     """Yield each match in the indices behind a name at least once. It ends only when it has.
 
@@ -52,7 +53,7 @@ async def scan(
     missed_a_shard = False
     with search.backend.attempts() as attempts:
         while True:
-            scroll = _scroll(search, index, query, pagings[0])
+            scroll = _scroll(search, index, query, pagings[0], shard)
             try:
                 async with aclosing(scroll):
                     async for page in scroll:
@@ -71,7 +72,7 @@ async def scan(
 
 
 async def _scroll(
-    search: Search, index: str, query: Document, paging: Paging
+    search: Search, index: str, query: Document, paging: Paging, shard: int | None
 ) -> AsyncGenerator[Page, None]:
     request = {
         "query": query,
@@ -82,6 +83,8 @@ async def _scroll(
         "version": True,
     }
     target = f"{path_of(index)}/_search?scroll={search.keep_alive}"
+    if shard is not None:
+        target += f"&preference=_shards:{shard}"
     reply = await search.call("POST", target, request, accept=[404])
     if reply.status == 404:
         raise StartOver(f"the index {index} is gone")

@@ -43,7 +43,7 @@ class Shape:
         self.name = name
         self.mapping: Document = description.get("mappings", {})
         self.settings: dict[str, Any] = description.get("settings", {})
-        self._aliases: Document = description.get("aliases", {})
+        self.aliases: Document = description.get("aliases", {})
         self.fields = dict(_flatten(self.mapping))
         if "index.uuid" not in self.settings:
             raise Stop(f"the cluster hides the uuid of {name}: serverless ones are not supported")
@@ -54,6 +54,10 @@ class Shape:
     def has_pipeline(self) -> bool:
         pipelines = {self.settings.get(f"index.{kind}_pipeline") for kind in ("default", "final")}
         return not pipelines <= {None, "_none"}
+
+    @property
+    def has_vectors(self) -> bool:
+        return bool(self._hidden)
 
     @property
     def may_rewrite(self) -> bool:
@@ -89,7 +93,7 @@ class Shape:
 
     def is_routed(self, alias: str) -> bool:
         required = self.mapping.get("_routing", {}).get("required")
-        return bool(required or "index_routing" in self._aliases.get(alias, {}))
+        return bool(required or "index_routing" in self.aliases.get(alias, {}))
 
     def require_safe_writes(self, written_paths: Sequence[str]) -> None:
         """Any write builds on `_source`, and silently loses what that lacks."""

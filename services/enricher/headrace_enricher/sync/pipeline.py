@@ -21,6 +21,7 @@ from headrace_enricher.sync.absences import Absences
 from headrace_enricher.sync.children import Children
 from headrace_enricher.sync.claims import CLAIMS_AT_ONCE, Claim
 from headrace_enricher.sync.mirror import Doubt, Mirror
+from headrace_enricher.sync.moves import watching
 from headrace_enricher.sync.store import CheckpointStore
 
 CHANGES_AT_ONCE = 2000
@@ -35,8 +36,9 @@ async def sync(settings: EnricherSettings, run: Run) -> None:
         distrust = None
         while await run.rest(back_off(1) if distrust else 0):
             try:
-                store = await CheckpointStore.open(settings, run, servers, distrust)
-                await _Sync(settings, run, servers, store).run()
+                async with watching(settings, servers.search):
+                    store = await CheckpointStore.open(settings, run, servers, distrust)
+                    await _Sync(settings, run, servers, store).run()
             except* Stuck:
                 distrust = None  # go on from the checkpoint, with the changes that came meanwhile
             except* StartOver as errors:

@@ -86,7 +86,9 @@ async def find_start(
             found = FOREIGN
         else:
             found = found.objection(settings, database, [shape.uuid]) or found
-    if distrust and not (isinstance(found, Objection) and found.concern):
+    # A rebuild replaces the index too, but leaves a checkpoint for the new one.
+    is_handed = isinstance(found, Checkpoint) and not (named and _names(named, found.index_uuid))
+    if distrust and not is_handed and not (isinstance(found, Objection) and found.concern):
         found = Objection(distrust)
     ours = 0
     if shape and isinstance(found, Objection):
@@ -108,14 +110,18 @@ async def checkpoints_of(
             hit.id: hit
             async for page in pages
             for hit in page.hits
-            if hit.source.get("index_uuid") == shape.uuid and hit.id.count(":") >= 2
+            if _names(hit, shape.uuid) and hit.id.count(":") >= 2
         }
     return list(found.values())
 
 
+def _names(checkpoint: Hit, index_uuid: str) -> bool:
+    return checkpoint.source.get("index_uuid") == index_uuid
+
+
 def _choose(stored: list[Hit], shape: Shape) -> Checkpoint | Objection:
     """Of the checkpoints under the index's names, the one that was saved last."""
-    fitting = [hit for hit in stored if hit.source.get("index_uuid") == shape.uuid]
+    fitting = [hit for hit in stored if _names(hit, shape.uuid)]
     latest = max(fitting or stored, key=lambda hit: hit.seq_no)
     return Checkpoint.unsealed(latest.source) or Objection("the checkpoint is damaged")
 
