@@ -11,6 +11,7 @@ from tests.bench import (
     enricher,
     enricher_routes,
     harvester,
+    harvester_masks,
     harvester_routes,
     idle,
     latency,
@@ -30,7 +31,7 @@ from tests.bench.trial import Contestant, Failed, as_baseline
 
 MAIN = writer.CASES | harvester.CASES | enricher.CASES
 ROUTES = writer_routes.CASES | harvester_routes.CASES | enricher_routes.CASES
-FEATURES = writer_readings.CASES | writer_influx.CASES
+FEATURES = writer_readings.CASES | writer_influx.CASES | harvester_masks.CASES
 CONTESTS = MAIN | ROUTES | FEATURES
 WIDE = wide.CASES | mappings.CASES
 LATENCIES = {"latency-postgres": "postgres", "latency-cratedb": "cratedb"}

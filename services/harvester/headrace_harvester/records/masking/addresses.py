@@ -18,6 +18,7 @@ _DOMAIN = re.compile(
     r"(?:xn--[a-z0-9-]++|[^\W\d_]{2,}+)"
 )
 _LOCAL_BACKWARD = re.compile(rf'(?:[\w.+{_ODD}-]|(?<=\w)\'(?=\w))++|"\w[\w .]{{0,62}}(?<=\w)"')
+_USUAL_LOCAL = 70  # characters, which are looked at first
 _HALF_AN_EMAIL = re.compile(rf"@[\w.{_ODD}-]*+\Z")
 
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|[01]?[0-9]{1,2})"
@@ -28,6 +29,7 @@ _LAST_OCTETS = re.compile(
     rf"{_OCTET}\.{_OCTET}\.{_OCTET}(?![0-9]|\.[0-9]{{1,2}}(?![0-9])|\.[0-9]++\.[0-9])"
 )
 _CLIENT = re.compile(r"\0[0-9]{1,3}+\.[0-9]{1,3}+\.[0-9]{1,3}+\.[0-9]{1,3}+ ")
+_CLIENT_IPV6 = re.compile(r"\0[23][0-9a-f]{3}:[0-9a-f]{1,4}+:[0-9a-f]{0,4}+:[0-9a-f:]{1,24}+ ")
 _VERSION_WORD = re.compile(
     r"""(?:(?<![a-z])(?:v|(?:ver|rv|build|release|firmware)[\s:="'.]{1,5})"""
     r"""|version[\s:="'>]{1,5})\Z""",
@@ -43,7 +45,7 @@ _HALF_AN_IP = re.compile(
 )
 
 _GROUP = "[0-9a-fA-F]{1,4}+"
-_COLONS = re.compile(rf":(?::|{_GROUP}:{_GROUP}:{_GROUP}:{_GROUP}:{_GROUP}:)")
+_COLONS = re.compile(rf":(?::(?<!\0::)|:(?! )|{_GROUP}:{_GROUP}:{_GROUP}:{_GROUP}:{_GROUP}:)")
 _IPV6 = re.compile(
     rf"""(?:(?<![0-9a-zA-Z])(?<!::)|(?<![0-9])(?=2[0-9a-f]{{3}}:))
     (?:{_GROUP}(?::{_GROUP}){{5}}:(?:{_IPV4}|{_GROUP}:{_GROUP})
@@ -67,13 +69,17 @@ def half_an_email(text: str) -> Iterator[Found]:
 
 def _with_local_part(text: str, domain: re.Match[str]) -> Iterator[Found]:
     at = domain.start()
-    if local := _LOCAL_BACKWARD.match(text[text.rfind("@", 0, at) + 1 : at][::-1]):
+    local = _LOCAL_BACKWARD.match(text[max(at - _USUAL_LOCAL, 0) : at][::-1])
+    if local and local.end() >= _USUAL_LOCAL - 1:
+        local = _LOCAL_BACKWARD.match(text[text.rfind("@", 0, at) + 1 : at][::-1])
+    if local:
         yield at - local.end(), domain.end(), NO_EMAIL
 
 
-def without_clients(records: str) -> str:
+def without_clients(records: str, total: int) -> str:
     """A short cut for access logs. It masks the address with which a record starts, after a NUL."""
-    return _CLIENT.sub(f"\0{NO_IPV4} ", records)
+    masked, count = _CLIENT.subn(f"\0{NO_IPV4} ", records)
+    return _CLIENT_IPV6.sub(f"\0{NO_IPV6} ", masked) if count < total else masked
 
 
 def ipv4(text: str) -> Iterator[Found]:

@@ -101,7 +101,7 @@ class Unescaped:
         return (min(start, cut[0][0]), max(end, cut[-1][1])) if cut else (start, end)
 
     def _place(self, character: int) -> Span:
-        last = bisect_right(self._plain, character, key=itemgetter(0)) - 1
+        last = bisect_left(self._plain, (character + 1,)) - 1
         if last < 0:
             return character, character + 1
         if (past := character - self._plain[last][1]) < 0:

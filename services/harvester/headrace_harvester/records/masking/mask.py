@@ -3,16 +3,15 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress, count, repeat
+from itertools import accumulate, repeat
 from typing import Literal
 
 from headrace.documents.records import at_positions
 from headrace.errors import SetAside
-from headrace.runtime.deadline import match_each
 from headrace_harvester.records.masking import addresses
 from headrace_harvester.records.masking.addresses import Found
-from headrace_harvester.records.masking.escapes import Unescaped, may_have_escapes
-from headrace_harvester.records.masking.patterns import Matches
+from headrace_harvester.records.masking.escapes import Unescaped
+from headrace_harvester.records.masking.patterns import find_matches
 
 Finder = Callable[[str], Iterator[Found]]
 # How much of a record there is: all, all so far, or the start of one that is too large.
@@ -39,19 +38,14 @@ class Mask:
 
     def records(self, texts: Sequence[str]) -> tuple[list[str], dict[int, SetAside]]:
         """A record on which a pattern runs out of time is empty, and has a fault."""
-        masked = self._without_addresses(texts) if self.kinds else list(texts)
+        masked = self._all(texts) if self.kinds else list(texts)
         if not self.patterns:
             return masked, {}
-        suspects, too_slow = may_have_escapes(texts), set[int]()
-        for pattern in self.patterns:
-            found, runaways = match_each(pattern.search, texts)
-            suspects.update(compress(count(), found))
-            too_slow.update(runaways)
-        places = sorted(suspects - too_slow)
-        results, runaways = match_each(self._masked, at_positions(texts, places))
-        too_slow.update(at_positions(places, runaways))
-        for at, text in (*zip(places, results, strict=True), *zip(too_slow, repeat(""))):
-            masked[at] = text or ""
+        matches, too_slow = find_matches(self.patterns, texts, is_json=self.is_json)
+        places = list(matches)
+        again = self._all(at_positions(texts, places), list(matches.values()))
+        for at, text in (*zip(places, again, strict=True), *zip(too_slow, repeat(""))):
+            masked[at] = text
         return masked, dict.fromkeys(too_slow, SetAside("too_slow", TOO_SLOW))
 
     def text(self, text: str) -> str:
@@ -87,24 +81,26 @@ class Mask:
         masked = self.unfinished(masked) if extent == "unfinished" else masked
         return None if masked == text else masked
 
-    def _masked(self, text: str) -> str:
-        """All look at the record as it was written, so that none hides a match from another."""
-        matches = Matches(text, is_json=self.is_json)
-        found = [each for pattern in self.patterns for each in matches.of(pattern)]
-        return _replaced(text, [*found, *self._addresses(text)])
+    def _all(self, texts: Sequence[str], matches: Sequence[list[Found]] = ()) -> list[str]:
+        """One search of all the records is far faster than one of each. No address has a NUL.
 
-    def _without_addresses(self, texts: Sequence[str]) -> list[str]:
-        """One search of all the records is far faster than one of each. No address has a NUL."""
+        They go together with the patterns' `matches`, so that neither hides a part from the other.
+        """
         joined = "\0".join(["", *texts])
-        if "ip" in self.kinds:
-            joined = addresses.without_clients(joined)
-        masked = _replaced(joined, self._addresses(joined)).split("\0")[1:]
-        if len(masked) == len(texts):
+        if "ip" in self.kinds and not matches:
+            joined = addresses.without_clients(joined, len(texts))
+        starts = accumulate((len(text) + 1 for text in texts), initial=1)
+        placed = zip(matches, starts, strict=False)
+        found = [(at + start, at + end, new) for each, at in placed for start, end, new in each]
+        masked = _replaced(joined, found + self._addresses(joined)).split("\0")[1:]
+        if len(masked) == len(texts) and not (matches and "\0" in "".join(texts)):
             return masked
-        return [_replaced(text, self._addresses(text)) for text in texts]
+        each = zip(texts, matches or repeat([]), strict=False)
+        return [_replaced(text, own + self._addresses(text)) for text, own in each]
 
     def _addresses(self, text: str) -> list[Found]:
-        return _found_by((each for kind in self.kinds for each in _FINDERS[kind]), text)
+        finders = [each for kind in self.kinds for each in _FINDERS[kind]]
+        return _found_by(finders, text) if finders else []
 
 
 def _found_by(finders: Iterable[Finder], text: str) -> list[Found]:

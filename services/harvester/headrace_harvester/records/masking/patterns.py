@@ -4,10 +4,13 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import compress, count
 from operator import methodcaller
 
+from headrace.documents.records import at_positions
+from headrace.runtime.deadline import match_each
 from headrace_harvester.records.masking.addresses import Found
-from headrace_harvester.records.masking.escapes import Span, Unescaped
+from headrace_harvester.records.masking.escapes import Span, Unescaped, may_have_escapes
 
 STARS = "***"
 
@@ -16,13 +19,37 @@ _BETWEEN_QUOTES = re.compile(r'(\\*+"[ ,;]*+)|(?:[^"\\]++|\\++(?!"))++')
 _JSON_VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"?(?=(\s*+:)?)|[^\s"{}\[\]:,]++', re.DOTALL)
 
 
-class Matches:
-    """In one record. The caller gives it a deadline."""
+def find_matches(
+    patterns: Sequence[re.Pattern[str]], texts: Sequence[str], *, is_json: bool
+) -> tuple[dict[int, list[Found]], set[int]]:
+    """By position, for the texts that have any. Also gives those on which time ran out."""
+    with_escapes, suspects, too_slow = may_have_escapes(texts), set[int](), set[int]()
+    for pattern in patterns:
+        found, runaways = match_each(pattern.search, texts)
+        suspects.update(compress(count(), found))
+        too_slow.update(runaways)
 
+    escaped = {texts[at] for at in with_escapes}
+
+    def in_record(text: str) -> list[Found]:
+        if not (is_json or text in escaped):
+            spans = [match.span() for each in patterns for match in each.finditer(text)]
+            if not any('"' in text[start:end] for start, end in spans):
+                return [(start, end, STARS) for start, end in spans if start < end]
+        record = _Record(text, is_json=is_json)
+        return [each for pattern in patterns for each in record.matches(pattern)]
+
+    places = sorted((suspects | with_escapes) - too_slow)
+    results, runaways = match_each(in_record, at_positions(texts, places))
+    too_slow.update(at_positions(places, runaways))
+    return {at: each for at, each in zip(places, results, strict=True) if each}, too_slow
+
+
+class _Record:
     def __init__(self, text: str, *, is_json: bool) -> None:
         self._text, self._plain, self._is_json = text, Unescaped(text), is_json
 
-    def of(self, pattern: re.Pattern[str]) -> Iterator[Found]:
+    def matches(self, pattern: re.Pattern[str]) -> Iterator[Found]:
         """A pattern may be written for the text as the file has it, or as a row would."""
         readings = [(self._text, self._plain.with_whole_escapes)]
         if self._plain.has_escapes:
