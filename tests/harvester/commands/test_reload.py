@@ -223,7 +223,7 @@ async def test_a_harvester_that_stalls_through_a_reload_doubles_nothing(
     await assert_holds(db, as_new(range(COUNT + 2)), 0)
 
 
-async def test_a_daemon_joins_in_only_with_the_same_settings(
+async def test_a_daemon_finishes_a_stalled_reload_only_with_the_same_settings(
     harvester, db, sshd, loaded, monkeypatch
 ):
     _, new = loaded

@@ -31,7 +31,7 @@ class Tracker:
         self.waiting = Waiting(settings.ignore_older, settings.quiet_period, once=run.once)
         self.departures = Departures()
         self.refusals = Refusals()
-        self._excluded = settings.exclude
+        self._excluded, self._once = settings.exclude, run.once
         self._excerpts = Excerpts()
 
     async def list_files(self, sftp: Sftp) -> Listing:
@@ -43,7 +43,7 @@ class Tracker:
             return await list_files(sftp, globs, self._excluded, also, below)
 
     async def history(self, host_key: str, listing: Listing) -> History | None:
-        """The listing beside the ledger, or None while that must not be relied on."""
+        """The listing beside the ledger, or None while that must not be relied on or written."""
         if await self.mirror.is_outdated():
             self._excerpts = Excerpts()  # they may hold bytes that were never committed
             # The backlog is to show even if the database is away.
@@ -51,7 +51,9 @@ class Tracker:
             await self.mirror.read()
         finding = await self.mirror.audit(host_key, listing)
         self.status.hold(finding)
-        return None if finding else History(self.mirror.lend_catalog(), listing, self._excerpts)
+        if finding or (not self._once and self.mirror.gives_way()):
+            return None
+        return History(self.mirror.lend_catalog(), listing, self._excerpts)
 
     def files_to_open(self, history: History) -> list[Listed]:
         """It also brings the backlog's gauge up to date."""

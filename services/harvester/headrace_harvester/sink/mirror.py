@@ -29,7 +29,8 @@ class Mirror:
         self._is_in_step = self._is_audited = self._doubts_tables = False
         self._connects = 0
         self._settings = settings
-        self._inherited: set[str] = set()  # reloads that were unfinished when we started
+        self._adopted: set[str] = set()  # reloads that are ours to finish
+        self._watched: dict[str, int] = {}  # the others, each with its entry's revision
 
     @property
     def file_count(self) -> int:
@@ -61,7 +62,7 @@ class Mirror:
             found = await self._ledger.of_host(session, self.owner.host)
             await reloading.remove_latecomers(self._sink.tables, session, found)
         if not self.was_read:
-            self._inherited = {row.reload.id for row in found if row.reload}
+            self._adopted = {row.reload.id for row in found if row.reload}
         rows = {row.content.slot: row for row in found}
         if undone := sum(_went_back(old, rows.get(slot)) for slot, old in self.rows.items()):
             self._is_audited = False
@@ -90,11 +91,21 @@ class Mirror:
         self._is_audited = finding is None
         return finding
 
+    def gives_way(self) -> bool:
+        """To a reload that has got on since the last call. Two would only undo each other's work."""
+        reloads = ((row.reload.id, row.revision) for row in self.rows.values() if row.reload)
+        before, self._watched = self._watched, {k: v for k, v in reloads if k not in self._adopted}
+        if self._watched in ({}, before):
+            self._adopted.update(self._watched)
+            return False
+        self._is_in_step = False
+        return True
+
     def _foreign_reload(self) -> Finding | None:
         """To join in would bring back the very rows that it is to replace."""
         for row in self.rows.values():
             reload = row.reload
-            if reload and reload.settings != self._settings and reload.id not in self._inherited:
+            if reload and reload.settings != self._settings and reload.id not in self._adopted:
                 return Finding(
                     "foreign_state",
                     f"{row.host} waits while {row.content.path} is reloaded under other settings: "
