@@ -14,7 +14,7 @@ def _varied(is_masked, count, first):
     for number, (line, row) in enumerate(log_kinds.COMBINED.records(count, first)):
         client, path, shown = row["remote_addr"], row["path"], {"remote_addr": NOWHERE}
         if number % 10 == 0:
-            client, shown["remote_addr"] = f"2001:db8:{number % 2**16:x}::7", "::"
+            client, shown["remote_addr"] = f"2001:db8:{number % 2**16:x}::7", "::0"
         if number % 20 == 1:
             path, shown["path"] = (
                 f"{path}&to=u{number}%40example.com",

@@ -79,7 +79,7 @@ class Pipeline:
     async def poll(self, tracker: Tracker, sftp: Sftp) -> Polled | None:
         """One try, which waits for the host's turn, and raises what the host or the database does.
 
-        None means that the drain has begun, or that the ledger is not to be trusted or is being reloaded.
+        None means that the drain has begun, or that the ledger must be left alone for now.
         """
         async with asyncio.TaskGroup() as commits, self._turns:
             listing = await self._run.unless_stopped(tracker.list_files(sftp))

@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections.abc import Hashable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, PlainValidator, ValidationInfo, model_validator
@@ -34,7 +34,6 @@ from headrace_harvester.hosts.globs import Glob, parse_exclusion
 from headrace_harvester.hosts.sources import Host, LabelledSources, Sources, Ssh
 from headrace_harvester.parse import formats
 from headrace_harvester.parse.formats.patterns.choices import Choices
-from headrace_harvester.parse.formats.patterns.expressions import python_pattern
 from headrace_harvester.parse.formats.patterns.grok.definitions import read_definitions
 from headrace_harvester.parse.formats.patterns.setting import (
     WITH_PATTERN,
@@ -43,7 +42,7 @@ from headrace_harvester.parse.formats.patterns.setting import (
 )
 from headrace_harvester.parse.labels import Labels, labels_read_by
 from headrace_harvester.records.masking.mask import KINDS, Mask
-from headrace_harvester.records.masking.setting import Masks, parse_masks
+from headrace_harvester.records.masking.setting import MaskSetting
 from headrace_harvester.records.splitting import Splitter, marked_encoding
 
 
@@ -90,7 +89,7 @@ class ParseSettings(CsvSettings, RowSettings):
     )
     timezone: TimeZone = setting("UTC", "Zone of times that name none")
     max_record: Size = setting("1MiB", "A larger record is a reject")
-    mask: Annotated[Masks, PlainValidator(partial(parse_masks, python_pattern))] = setting(
+    mask: MaskSetting = setting(
         "", "What never reaches a row, a reject or a log: email, ip or patterns, between commas"
     )
 
@@ -148,7 +147,7 @@ class ParseSettings(CsvSettings, RowSettings):
     def record_mask(self) -> Mask | None:
         kinds = [each for each in KINDS if each in self.mask]
         patterns = [each for each in self.mask if not isinstance(each, str)]
-        return Mask(kinds, patterns, is_json=self.format == "json") if self.mask else None
+        return Mask(kinds, patterns, self.format) if self.mask else None
 
     def _require_labels(self) -> None:
         known = self.labels.names

@@ -92,7 +92,7 @@ class Mirror:
         return finding
 
     def gives_way(self) -> bool:
-        """To a reload that has got on since the last call. Two would only undo each other's work."""
+        """To a reload that has got on since the last call. Two would overtake each other."""
         reloads = ((row.reload.id, row.revision) for row in self.rows.values() if row.reload)
         before, self._watched = self._watched, {k: v for k, v in reloads if k not in self._adopted}
         if self._watched in ({}, before):

@@ -9,7 +9,7 @@ import pytest
 from headrace_harvester.records.masking.mask import Mask
 
 BOTH = Mask(("email", "ip"))
-STAND_INS = {"4": "0.0.0.0", "6": "::", "e": "masked@email.invalid"}
+STAND_INS = {"4": "0.0.0.0", "6": "::0", "e": "masked@email.invalid"}
 
 # What is to go stands in «», after the kind of its stand-in.
 MARKED = r"""
@@ -19,12 +19,14 @@ kafka/«410.0.0.1»:9092 HIER_DIRECT/«41.2.3.4» localhost/«4127.0.0.1» Web/�
 IP «410.0.0.1».54321 > «410.0.0.2».443: server «41.2.3.4» «48.8.8.8».example.net
 «62001:db8::1» [«62001:DB8:0:0:8:800:200C:417A»]:443 «6fe80::1»%eth0 «6::1» «62001:db8::»/32
 «6::ffff:203.0.113.7»:80 «60:0:0:0:0:ffff:1.2.3.4» «6::ffff:cb00:7107» «664:ff9b::1.2.3.4»
+«62001:db8::1»:54321 «61:2:3:4:5:6:7:8»:80
 [client «62001:db8::1»:54321] IPv6:«62a02:810d::7» addr_«6fd00::a» from «62001:db8::2»: error
 to=<«ebob@example.com»>, '«eo'brien+tag@mail.example.co.uk»'. «ejörg@müller.de». «e"j d"@x.org»
 ?u=«ebob%40example.com»&v=«ej%C3%B6rg%2540example%2Ecom»&w=a%20«ebob@example.com»
 ?ip=«4203%2E0%2E113%2E7»%2C%20«410.0.0.1»&six=«62001%3Adb8%3A%3A1» 5%«431.2.3.4»
 "a\n«ebob\u0040example.com»\t«4\u0031.2.3.4»\\«ej\xC3\xB6rg\x40x.de»\" \\«410.1.2.3»\share"
 {"in":"{\"to\":\"«ebob\\u0040example.com»\"}"}#012«410.0.0.1»
+"«ej\303\266rg\U00000040x.de» «eb\u{40}x\056de»\f«4\0611.2.3.4» \\«4203.0.113.5»"
 Chrome/120.0.0.0 Edg/99.0.1.2 OPR/105.0.0.0 openresty/1.21.4.1 (rv:1.9.2.3) v1.2.3.4 1.2.3.4.5
 version 1.2.3.4 "app_version":"2.0.0.1" Version=4.0.0.0 1.3.6.1.4.1.9 1.2.3.400 1.2.3 256.1.1.1
 10/Oct/2000:13:55:36 12:30:45.123 2024-03-01T10:00:00+01:00 01.03.2024 10.00.00
@@ -49,8 +51,8 @@ def test_no_spelling_of_a_random_address_is_left():
         six = ipaddress.ip_address(":".join(f"{each:x}" for each in groups))
         four = ipaddress.ip_address(draw.getrandbits(32))
         text = f"a={four} b=[{six}]:1 c={six.exploded},"
-        assert BOTH.text(text) == "a=0.0.0.0 b=[::]:1 c=::,", text
-        assert BOTH.text(quote(text)) == "a%3D0.0.0.0%20b%3D%5B::%5D%3A1%20c%3D::%2C", text
+        assert BOTH.text(text) == "a=0.0.0.0 b=[::0]:1 c=::0,", text
+        assert BOTH.text(quote(text)) == "a%3D0.0.0.0%20b%3D%5B::0%5D%3A1%20c%3D::0%2C", text
 
 
 def test_each_kind_masks_only_its_own():
@@ -60,7 +62,7 @@ def test_each_kind_masks_only_its_own():
 
 def test_colours_hide_no_address():
     assert (
-        BOTH.text("\x1b[1mbob\x1b[0m@x.de \x1b[31m::1") == "\x1b[1mmasked@email.invalid \x1b[31m::"
+        BOTH.text("\x1b[1mbob\x1b[0m@x.de \x1b[31m::1") == "\x1b[1mmasked@email.invalid \x1b[31m::0"
     )
 
 
@@ -75,13 +77,14 @@ def test_colours_hide_no_address():
         (r"\d{16}", {"card": 4111111111111111, "n": 1}, {"card": "***", "n": 1}),
         (r'"pin":"[^"]*"', {"pin": "12", "n": 1}, {"***": "***", "n": 1}),
         (r'(?<="pin":")[^"]*', {"pin": "12", "n": 1}, {"pin": "***", "n": 1}),
+        (r"id\d", {"id1": 1, "id2": {"id3": 2}}, {"***": 1, "***_2": {"***": 2}}),
         ("Jörg", {"name": "a Jörg b"}, {"name": "a *** b"}),
         (r"\d{4}", {"name": "\u1234"}, {"name": "***"}),
     ],
 )
 def test_a_pattern_leaves_json_whole(pattern, document, wanted):
     text = json.dumps(document, separators=(",", ":"))
-    assert json.loads(Mask((), [re.compile(pattern)], is_json=True).text(text)) == wanted
+    assert json.loads(Mask((), [re.compile(pattern)], "json").text(text)) == wanted
 
 
 def test_a_pattern_sees_the_record_before_any_address_is_masked():

@@ -28,10 +28,45 @@ def test_an_access_log_still_parses_in_any_encoding(parse, encoding):
     fields = ("remote_addr", "remote_user", "path", "user_agent")
     assert [[row[name] for name in fields] for row in result.rows] == [
         [NOWHERE, NOBODY, f"/?u={NOBODY}", "Chrome/12.0.0.0"],
-        ["::", None, "/?u=1", "Chrome/12.0.0.0"],
+        ["::0", None, "/?u=1", "Chrome/12.0.0.0"],
     ]
     assert f"{NOBODY} from {NOWHERE}" in result.stderr
     assert not SECRETS.search(result.output)
+
+
+@pytest.mark.parametrize(
+    ("settings", "line", "fields"),
+    [
+        (
+            {"format": "syslog"},
+            "Mar  1 10:00:00 ::1 sshd: x",
+            {"host": "::0", "app": "sshd"},
+        ),
+        (
+            {"format": "logfmt"},
+            r'msg=hi key="s3cret" to="alice\x40x.de"',
+            {"extra": {"msg": "hi", "***": "***", "to": NOBODY}},
+        ),
+        (
+            {"format": "json"},
+            r'{"203.0.113.1": 1, "203.0.113.2": "alice\u0040x.de"}',
+            {"extra": {NOWHERE: 1, f"{NOWHERE}_2": NOBODY}},
+        ),
+        (
+            {"format": "grok", "pattern": "^%{IP:a}:%{INT:p:int} %{IPORHOST:b} %{EMAILADDRESS:e}$"},
+            "2001:db8::1:54321 203.0.113.7 alice@x.de",
+            {"a": "::0", "p": 54321, "b": NOWHERE, "e": NOBODY},
+        ),
+        (
+            {"format": "nginx", "pattern": '$remote_addr "$http_referer" $status'},
+            '::ffff:203.0.113.7 "/?key=s3cret" 200',
+            {"remote_addr": "::0", "http_referer": "/?***", "status": 200},
+        ),
+    ],
+)
+def test_a_masked_line_fits_its_format(parse, settings, line, fields):
+    [row] = parse(f"{line}\n", mask=r"email,ip,key=\S+", **settings).rows
+    assert {name: row[name] for name in fields} == fields
 
 
 @pytest.mark.parametrize(

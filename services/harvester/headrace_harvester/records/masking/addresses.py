@@ -9,7 +9,8 @@ from collections.abc import Iterator
 Found = tuple[int, int, str]  # a span, and what is to stand in its place
 
 # They are addresses themselves, so that each format and column still takes them, but nobody's.
-NO_EMAIL, NO_IPV4, NO_IPV6 = "masked@email.invalid", "0.0.0.0", "::"
+# A bare :: would not do: syslog takes a word that ends in a colon for a program.
+NO_EMAIL, NO_IPV4, NO_IPV6 = "masked@email.invalid", "0.0.0.0", "::0"
 
 _ODD = "\u0300-\u036f\ufffd\udc80-\udcff"  # accents, and bytes that are not in the encoding
 _DOMAIN = re.compile(
@@ -29,7 +30,6 @@ _LAST_OCTETS = re.compile(
     rf"{_OCTET}\.{_OCTET}\.{_OCTET}(?![0-9]|\.[0-9]{{1,2}}(?![0-9])|\.[0-9]++\.[0-9])"
 )
 _CLIENT = re.compile(r"\0[0-9]{1,3}+\.[0-9]{1,3}+\.[0-9]{1,3}+\.[0-9]{1,3}+ ")
-_CLIENT_IPV6 = re.compile(r"\0[23][0-9a-f]{3}:[0-9a-f]{1,4}+:[0-9a-f]{0,4}+:[0-9a-f:]{1,24}+ ")
 _VERSION_WORD = re.compile(
     r"""(?:(?<![a-z])(?:v|(?:ver|rv|build|release|firmware)[\s:="'.]{1,5})"""
     r"""|version[\s:="'>]{1,5})\Z""",
@@ -45,7 +45,7 @@ _HALF_AN_IP = re.compile(
 )
 
 _GROUP = "[0-9a-fA-F]{1,4}+"
-_COLONS = re.compile(rf":(?::(?<!\0::)|:(?! )|{_GROUP}:{_GROUP}:{_GROUP}:{_GROUP}:{_GROUP}:)")
+_COLONS = re.compile(rf":(?::|{_GROUP}:{_GROUP}:{_GROUP}:{_GROUP}:{_GROUP}:)")
 _IPV6 = re.compile(
     rf"""(?:(?<![0-9a-zA-Z])(?<!::)|(?<![0-9])(?=2[0-9a-f]{{3}}:))
     (?:{_GROUP}(?::{_GROUP}){{5}}:(?:{_IPV4}|{_GROUP}:{_GROUP})
@@ -76,10 +76,9 @@ def _with_local_part(text: str, domain: re.Match[str]) -> Iterator[Found]:
         yield at - local.end(), domain.end(), NO_EMAIL
 
 
-def without_clients(records: str, total: int) -> str:
+def without_clients(records: str) -> str:
     """A short cut for access logs. It masks the address with which a record starts, after a NUL."""
-    masked, count = _CLIENT.subn(f"\0{NO_IPV4} ", records)
-    return _CLIENT_IPV6.sub(f"\0{NO_IPV6} ", masked) if count < total else masked
+    return _CLIENT.sub(f"\0{NO_IPV4} ", records)
 
 
 def ipv4(text: str) -> Iterator[Found]:
@@ -129,6 +128,8 @@ def ipv6(text: str) -> Iterator[Found]:
 def _is_address(text: str) -> bool:
     """Much else has the form of one: `a::b` in C++, `[1::2]` in Python, or eight bytes in hex."""
     groups = [each for each in text.split(":") if each]
+    if text.startswith(f"{NO_IPV6}:") and len(groups) == 2:  # with a port
+        return False
     if text.startswith("::"):
         return groups == ["1"] or "." in text or (len(groups) > 1 and not "".join(groups).isalpha())
     if any(len(each) == 4 and not each.isalpha() for each in groups):

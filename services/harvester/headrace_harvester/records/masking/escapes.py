@@ -14,17 +14,20 @@ from headrace_harvester.parse.formats.colours import CODE, ESCAPE
 
 Span = tuple[int, int]
 
-_LETTERS = {"n": "\n", "r": "\r", "t": "\t"}
+_LETTERS = dict(zip("nrtabfv", "\n\r\t\a\b\f\v", strict=True))
 _LEAD, _FOLLOWING = "[c-fC-F][0-9a-fA-F]", "[89abAB][0-9a-fA-F]"  # the bytes of UTF-8
+_NO_OCTET = r"(?!\.[0-9]{1,3}\.[0-9]{1,3}\.[0-9])"
 # A text that was encoded twice has %2540, or more backslashes. In 5%31.2.3.4 there is no escape.
 _PERCENT = re.compile(
     rf"%(?:25)*(?:{_LEAD}(?:%(?:25)*{_FOLLOWING}){{1,3}}|0[9aAdD]|[2-9a-fA-F][0-9a-fA-F])"
-    r"(?!\.[0-9]{1,3}\.[0-9]{1,3}\.[0-9])"
+    + _NO_OCTET
 )
 _BACKSLASH = re.compile(
     rf"\\\\*+(?:x{_LEAD}(?:\\++x{_FOLLOWING}){{1,3}}|x[0-9a-fA-F]{{2}}"
     r"|u[dD][89abAB][0-9a-fA-F]{2}\\++u[dD][c-fC-F][0-9a-fA-F]{2}|u[0-9a-fA-F]{4}"
-    r"|[nrt]|[!-$&-/:-@|]|)"
+    r"|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|u\{[0-9a-fA-F]{1,5}\}"
+    rf"|(?:3[0-7]{{2}}(?:\\++2[0-7]{{2}}){{1,3}}|[0-3][0-7]{{2}}){_NO_OCTET}"
+    r"|[nrt]|[abfv](?![a-z])|[!-$&-/:-@|]|)"
 )
 _RSYSLOG = re.compile("#0(?:11|12|15)")  # a tab or a line break
 
@@ -43,7 +46,11 @@ def _backslash(escape: str) -> str:
     parts = [each for each in escape.split("\\") if each]
     if not parts or len(parts[0]) == 1:
         return _LETTERS.get(escape[-1], escape[-1])
+    if parts[0].isdigit():
+        return _of_bytes(bytes(int(each, 8) for each in parts).hex())
     digits = "".join(each[1:] for each in parts)
+    if parts[0].startswith(("U", "u{")):
+        return chr(int(digits.strip("{}"), 16))
     if parts[0][0] == "u":
         return bytes.fromhex(digits).decode("utf-16-be", "replace")
     return _of_bytes(digits)

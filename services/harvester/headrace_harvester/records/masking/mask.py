@@ -11,6 +11,7 @@ from headrace.errors import SetAside
 from headrace_harvester.records.masking import addresses
 from headrace_harvester.records.masking.addresses import Found
 from headrace_harvester.records.masking.escapes import Unescaped
+from headrace_harvester.records.masking.keys import with_distinct_keys
 from headrace_harvester.records.masking.patterns import find_matches
 
 Finder = Callable[[str], Iterator[Found]]
@@ -34,18 +35,18 @@ class Mask:
 
     kinds: Sequence[str] = ()
     patterns: Sequence[re.Pattern[str]] = ()
-    is_json: bool = False
+    format: str = "lines"
 
     def records(self, texts: Sequence[str]) -> tuple[list[str], dict[int, SetAside]]:
         """A record on which a pattern runs out of time is empty, and has a fault."""
         masked = self._all(texts) if self.kinds else list(texts)
-        if not self.patterns:
-            return masked, {}
-        matches, too_slow = find_matches(self.patterns, texts, is_json=self.is_json)
+        matches, too_slow = find_matches(self.patterns, texts, self.format)
         places = list(matches)
         again = self._all(at_positions(texts, places), list(matches.values()))
         for at, text in (*zip(places, again, strict=True), *zip(too_slow, repeat(""))):
             masked[at] = text
+        if self.format == "json":
+            masked = with_distinct_keys(masked)
         return masked, dict.fromkeys(too_slow, SetAside("too_slow", TOO_SLOW))
 
     def text(self, text: str) -> str:
@@ -88,7 +89,7 @@ class Mask:
         """
         joined = "\0".join(["", *texts])
         if "ip" in self.kinds and not matches:
-            joined = addresses.without_clients(joined, len(texts))
+            joined = addresses.without_clients(joined)
         starts = accumulate((len(text) + 1 for text in texts), initial=1)
         placed = zip(matches, starts, strict=False)
         found = [(at + start, at + end, new) for each, at in placed for start, end, new in each]

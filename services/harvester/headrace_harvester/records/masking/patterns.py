@@ -16,13 +16,16 @@ STARS = "***"
 
 # A pattern such as token=\S+ runs over the quote that ends its field.
 _BETWEEN_QUOTES = re.compile(r'(\\*+"[ ,;]*+)|(?:[^"\\]++|\\++(?!"))++')
+_BETWEEN_PAIRS = re.compile(r'(\\*+"[ ,;]*+|=)|(?:[^"=\\]++|\\++(?!"))++')
 _JSON_VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"?(?=(\s*+:)?)|[^\s"{}\[\]:,]++', re.DOTALL)
 
 
 def find_matches(
-    patterns: Sequence[re.Pattern[str]], texts: Sequence[str], *, is_json: bool
+    patterns: Sequence[re.Pattern[str]], texts: Sequence[str], form: str
 ) -> tuple[dict[int, list[Found]], set[int]]:
     """By position, for the texts that have any. Also gives those on which time ran out."""
+    if not patterns:
+        return {}, set()
     with_escapes, suspects, too_slow = may_have_escapes(texts), set[int](), set[int]()
     for pattern in patterns:
         found, runaways = match_each(pattern.search, texts)
@@ -32,11 +35,11 @@ def find_matches(
     escaped = {texts[at] for at in with_escapes}
 
     def in_record(text: str) -> list[Found]:
-        if not (is_json or text in escaped):
+        if form not in ("json", "logfmt") and text not in escaped:
             spans = [match.span() for each in patterns for match in each.finditer(text)]
             if not any('"' in text[start:end] for start, end in spans):
                 return [(start, end, STARS) for start, end in spans if start < end]
-        record = _Record(text, is_json=is_json)
+        record = _Record(text, form)
         return [each for pattern in patterns for each in record.matches(pattern)]
 
     places = sorted((suspects | with_escapes) - too_slow)
@@ -46,8 +49,9 @@ def find_matches(
 
 
 class _Record:
-    def __init__(self, text: str, *, is_json: bool) -> None:
-        self._text, self._plain, self._is_json = text, Unescaped(text), is_json
+    def __init__(self, text: str, form: str) -> None:
+        self._text, self._plain, self._is_json = text, Unescaped(text), form == "json"
+        self._parts = _BETWEEN_PAIRS if form == "logfmt" else _BETWEEN_QUOTES
 
     def matches(self, pattern: re.Pattern[str]) -> Iterator[Found]:
         """A pattern may be written for the text as the file has it, or as a row would."""
@@ -71,7 +75,7 @@ class _Record:
                     at = start + 1 + bisect_left(places, end, key=lambda e: written(e, e + 1)[0])
 
     def _between_quotes(self, start: int, end: int) -> Iterator[Found]:
-        parts = _BETWEEN_QUOTES.finditer(self._text, start, end)
+        parts = self._parts.finditer(self._text, start, end)
         return ((*part.span(), STARS) for part in parts if not part[1])
 
     @cached_property

@@ -1,10 +1,13 @@
 """The `MASK` setting: a JSON list, or items between commas."""
 
 import re
-from collections.abc import Callable
+from typing import Annotated
+
+from pydantic import PlainValidator
 
 from headrace.errors import quote
 from headrace.settings import FromJson
+from headrace_harvester.parse.formats.patterns.expressions import python_pattern
 from headrace_harvester.records.masking.mask import KINDS
 
 Masks = list[str | re.Pattern[str]]
@@ -32,8 +35,7 @@ def _mask_items(text: str) -> list[str]:
     return [each.strip() for each in items if each.strip()]
 
 
-def parse_masks(pattern_of: Callable[[str], re.Pattern[str]], text: str) -> Masks:
-    """Raises `ValueError`."""
+def _masks(text: str) -> Masks:
     masks: Masks = []
     for item in _mask_items(text):
         if item.lower() in KINDS:
@@ -45,7 +47,10 @@ def parse_masks(pattern_of: Callable[[str], re.Pattern[str]], text: str) -> Mask
             )
         else:
             try:
-                masks.append(pattern_of(item))
+                masks.append(python_pattern(item))
             except ValueError as error:
                 raise ValueError(f"{quote(item)} {error}") from None
     return masks
+
+
+MaskSetting = Annotated[Masks, PlainValidator(_masks)]
