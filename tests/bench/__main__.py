@@ -10,6 +10,7 @@ import click
 from tests.bench import (
     enricher,
     enricher_routes,
+    enricher_shop,
     harvester,
     harvester_masks,
     harvester_routes,
@@ -32,6 +33,7 @@ from tests.bench.trial import Contestant, Failed, as_baseline
 MAIN = writer.CASES | harvester.CASES | enricher.CASES
 ROUTES = writer_routes.CASES | harvester_routes.CASES | enricher_routes.CASES
 FEATURES = writer_readings.CASES | writer_influx.CASES | harvester_masks.CASES
+FEATURES |= enricher_shop.CASES
 CONTESTS = MAIN | ROUTES | FEATURES
 WIDE = wide.CASES | mappings.CASES
 LATENCIES = {"latency-postgres": "postgres", "latency-cratedb": "cratedb"}
@@ -40,7 +42,7 @@ GROUPS = {
     "main": [*MAIN, *LATENCIES, "latency-sync"],
     "wide": [*WIDE, "idle", *QUERIES],
     "routes": [*ROUTES],
-    "features": [*FEATURES],
+    "features": [*FEATURES, "enricher-rename"],
 }
 NAMES = [*GROUPS["main"], *GROUPS["wide"], *GROUPS["routes"], *GROUPS["features"]]
 
@@ -129,6 +131,9 @@ def _headrace_alone(lab, chosen, runs, scale):
         yield _print(name, latency.measure_latency, lab, LATENCIES[name], runs, count)
     if "latency-sync" in chosen:
         yield _print("latency-sync", latency.measure_sync_latency, lab)
+    if "enricher-rename" in chosen:
+        children = scaled(enricher_shop.CHILDREN, scale)
+        yield _print("enricher-rename", enricher_shop.measure_rename, lab, children)
     pairs = {}
     for name in _matching(chosen, WIDE):
         size, prepare = WIDE[name]
