@@ -297,7 +297,7 @@ class EnricherSettings(DaemonSettings):
     @property
     def is_general(self) -> bool:
         """Whether SELECT and SKIP choose the documents, and not their having a key."""
-        return self.mode == "sync" and bool(self.select or self.skip or self.joins)
+        return self.mode == "sync" and bool(self.select is not None or self.skip or self.joins)
 
     @property
     def key_text(self) -> str:

@@ -3,7 +3,7 @@
 import pytest
 
 from headrace_enricher.rules.joins import MOST_KEYS
-from tests.enricher.site import counts, logged, once, snapshot_reasons
+from tests.enricher.site import counts, findings, logged, once, snapshot_reasons
 from tests.support import eventually
 
 CUSTOMER = {"key": "customer_id", "template": "customer:{key}", "fields": {"buyer": "name"}}
@@ -177,6 +177,30 @@ async def test_bad_input_is_a_reject_that_names_the_document_and_the_join(site, 
     }
     result = await shop.run("verify")
     assert (result.code, details(result)) == (1, expected)
+
+
+async def test_check_names_a_choice_or_a_join_that_finds_nothing(site, shop):
+    site.save(customer(1, "Ada"), order("a", 1))
+    joins = {
+        "right": CUSTOMER,
+        "key": CUSTOMER | {"key": "customer", "fields": {"k": "name"}},
+        "template": CUSTOMER | {"template": "c:{key}", "fields": {"t": "name"}},
+        "field": CUSTOMER | {"fields": {"f": "nmae"}},
+    }
+
+    result = await shop.run("check", joins=joins)
+    assert (result.code, findings(result, "warn")) == (
+        0,
+        [
+            "join key: no document that was read has a key in customer: check its key",
+            "join template: no parent that was sought, such as 'c:1', exists: check its template",
+            "join field: no parent that was read has a value for f: check its fields",
+        ],
+    )
+    assert findings(await shop.run("check", select={"type": "ordre"})) == [
+        f"keys: no document read from {site.name} is selected: check ENRICHER_SELECT and"
+        " ENRICHER_SKIP"
+    ]
 
 
 async def test_verify_finds_what_joins_and_omit_would_change_and_so_does_a_restart(site, shop):

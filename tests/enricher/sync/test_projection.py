@@ -88,6 +88,7 @@ async def test_kinds_of_keys_and_fields(given, document, expected):
                 " OMIT that, or name another field",
             ),
         ),
+        ({"select": {}}, {"ref": "eu:7"}),
         ({"select": {"ref": "eu:8"}}, NOT_SELECTED),
         ({"select": {"ref": {"$regex": "^eu:"}}, "skip": {"_id": "x"}}, MATCHED_SKIP),
     ],
@@ -107,7 +108,14 @@ async def test_a_condition_that_cannot_be_answered_is_a_reject_and_no_reason_to_
 
 
 def test_each_setting_counts_for_the_checkpoint_and_their_order_does_not():
-    given = [{}, {"select": {"a": 1}}, {"skip": {"a": 1}}, {"omit": "a"}, join({"a": "b"})]
+    given = [
+        {},
+        {"select": {}},
+        {"select": {"a": 1}},
+        {"skip": {"a": 1}},
+        {"omit": "a"},
+        join({"a": "b"}),
+    ]
     assert len({fingerprint(rules(**each)) for each in given}) == len(given)
-    assert fingerprint(rules(select={}, joins={})) == fingerprint(rules())
+    assert fingerprint(rules(skip={}, joins={})) == fingerprint(rules())
     assert fingerprint(rules(omit="a,b")) == fingerprint(rules(omit="b,a"))

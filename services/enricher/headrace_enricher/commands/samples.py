@@ -10,6 +10,7 @@ from contextlib import aclosing
 from headrace.cli.checks import Report
 from headrace.documents.paths import Document
 from headrace.errors import SetAside, quote
+from headrace_enricher.commands.join_sample import JoinSample
 from headrace_enricher.couch import ranges
 from headrace_enricher.couch.client import Couch
 from headrace_enricher.flow.errors import TooLarge
@@ -37,23 +38,33 @@ async def keys_in_database(
     settings: EnricherSettings, couch: Couch, shapes: Sequence[Shape], report: Report
 ) -> None:
     projection, read, fault = Projection(settings), 0, ""
+    joins, is_indexed = JoinSample(settings), False
     async with aclosing(_database_pages(couch)) as pages:
         async for documents in pages:
-            readings = (await projection.read(documents)).values()
-            if found := [each for each in readings if isinstance(each, Indexable)]:
-                first = found[0]
+            made = await plans(projection, couch, documents)
+            joins.add(made)
+            found = [plan.reading for plan in made if isinstance(plan.reading, Indexable)]
+            if found and not is_indexed:
+                first, is_indexed = found[0], True
                 report.ok("keys", f"{quote(first.couch_id)} is indexed as {quote(first.index_id)}")
+                sources = [plan.source for plan in made if plan.source]
                 for shape in shapes:
-                    made = await plans(projection, couch, [each.document for each in found])
-                    sources = [plan.source for plan in made if plan.source]
                     _report_numbers(shape, sources, report, set())
                     _report_refused_fields(shape, sources, report)
-                return
+            if is_indexed and joins.is_complete:
+                break
             read += len(documents)
-            fault = fault or _first_fault(readings)
-    if read:
+            fault = fault or _first_fault(plan.reading for plan in made)
+    nothing = f"no document read from {settings.couch_db}"
+    if is_indexed:
+        joins.report(report)
+    elif read and not settings.is_general:
         remedy = f"{_KEY_SETTINGS}, and ENRICHER_ID_FIELD if it is set"
-        report.fail("keys", f"no document read from {settings.couch_db} has a key{fault}: {remedy}")
+        report.fail("keys", f"{nothing} has a key{_unusable(fault)}: {remedy}")
+    elif fault:
+        report.fail("keys", f"{nothing} can be indexed: {fault}")
+    elif read:
+        report.fail("keys", f"{nothing} is selected: check ENRICHER_SELECT and ENRICHER_SKIP")
 
 
 async def keys_in_index(
@@ -88,7 +99,8 @@ async def keys_in_index(
     if not read:
         return
     if not keyed:
-        finding = f"no document read from {settings.es_index} has a key{fault}: {_KEY_SETTINGS}"
+        nothing = f"no document read from {settings.es_index}"
+        finding = f"{nothing} has a key{_unusable(fault)}: {_KEY_SETTINGS}"
     elif orphans_only:
         remedy = "check ENRICHER_KEY_TEMPLATE, ENRICHER_KEY_STRIP and ENRICHER_COUCH_DB"
         finding = f"no parent that was sought, such as {quote(keyed)}, exists: {remedy}"
@@ -160,9 +172,11 @@ def _is_rounded(whole: int, kind: str) -> bool:
 
 
 def _first_fault(readings: Iterable[object]) -> str:
-    return next(
-        (f" and an id that can be used ({e})" for e in readings if isinstance(e, SetAside)), ""
-    )
+    return next((str(each) for each in readings if isinstance(each, SetAside)), "")
+
+
+def _unusable(fault: str) -> str:
+    return fault and f" and an id that can be used ({fault})"
 
 
 async def _database_pages(couch: Couch) -> AsyncGenerator[list[Document], None]:

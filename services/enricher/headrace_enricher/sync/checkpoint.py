@@ -35,8 +35,8 @@ def fingerprint(settings: EnricherSettings) -> str:
     keys = [settings.key_text, settings.parent_pattern, settings.key_strip, settings.key_template]
     rules = [keys, fills, settings.mapped_fields, settings.id_field, settings.share.total]
     joins = {name: join.model_dump() for name, join in settings.joins.items()}
-    further = [settings.select or None, settings.skip or None, joins, sorted(settings.omit)]
-    return _digest([*rules, further] if any(further) else rules)
+    further = [settings.select, settings.skip or None, joins, sorted(settings.omit)]
+    return _digest([*rules, further] if settings.is_general or settings.omit else rules)
 
 
 def _updates(sequence: str) -> int:

@@ -112,7 +112,10 @@ class _Sync:
         applied, backlog, shards = 0, 0, self._store.database.shards
         await self._search.refresh(self._store.shape.name)
         self._children.add(self._checkpoint.parents_waiting)
-        while changes := await self._next_changes(limit):
+        # Changes come before the first turn: after `Stuck`, it takes their writes to judge a child.
+        since = self._checkpoint.sequence
+        changes = await run.unless_stopped(self._couch.changes(since, limit, wait=False))
+        while changes:
             CHANGES_PENDING.set(changes.rows + changes.pending + len(self._children.waiting))
             await self._store.confirm()
             if changes.rows and not await self._apply(changes):
@@ -133,6 +136,7 @@ class _Sync:
                 await self._store.concerns.refresh()
             if is_level and not self._children:
                 await run.rest(GATHERING)
+            changes = await self._next_changes(limit)
 
     async def _next_changes(self, limit: int) -> Changes | None:
         """None after the drain. Children that are waiting get the time until a change comes."""

@@ -169,19 +169,20 @@ class Projection:
 
     def stamp(self, indexed: Document) -> Stamp | None:
         """None unless the document came from our database. One of a newer format raises `Stop`."""
-        match stamp := indexed.get(STAMP, {}):
-            case {"db": self.database, "version": int(version)} if version > STAMP_VERSION:
-                raise Stop(
-                    f"the index holds stamps of format {version}, and this version reads format"
-                    f" {STAMP_VERSION}: run the newer version that wrote them"
-                )
-            case {"db": self.database, "id": str(source), "parent": str() | [str(), *_] as marks}:
-                return Stamp(
-                    [source, *_texts(stamp.get("rivals"))],
-                    [marks] if isinstance(marks, str) else list(marks),
-                    _texts(stamp["fields"]) if "fields" in stamp else None,
-                )
-        return None
+        stamp = indexed.get(STAMP)
+        if not isinstance(stamp, dict) or stamp.get("db") != self.database:
+            return None
+        if isinstance(version := stamp.get("version"), int) and version > STAMP_VERSION:
+            raise Stop(
+                f"the index holds stamps of format {version}, and this version reads format"
+                f" {STAMP_VERSION}: run the newer version that wrote them"
+            )
+        source, marks = stamp.get("id"), stamp.get("parent")
+        marks = [marks] if isinstance(marks, str) else _texts(marks)
+        if not isinstance(source, str) or not marks:
+            return None
+        ids = [source, *_texts(stamp["rivals"])] if "rivals" in stamp else [source]
+        return Stamp(ids, marks, _texts(stamp["fields"]) if "fields" in stamp else None)
 
     def _reading(self, document: Document, row: Sequence[Any], first: int) -> Reading:
         """`row` has the parent by KEY_FIELD, then those of JOINS. The joins begin at `first`."""
