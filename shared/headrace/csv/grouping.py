@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from headrace.csv.headers import TITLE_LINES, Header, Headers
+from headrace.csv.punctuation import Punctuation
 
 
 class Grouping:
@@ -16,6 +17,7 @@ class Grouping:
         self._lines, self._sizes, self._limit = lines, sizes, limit
         self._inner: set[int] = set()
         self._closed = len(lines)
+        self._runs: dict[Punctuation, dict[int, str]] = {}
 
     def run(self) -> tuple[Sequence[int], int]:
         at = 0 if self._header else self._up_to_first_header()
@@ -64,7 +66,8 @@ class Grouping:
     def _join(self, first: int, header: Header) -> int:
         """Gives the line after the record that starts with this open one."""
         punctuation = header.punctuation
-        last = punctuation.last_line(self._lines, self._sizes, first, self._limit)
+        run = self._runs.setdefault(punctuation, {})
+        last = punctuation.last_line(self._lines, self._sizes, first, self._limit, run)
         if last is None:
             self._closed = min(self._closed, first)
         elif last > first and not punctuation.are_rows(

@@ -97,21 +97,32 @@ class Punctuation:
         ]
 
     def last_line(
-        self, lines: Sequence[str], sizes: Sequence[int], first: int, limit: int
+        self,
+        lines: Sequence[str],
+        sizes: Sequence[int],
+        first: int,
+        limit: int,
+        run: dict[int, str],
     ) -> int | None:
         """Where the record of an open line ends, or None if that takes more lines.
 
-        A quote that is not closed properly leaves its line alone, and spares those after it.
+        A quote that is not closed properly leaves its line alone, and spares those after it. Each
+        of them may then be open too, and would have the same lines read again. So `run` keeps, from
+        call to call, the state in which each line of the last open stretch was entered.
         """
-        size, resumed = sizes[first], self._resumed(lines[first])
-        for at in range(first + 1, len(lines)):
+        if run.get(first + 1) != (resumed := self._resumed(lines[first])):
+            run.clear()
+            run[first + 1] = resumed
+        unread = next(reversed(run))
+        size = sum(sizes[first:unread])
+        for at in range(unread, len(lines)):
             size += sizes[at]
             if size > limit or at - first >= MOST_LINES:
                 return first
-            line = resumed + lines[at]
+            line = run[at] + lines[at]
             if not self.is_open(line):
                 return at if self._closed.fullmatch(line) else first
-            resumed = self._resumed(line)
+            run[at + 1] = self._resumed(line)
         return None
 
     def are_rows(self, lines: Sequence[str], width: int) -> bool:

@@ -73,7 +73,8 @@ class Division:
 
     def _add_parts(self, message: Message, content: Parts, into: Found) -> None:
         documents = content.documents
-        parts = self._parts(message, content.numbers or range(len(documents)), into)
+        numbers = content.numbers or range(len(documents))
+        parts = self._parts(message, numbers, into, content.shared)
         if not (documents or content.fault):
             into.skipped["no_elements"] += 1
         if set(map(type, documents)) == {dict}:

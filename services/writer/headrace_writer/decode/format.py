@@ -34,6 +34,7 @@ class Parts(NamedTuple):
     documents: Sequence[Any]
     numbers: Sequence[int] | None = None  # in place of the positions
     fault: SetAside | None = None  # the whole message is a reject too, for what is missing here
+    shared: int = 0  # bytes that a document repeats from the rest of the payload, on average
 
 
 class Format(ABC):

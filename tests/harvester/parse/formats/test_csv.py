@@ -214,7 +214,7 @@ def test_what_python_writes_is_split_as_it_was_written():
         csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="", **style).writerow(row)
         punctuation, lines = replace(PUNCTUATIONS[0], escape=escape), text.getvalue().split("\n")
         assert punctuation.cells(text.getvalue()) == row
-        last = punctuation.is_open(lines[0]) and punctuation.last_line(lines, [1] * 99, 0, 99)
+        last = punctuation.is_open(lines[0]) and punctuation.last_line(lines, [1] * 99, 0, 99, {})
         assert last == len(lines) - 1
 
 
@@ -235,3 +235,14 @@ def test_a_point_is_in_doubt_only_between_semicolons(table):
     assert (rows, "DECIMAL" in reject) == ([(2.5,), (1234.5,)], True)
     assert table("id;price\n2;2.500\n", **typed, decimal=",") == ([(2500,)], [])
     assert table("id,price\n2,2.500\n", **typed) == ([(2.5,)], [])
+
+
+def test_what_is_known_of_open_lines_changes_no_records_end():
+    chance = random.Random(0)
+    for _ in range(3000):
+        punctuation, run = Punctuation(",", '"', chance.choice(["", "\\"])), {}
+        lines = ["".join(chance.choices(["x", '"', ",", "\\", '","'], k=3)) for _ in range(12)]
+        sizes, limit = list(map(len, lines)), chance.choice([15, 99])
+        for first in (at for at, line in enumerate(lines) if punctuation.is_open(line)):
+            afresh = punctuation.last_line(lines, sizes, first, limit, {})
+            assert punctuation.last_line(lines, sizes, first, limit, run) == afresh

@@ -75,18 +75,48 @@ def test_decimal_settles_a_point_beside_semicolons():
     [
         (b"hall,21.5\ncellar,9", "no_header"),
         (b"hall,ON", "no_header"),
+        (b"hall,1\ncellar,OFF\nattic,2", "no_header"),
         (b'{"room":"hall","temp_c":1}', "not_csv"),
         ("room,temp_c\nhall,1".encode("utf-16"), "not_text"),
         (random.Random(0).randbytes(20_000), "not_text"),
         (b"room,temp_c\n" + b"a,1\n" * 50_001, "too_large"),
+        (b"1,2\n" * 1000, "no_header"),
+        (b"room,temp_c\n" + b'x","\n' * 10_000, "no_match"),
     ],
-    ids=["headless", "words", "json", "utf-16", "noise", "records"],
+    ids=[
+        "headless",
+        "words",
+        "later words",
+        "json",
+        "utf-16",
+        "noise",
+        "records",
+        "numbers",
+        "quotes",
+    ],
 )
 @pytest.mark.parametrize("columns", [COLUMNS, "readings"])
 def test_a_foreign_or_vast_payload_is_one_reject(payload, reason, columns):
     good = b"room,temp_c\nhall,1"
     outcome = table(good, payload, good, columns=columns)
     assert (len(set(outcome.ids)), [each[0] for each in outcome.rejects]) == (2, [reason])
+
+
+@pytest.mark.parametrize(
+    ("payload", "columns"),
+    [
+        (b"a,b,c\n" + b"1,2,3\n" * 33_334, "readings"),
+        (b"a," + b"b" * 60_000 + b"\n1,2" * 1000, "readings"),
+        (
+            b"a," + b"b" * 60_000 + b"\n1,2" * 1000,
+            {"a": "int", "more": {"type": "json", "from": "@rest"}},
+        ),
+    ],
+    ids=["values", "metrics", "keys"],
+)
+def test_a_payload_whose_rows_would_be_vast_is_one_reject(payload, columns):
+    outcome = table(payload, columns=columns)
+    assert (outcome.rows, [each[0] for each in outcome.rejects]) == ([], ["too_large"])
 
 
 def test_a_known_header_alone_is_a_skip():

@@ -5,18 +5,26 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 from headrace.csv.reader import HEADER_ADVICE, Cells
 from headrace.errors import SetAside, quote
 from headrace.rows import numerals, parse_json
-from headrace_writer.decode.format import MOST_PARTS, Format, Parts, check_count, check_repeated
+from headrace_writer.decode.format import (
+    MOST_PARTS,
+    MOST_READINGS,
+    Format,
+    Parts,
+    check_count,
+    check_repeated,
+)
 from headrace_writer.decode.formats.text import bytes_of, is_text, not_text, text_of
 from headrace_writer.messages import Message
 from headrace_writer.settings import MappingSettings
 
 NOT_CSV = "not_csv"
+TOP = 200  # lines
 _MAY_BE_THOUSANDS = re.compile(r"\.[0-9]{3}")
 _NUMBERS = ("int", "float", "decimal")
 
@@ -33,9 +41,11 @@ class Csv(Format):
         mapping = settings.mapping
         self._reader = settings.csv_reader
         self._decimal, self._takes_readings = settings.decimal, settings.takes_readings
+        self._has_header = bool(settings.csv_header)
         self._knows_names = bool(
             settings.csv_header or (mapping.fields and not self._takes_readings)
         )
+        self._stores_names = self._takes_readings or mapping.loses_nothing
         numbers = (each for each in mapping.sources if each.kind in _NUMBERS)
         self._numbers = {name for each in numbers for names in each.names for name in names}
 
@@ -45,7 +55,11 @@ class Csv(Format):
             documents += self._documents([each.text for each in records], header)
         if documents and all(isinstance(each, SetAside) for each in documents):
             raise documents[0]  # one reject, and not one a line
-        return Parts(documents)
+        good = [each for each in documents if type(each) is dict]
+        if self._takes_readings:
+            check_count(sum(map(len, good)), "values", MOST_READINGS)
+        names = sum(map(len, chain.from_iterable(good))) if self._stores_names else 0
+        return Parts(documents, shared=names and names // len(documents))
 
     def alone(self, message: Message, parts: Sequence[int]) -> list[bytes]:
         records = self._records(message.payload)
@@ -55,6 +69,20 @@ class Csv(Format):
     def _records(self, payload: bytes) -> list[Record]:
         check_count(payload.count(b"\n"), "lines", 2 * MOST_PARTS)
         lines = _text(payload).split("\n")
+        # Looking for a header is slow, so it must come early.
+        if len(lines) > TOP and not (self._has_header or self._divided(lines[:TOP])[0]):
+            raise SetAside("no_header", f"has no header in its first {TOP} lines: {HEADER_ADVICE}")
+        _, records = self._divided(lines)
+        # With no column to know it by, a header looks like any record of words.
+        if not (self._knows_names or (records and records[0].header)):
+            raise SetAside(
+                "no_header", f"does not start with a header and a record: {HEADER_ADVICE}"
+            )
+        check_count(len(records), "records", MOST_PARTS)
+        return records
+
+    def _divided(self, lines: Sequence[str]) -> tuple[str, list[Record]]:
+        """The last header, and the records."""
         # A payload is whole, so a quote that is open at its end stays so, and no line is too long.
         starts, _ = self._reader.group([e.rstrip("\r") for e in lines], [0] * len(lines), 0, "")
         spans = zip(starts, [*starts[1:], len(lines)], strict=True)
@@ -66,11 +94,7 @@ class Csv(Format):
                 header = headers[at]
             else:
                 records.append(Record(header, text))
-        if header and not (records or self._knows_names):
-            # With no column to know it by, a header looks like a record of words.
-            raise SetAside("no_header", f"has a header and no record: {HEADER_ADVICE}")
-        check_count(len(records), "records", MOST_PARTS)
-        return records
+        return header, records
 
     def _documents(self, texts: Sequence[str], header: str) -> list[Any]:
         cells = self._reader.read(texts, header)

@@ -37,6 +37,11 @@ class Resolved(NamedTuple):
     time: int  # microseconds since 1970
     is_relative: bool
 
+    @property
+    def size(self) -> int:
+        """Of the texts that it may have from base fields."""
+        return len(self.record["n"]) + len(self.record.get("u", ""))
+
 
 class Senml(ReadingsFormat):
     def readings(self, message: Message, into: Readings) -> None:
@@ -56,12 +61,13 @@ class Senml(ReadingsFormat):
                     into.add(part, time, message.topic, name, record[label], tags[unit])
 
     def read(self, message: Message) -> Parts:
-        return Parts(
-            [
-                each if isinstance(each, SetAside) else each.record | {"t": each.time / 10**6}
-                for each in _resolved_pack(message)
-            ]
-        )
+        pack = _resolved_pack(message)
+        documents = [
+            each if isinstance(each, SetAside) else each.record | {"t": each.time / 10**6}
+            for each in pack
+        ]
+        repeated = sum(each.size for each in pack if isinstance(each, Resolved))
+        return Parts(documents, shared=repeated // len(pack))
 
 
 def _resolved_pack(message: Message) -> list[Resolved | SetAside]:
@@ -75,7 +81,7 @@ def _resolved_pack(message: Message) -> list[Resolved | SetAside]:
             if not _takes_bases(record, base):
                 continue
             found.append(resolved := _resolved(record, base, message.received))
-            repeated += len(resolved.record["n"]) + len(resolved.record.get("u", ""))
+            repeated += resolved.size
         except SetAside as fault:
             found.append(SetAside(fault.reason, f"record {number}: {fault.detail}"))
         check_repeated(repeated)  # at once, since each name has a copy of the base name
