@@ -123,3 +123,20 @@ async def test_a_real_telegraf_feeds_exact_rows(db, writer_for, mosquitto, name,
     found = [(*list(row.values())[:5], json.loads(row["tags"])) for row in await db.rows()]
     assert sorted(map(repr, found)) == sorted(map(repr, expected))
     assert await db.count(f"{db.table}_rejects") == 0
+
+
+@pytest.mark.parametrize(
+    ("format_", "sample", "compression"),
+    [
+        ("influx", b"m v=1\r\n# note\r\nm v=2\r\n", "gzip"),
+        ("senml", b'[{"n": "v", "v": 1}]\n[{"n": "v", "v": 2}]\n', "none"),
+        ("csv", b"v,w\r\n1,\r\n2,\r\n", "gzip"),
+    ],
+)
+async def test_parse_reads_a_sample(daemon, tmp_path, format_, sample, compression):
+    (file := tmp_path / "sample").write_bytes(
+        gzip.compress(sample) if compression == "gzip" else sample
+    )
+    writer = daemon("writer", format=format_, columns="readings", compression=compression)
+    rows = map(json.loads, (await writer.run("parse", file)).stdout.splitlines())
+    assert [(row["metric"], row["value"]) for row in rows] == [("v", 1), ("v", 2)]
