@@ -13,6 +13,7 @@ from tests.bench import (
     enricher_shop,
     harvester,
     harvester_masks,
+    harvester_patterns,
     harvester_routes,
     idle,
     latency,
@@ -33,7 +34,7 @@ from tests.bench.trial import Contestant, Failed, as_baseline
 MAIN = writer.CASES | harvester.CASES | enricher.CASES
 ROUTES = writer_routes.CASES | harvester_routes.CASES | enricher_routes.CASES
 FEATURES = writer_readings.CASES | writer_influx.CASES | harvester_masks.CASES
-FEATURES |= enricher_shop.CASES
+FEATURES |= enricher_shop.CASES | harvester_patterns.CASES
 CONTESTS = MAIN | ROUTES | FEATURES
 WIDE = wide.CASES | mappings.CASES
 LATENCIES = {"latency-postgres": "postgres", "latency-cratedb": "cratedb"}

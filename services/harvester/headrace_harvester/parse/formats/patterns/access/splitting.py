@@ -109,13 +109,9 @@ class Splitting:
         never, first = shape.never + self._escaped, self._first(at)
         repeat = "*+" if end and end in never else f"*{lazy}"
         if self._needs_three_words(at):
-            word = self._character(f" {never}")
-            value = f"[A-Z]++ {word}++ HTTP/[0-9.]++"
-        elif self._escaping.has_pairs and repeat == "*+":
-            plain = _except(f"{never}\\")
-            value = rf"{re.escape(first)}{plain}*+(?:\\.{plain}*+)*+"
+            value = f"[A-Z]++ {self._text(f' {never}', '*+')} HTTP/[0-9.]++"
         else:
-            value = re.escape(first) + self._character(never) + repeat
+            value = re.escape(first) + self._text(never, repeat)
         is_plain_text = not (shape.exact or first or self._needs_three_words(at))
         value = shape.exact or value
         if shape.may_lack and not is_plain_text:
@@ -129,10 +125,11 @@ class Splitting:
             value = "|".join(["-", f"{before}(?:{value})"][:: 1 if lazy else -1])
         return f"(?:{value}){after}"
 
-    def _character(self, never: str) -> str:
-        if self._escaping.has_pairs:
-            return rf"(?:{_except(never + chr(92))}|\\.)"
-        return _except(never)
+    def _text(self, never: str, repeat: str) -> str:
+        if not self._escaping.has_pairs:
+            return _except(never) + repeat
+        plain = _except(f"{never}\\") + repeat
+        return rf"{plain}(?:\\.{plain}){repeat}"
 
     def _regular(self, at: int, marks: str) -> str:
         variable, end = self._variable(at), self._end(at)

@@ -1,0 +1,107 @@
+"""One access log, read by `combined`, the servers' own formats, grok, and Telegraf's grok."""
+
+import re
+from functools import partial
+
+from tests.bench import harvester, log_kinds, telegraf, wide
+from tests.bench.lab import once
+from tests.bench.log_kinds import Kind
+from tests.bench.tables import Totals
+from tests.bench.trial import Case, Contestant, Trial
+
+NGINX_FORMAT = """log_format main '$remote_addr - $remote_user [$time_local] "$request" '
+    '$status $body_bytes_sent "$http_referer" "$http_user_agent"';"""
+APACHE_FORMAT = r'LogFormat "%h %l %u %t \"%r\" %>s %b \"%{Referer}i\" \"%{User-Agent}i\"" combined'
+
+
+def _renamed(fields, count, first):
+    for line, row in log_kinds.COMBINED.records(count, first):
+        yield (
+            line,
+            {"timestamp": row["timestamp"]} | {n: f.format_map(row) for n, f in fields.items()},
+        )
+
+
+NGINX = Kind(
+    {"format": "nginx", "pattern": NGINX_FORMAT},
+    partial(
+        _renamed,
+        {"remote_addr": "{remote_addr}", "request": "{method} {path} {protocol}"}
+        | {"status": "{status}", "body_bytes_sent": "{bytes}"}
+        | {"http_referer": "{referer}", "http_user_agent": "{user_agent}"},
+    ),
+)
+APACHE = Kind({"format": "apache", "pattern": APACHE_FORMAT}, log_kinds.COMBINED.records)
+GROK = Kind(
+    {
+        "format": "grok",
+        "pattern": "%{COMBINEDAPACHELOG}",
+        "columns": {"timestamp": "timestamp", "response": "int", "bytes": "int"},
+    },
+    partial(
+        _renamed,
+        {"clientip": "{remote_addr}", "verb": "{method}", "request": "{path}"}
+        | {"response": "{status}", "bytes": "{bytes}"}
+        | {"referrer": '"{referer}"', "agent": '"{user_agent}"'},
+    ),
+)
+
+
+def _spoilt(kind):
+    """All but the first line fail at the status, when most of the pattern's work is done."""
+
+    def records(count, first):
+        for at, (line, row) in enumerate(kind.records(count, first)):
+            yield (re.sub(rb'" [0-9]{3} ', b'" OK ', line), None) if at else (line, row)
+
+    return Kind(kind.settings, records)
+
+
+@once
+def _totals(lab, size):
+    rows = (row for _, row in log_kinds.COMBINED.records(size, 0))
+    return {"resp_bytes": sum(int(row["bytes"]) for row in rows)}
+
+
+def _telegraf(lab, size):
+    """It reads the file where it lies, so it is spared SFTP, and it keeps no offset in the table."""
+    path, _ = harvester.one_log(lab, log_kinds.COMBINED, size)
+    table = Totals(lab, "postgres", size, _totals(lab, size))
+    tail = telegraf.section(
+        "[[inputs.tail]]",
+        files=[path],
+        initial_read_offset="beginning",
+        max_undelivered_lines=100_000,
+        path_tag="",
+        data_format="grok",
+        grok_patterns=["^%{COMBINED_LOG_FORMAT}"],  # its COMBINEDAPACHELOG, with types
+        grok_unique_timestamp="disable",
+    )
+    agent = telegraf.agent(batch=10_000, metric_buffer_limit=200_000)
+    sections = agent, tail, telegraf.output(table)
+    return Trial(
+        size, telegraf.command(lab.folder, *sections, is_done=lambda: table.count() >= size), table
+    )
+
+
+def _ours(kind):
+    return Contestant(partial(wide.harvest_log, kind))
+
+
+KINDS = {"": log_kinds.COMBINED, "-nginx": NGINX, "-apache": APACHE, "-grok": GROK}
+CASES = {
+    "harvester-access-formats": Case(
+        1_500_000, {f"headrace{name}": _ours(kind) for name, kind in KINDS.items()}
+    ),
+    "harvester-grok": Case(
+        1_000_000, {"headrace": _ours(GROK), "telegraf": Contestant(_telegraf, pilot=20_000)}
+    ),
+    "harvester-no-match": Case(
+        500_000,
+        {
+            f"headrace{name}{suffix}": _ours(each)
+            for name, kind in KINDS.items()
+            for suffix, each in (("", kind), ("-no-match", _spoilt(kind)))
+        },
+    ),
+}
