@@ -64,7 +64,7 @@ def _totals(lab, size):
 
 
 def _telegraf(lab, size):
-    """It reads the file where it lies, so it is spared SFTP, and it keeps no offset in the table."""
+    """It reads the file where it lies, so it is spared SFTP, and it stores no offsets."""
     path, _ = harvester.one_log(lab, log_kinds.COMBINED, size)
     table = Totals(lab, "postgres", size, _totals(lab, size))
     tail = telegraf.section(

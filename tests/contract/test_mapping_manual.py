@@ -1,4 +1,4 @@
-"""Each command in the pages on mappings and payloads prints what the page shows below it."""
+"""Each command in these pages of the manual prints what the page shows below it."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = "".join((DOCS / name).read_text() for name in ("mapping.md", "payloads.md"))
+PAGES = "".join((DOCS / name).read_text() for name in ("mapping.md", "payloads.md", "patterns.md"))
 EXAMPLES = re.findall(r"```sh\n(.*?)```\n\n```text\n(.*?)```", PAGES, re.DOTALL)
 
 

@@ -3,6 +3,7 @@ import random
 import pytest
 
 from headrace_harvester.parse.formats.patterns.access import apache, nginx
+from tests.harvester.support import once, write
 
 TIME, UTC = "01/Jul/2025:10:00:04 +0200", "2025-07-01T08:00:04+00:00"
 LINE = f'::1 - ann [{TIME}] "GET /a HTTP/1.1" 200 5 "-" "curl 8"'
@@ -113,6 +114,20 @@ def test_upstreams_are_lists(parse):
 def test_escapes_are_undone(parse, server, pattern, written, value):
     found = rows(parse, server, pattern, '"x" 201', f'"{written}" 200', '"y" 202')
     assert [tuple(row.values()) for row in found] == [("x", 201), (value, 200), ("y", 202)]
+
+
+async def test_lists_and_the_place_of_a_mismatch_reach_the_tables(db, harvester, sshd):
+    write(sshd.root / "access.log", ["a:1, b:2 0.600, - 200", "- - 404", "- - OK"])
+    pattern = "$upstream_addr $upstream_connect_time $status"
+    await once(harvester(db, format="nginx", pattern=pattern))
+    await db.refresh()
+    found = await db.fetch(
+        "SELECT upstream_addr[2] AS addr, upstream_connect_time[1] AS time, "
+        f"upstream_connect_time[2] AS later FROM {db.table} ORDER BY status"
+    )
+    assert [tuple(row.values()) for row in found] == [("b:2", 0.6, None), (None, None, None)]
+    [reject] = await db.rows(f"{db.table}_rejects")
+    assert reject["detail"] == "does not match PATTERN: it got to character 5, and expected $status"
 
 
 def test_a_format_that_spells_json(parse):
