@@ -48,7 +48,7 @@ def rows_of(recipe):
     """A row for each value that was sent, so that nothing is left out."""
     if 'columns = "readings"' in recipe.route:
         return sum(values_in(payload) for _, payload in recipe.messages)
-    return {"kepware": 5, "telegraf": 6}[recipe.name]
+    return {"kepware": 5, "telegraf": 6, "plant": 6}[recipe.name]
 
 
 def shown(value):

@@ -163,7 +163,8 @@ class MappingSettings(CsvSettings, RowSettings):
 
     @model_validator(mode="after")
     def _compiles(self) -> Self:
-        if self.influx_precision != "ns" and self.format != "influx":
+        is_meant = self.influx_precision != "ns" and "INFLUX_PRECISION" not in self.inherited
+        if is_meant and self.format != "influx":  # a variable may be for the other routes
             raise WrongSetting("format", "must be influx, or INFLUX_PRECISION would be ignored")
         self.check_csv(self.format)
         _ = self.each_path, self.mapping, self.format == "csv" and self.csv_reader
