@@ -101,7 +101,7 @@ class Pipeline:
         allowance = self._turns.allowance(tracker.host.name)
         files = SourceFiles(sftp, history.listing, self._read_ahead)
         visits = Visits(files, history, tracker.waiting, loader, allowance, once=self._run.once)
-        reader = Reader(self._settings, tracker.host, history, loader, allowance)
+        reader = Reader(self._settings, tracker.host, files, history, loader, allowance)
         waiting = tracker.files_to_open(history)
         polled = await visits.run(waiting, partial(take_in, files, visits, reader))
         tracker.note_departures(history, polled)
@@ -117,10 +117,14 @@ async def take_in(
     verdict = visits.accept(listed, file, await files.identify(opened, file, visits.history))
     if verdict is None:
         return
+    streams = await visits.streams_before(listed, file, verdict, reader.splitter(file))
+    if streams is None:
+        return
     content = visits.enter(listed, opened, verdict)
     # records: the bytes past that content's position are cut into pieces.
     # parse and sink: the loader has those parsed, and commits the rows with the new position.
-    if await reader.read(file, content, verdict.found, with_tail=visits.takes_tail(opened)):
+    with_tail = visits.takes_tail(opened)
+    if await reader.read(file, opened, content, verdict.found, streams, with_tail=with_tail):
         await visits.finish(file, opened, verdict.found)
     visits.history.decided(file.path)
 

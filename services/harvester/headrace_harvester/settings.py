@@ -33,6 +33,7 @@ from headrace_harvester import PREFIX
 from headrace_harvester.hosts.globs import Glob, parse_exclusion
 from headrace_harvester.hosts.sources import Host, LabelledSources, Sources, Ssh
 from headrace_harvester.parse import formats
+from headrace_harvester.parse.formats.base import STREAM_COLUMNS
 from headrace_harvester.parse.formats.patterns.choices import Choices
 from headrace_harvester.parse.formats.patterns.grok.definitions import read_definitions
 from headrace_harvester.parse.formats.patterns.setting import (
@@ -44,6 +45,7 @@ from headrace_harvester.parse.labels import Labels, labels_read_by
 from headrace_harvester.records.masking.mask import KINDS, Mask
 from headrace_harvester.records.masking.setting import MaskSetting
 from headrace_harvester.records.splitting import Splitter, marked_encoding
+from headrace_harvester.records.wrappers import WrapperName
 
 
 def _record_start(text: str, info: ValidationInfo) -> re.Pattern[str]:
@@ -84,6 +86,9 @@ class ParseSettings(CsvSettings, RowSettings):
     record_start: Annotated[re.Pattern[str], PlainValidator(_record_start)] | None = setting(
         None, "Pattern at the start of the line that opens a record of several lines"
     )
+    unwrap: Annotated[WrapperName, AnyCase] | None = setting(
+        None, "docker or cri: the files are containers' logs, and FORMAT reads the lines in them"
+    )
     encoding: Annotated[str, AfterValidator(_encoding)] = setting(
         "utf-8", "Encoding of files that have no byte-order mark"
     )
@@ -107,6 +112,7 @@ class ParseSettings(CsvSettings, RowSettings):
         if self.record_start and self.format in ("csv", "w3c"):
             raise WrongSetting("record_start", f"does not go with the format {self.format}")
         self.check_csv(self.format)
+        self._check_unwrap()
         columns = self.record_format.columns
         names = [column.name for column in (*columns, *formats.SOURCE_COLUMNS)]
         for column in columns:
@@ -122,6 +128,24 @@ class ParseSettings(CsvSettings, RowSettings):
                 raise WrongSetting(owner, f"column {quote(column.name)}: {error}") from None
         return self
 
+    def _check_unwrap(self) -> None:
+        if self.unwrap == "docker" and self.encoding != "utf-8":
+            raise WrongSetting("encoding", "must be utf-8, since Docker's logs hold no other text")
+        if self.unwrap and "\n".encode(self.encoding) != b"\n":
+            raise WrongSetting("encoding", "cannot be that of a container, whose lines end in LF")
+        mapping = self.record_format.mapping
+        names = [column.name for column in mapping.columns]
+        for name, source in ((each.name, each.origin) for each in mapping.options.added):
+            if names.count(name) > 1:
+                problem = "the container's log has a column of this name: give that another"
+                advice = f'with "from": "{source}"'
+                raise WrongSetting("columns", f"column {quote(name)}: {problem}, {advice}")
+        paths = [path for each in mapping.sources for path in each.paths]
+        paths += [path for each in mapping.filters for path in each.condition.paths]
+        read = {path.reserved for path in paths} & {each.origin for each in STREAM_COLUMNS}
+        if read and not self.unwrap:
+            raise WrongSetting("unwrap", f"must be set, or there is no {min(map(str, read))}")
+
     @cached_property
     def patterns(self) -> Choices | None:
         if not isinstance(self.pattern, str):
@@ -134,6 +158,9 @@ class ParseSettings(CsvSettings, RowSettings):
     @cached_property
     def record_format(self) -> formats.Format:
         options = self.mapping_options(formats.vocabulary(self.format, self.patterns))
+        if self.unwrap:  # a column that reads one of them gives it another name
+            renamed = {column.origin for column in self.columns or ()}
+            options = options._replace(added=[c for c in STREAM_COLUMNS if c.origin not in renamed])
         try:
             return formats.build(self.format, self.columns or (), options, self.patterns, self.csv)
         except ValueError as error:
@@ -159,13 +186,14 @@ class ParseSettings(CsvSettings, RowSettings):
 
     def splitter(self, head: bytes, form: formats.Format | None = None) -> Splitter:
         """For the file that starts with these bytes."""
-        encoding = marked_encoding(head) or self.encoding
+        encoding = marked_encoding(b"" if self.unwrap else head) or self.encoding
         return Splitter(
             form or self.record_format,
             self.record_start,
             self.max_record,
             encoding,
             self.record_mask,
+            self.unwrap,
         )
 
 

@@ -14,8 +14,12 @@ from headrace.errors import quote
 PAYLOAD, RECEIVED, REST = "@payload", "@received", "@rest"
 TOPIC, HOST, PATH, LABELS = "@topic", "@host", "@path", "@labels"
 KEY, VALUE, ROOT = "@key", "@value", "@root"
+STREAM, STREAM_TIME = "@stream", "@stream_time"
 # No daemon takes these for a field, so that a mapping means the same in each that accepts it.
-RESERVED = (PAYLOAD, RECEIVED, REST, TOPIC, HOST, PATH, KEY, VALUE, ROOT, LABELS)
+RESERVED = (
+    *(PAYLOAD, RECEIVED, REST, TOPIC, HOST, PATH),
+    *(KEY, VALUE, ROOT, LABELS, STREAM, STREAM_TIME),
+)
 WITH_LEVELS = (TOPIC, PATH)
 MOST_STEPS = 32
 

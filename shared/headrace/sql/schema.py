@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+from headrace.documents.syntax import STREAM_TIME
 from headrace.rows import Column, Kind
 from headrace.rows.columns import LONGEST_NAME
 
@@ -153,7 +154,8 @@ def time_column(columns: Sequence[Column]) -> Column:
     times = [each for each in columns if each.kind in ("timestamp", "date")]
     keys = [each for each in times if each.key]
     named = [each for each in times if each.name.lower() in ("timestamp", "time")]
-    for candidates in (keys, named, times):
+    own = [each for each in times if each.origin != STREAM_TIME]
+    for candidates in (keys, named, own, times):
         if len(candidates) == 1:
             return candidates[0]
     if not times:

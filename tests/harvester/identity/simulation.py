@@ -33,6 +33,7 @@ _PARSING = ParseSettings()
 _SETTINGS = SimpleNamespace(
     splitter=_PARSING.splitter,
     timezone=_PARSING.timezone,
+    labels=_PARSING.labels,
 )
 
 
@@ -110,6 +111,9 @@ class _Loader:
     def __init__(self, simulation):
         self._simulation, self._lines = simulation, []
 
+    def is_reloading(self, content):
+        return False
+
     async def add(self, origin, piece, content):
         self._simulation.catalog.put(content)
         if not piece.is_provisional:
@@ -165,7 +169,7 @@ class Simulation:
         sources = SourceFiles(folder, listing, ReadAhead(0, BusyRoutes()))
         answer = sources._answer
         sources._answer = lambda asked, file: self.requests.append(asked) or answer(asked, file)
-        reader = Reader(_SETTINGS, _Silent(), history, loader, allowance)
+        reader = Reader(_SETTINGS, _Silent(), sources, history, loader, allowance)
         visits = Visits(sources, history, self._waiting, loader, allowance, once=False)
         waiting = self._waiting.files(history, time.time())[0]
         polled = await visits.run(waiting, partial(take_in, sources, visits, reader))

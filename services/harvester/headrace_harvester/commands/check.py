@@ -155,7 +155,7 @@ def require_loadable(
 ) -> None:
     """Raise `Undecodable` if `run` would refuse the file at its start."""
     splitter = settings.splitter(file.head, form)
-    if form.has_header or splitter.opening(file.head):
+    if not splitter.unwrap and (form.has_header or splitter.opening(file.head)):
         cutter, cuts = Cutter(splitter, Position()).feed(file.head)
         is_one_line = splitter.first_fault(file.head, None) is not None
         for cut in (cuts or cutter.finish(with_tail=is_one_line))[:1]:

@@ -30,6 +30,7 @@ from headrace_harvester.parse.hours import Trail
 from headrace_harvester.parse.order import File, Order
 from headrace_harvester.parse.parsing import Origin, parse_piece, split_piece
 from headrace_harvester.records.compression import Inflater, Undecodable, is_gzip
+from headrace_harvester.records.joining import unwrapped
 from headrace_harvester.records.pieces import Cut, Cutter, first_header, lacking, reject_payload
 from headrace_harvester.settings import ParseSettings
 
@@ -63,7 +64,8 @@ def _print_rows(
     origin = Origin("", path, "", settings.timezone, modified, splitter, labels=labels)
 
     def cuts() -> Iterator[Cut]:
-        return _cuts(Cutter(splitter, Position()), _content(name, file))
+        found = _cuts(Cutter(splitter.of_file, Position()), _content(name, file))
+        return unwrapped(splitter, found) if splitter.unwrap else found
 
     if isinstance(form, Csv) and form.needs_columns:
         headers = map(functools.partial(first_header, form), cuts())
@@ -98,9 +100,8 @@ def _print_rows(
                 start, end = outcome.bounds[at : at + 2]
                 payload, _ = reject_payload(splitter, piece, start, end, fault)
                 text = payload.decode(splitter.codec, "replace")
-                line = (
-                    f"reject at byte {piece.start + start} ({fault.reason}): {fault}: {quote(text)}"
-                )
+                offset = piece.offset(outcome.bounds, at)
+                line = f"reject at byte {offset} ({fault.reason}): {fault}: {quote(text)}"
                 click.echo(printable(line), err=True)
                 if isinstance(fault, Mismatch):
                     click.echo(_marked(without_colours(texts[at]), fault.place), err=True)

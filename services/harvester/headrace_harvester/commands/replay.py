@@ -15,6 +15,7 @@ from headrace.sql.table import inspect
 from headrace_harvester.parse.again import Again, masked, parse_again
 from headrace_harvester.parse.hours import Trail, is_held
 from headrace_harvester.parse.order import Order
+from headrace_harvester.records.streams import UNFINISHED
 from headrace_harvester.settings import ReplaySettings
 from headrace_harvester.sink.settling import file_of, recounted, store_again
 from headrace_harvester.sink.stored import LedgerRow
@@ -31,10 +32,10 @@ async def replay_rejects(
     async def load(session: Session, rejects: Sequence[Reject]) -> dict[int, SetAside]:
         nonlocal surveyed
         await tables.open(session)
-        again = _parse(settings, tables, rejects, surveyed or ())
+        again = _parse(settings, tables, rejects, surveyed or (), reason)
         if surveyed is None and any(is_held(each.detail) for each in again.faults.values()):
             surveyed = await _survey(settings, tables, session)
-            again = _parse(settings, tables, rejects, surveyed)
+            again = _parse(settings, tables, rejects, surveyed, reason)
         faults = await store_again(tables, session, again)
         mended = [each for at, each in enumerate(rejects) if at not in faults]
         if mended and not dry_run:
@@ -44,7 +45,15 @@ async def replay_rejects(
             await tables.ledger.write(session, _with_trails(entries, again.trails))
         return faults
 
+    async def upgrade(session: Session) -> None:
+        """Rejects from before UNWRAP was set lack its columns."""
+        if await inspect(session, tables.rejects.name):
+            await tables.ledger.exists(session)  # which stops at the tables of a later release
+            await tables.rejects.table.open(session)
+
     async with Database(settings.db, run) as database:
+        if settings.unwrap:
+            await database.call(upgrade)
         if settings.record_mask and not dry_run:
             await _mask_stored(settings, run, database, tables)
         await commands.replay(run, database, tables.rejects, load, dry_run=dry_run, reason=reason)
@@ -80,10 +89,12 @@ def _parse(
     tables: Tables,
     rejects: Sequence[Reject],
     entries: Sequence[LedgerRow],
+    reason: str | None = None,
 ) -> Again:
     splitter, order = settings.splitter(b"", tables.format), Order(map(file_of, entries))
-    zone, labels = settings.timezone, settings.labels
-    return parse_again(splitter, zone, labels, rejects, order, tables.dialect.text_form)
+    zone, labels, form = settings.timezone, settings.labels, tables.dialect.text_form
+    is_meant = reason == UNFINISHED
+    return parse_again(splitter, zone, labels, rejects, order, form, takes_unfinished=is_meant)
 
 
 async def _survey(settings: ReplaySettings, tables: Tables, session: Session) -> list[LedgerRow]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from headrace_harvester.identity.digests import Digest
 from headrace_harvester.identity.marks import Marks, doublings, mark
-from headrace_harvester.identity.position import WINDOW, Position
+from headrace_harvester.identity.position import WINDOW, Position, Span
 
 KEPT_ENDS = 8
 KEPT_ARCHIVES = 8
@@ -48,6 +48,8 @@ class Content:
     is_left_out: bool = False
     # It was met outside the glob, and never under its log's name, which may yet prove to hold it.
     is_met_as_copy: bool = False
+    # With UNWRAP, by stream: its last span of a record, then those of that record in later files.
+    continued: Mapping[str, tuple[Span, ...]] = field(default_factory=dict)
 
     @property
     def known(self) -> int:
@@ -61,7 +63,8 @@ class Content:
 
     @property
     def unread(self) -> int:
-        return 0 if self.is_left_out else max(self.length - self.position.loaded, 0)
+        behind = max(self.length - self.position.loaded, 0) + self.position.waiting
+        return 0 if self.is_left_out else behind
 
     @property
     def may_be_banner(self) -> bool:

@@ -12,8 +12,10 @@ from headrace_harvester.identity.names import (
     folder_of,
     generation,
     has_inserted_number,
+    log_name,
     name_of,
     originals,
+    place_in_rotation,
 )
 from headrace_harvester.sftp.listing import Listed, Listing
 
@@ -134,6 +136,29 @@ class History:
 
     def generations(self, log: str) -> list[Content]:
         return [self.catalog.contents[each.slot] for each in self._generations.get(log, ())]
+
+    def generation_before(self, path: str) -> tuple[list[str], bool]:
+        """The listed names of the one that was rotated before this, and whether none is missing.
+
+        Rotation deletes the oldest first, so between two dates no gap is to be expected.
+        """
+        places = self._rotations.get(log_name(real := self.listing.real(path)), {})
+        kind, number, _ = place = place_in_rotation(real)
+        if not (before := max((each for each in places if each < place), default=None)):
+            return [], False
+        if before[0] == 0:
+            return places[before], kind != 1
+        return places[before], before[1] + 1 >= number
+
+    @cached_property
+    def _rotations(self) -> dict[str, dict[tuple[int, int, str], list[str]]]:
+        found: dict[str, dict[tuple[int, int, str], list[str]]] = {}
+        for path in (*self.listing.files, *self.listing.beside):
+            real = self.listing.real(path)
+            found.setdefault(log_name(real), {}).setdefault(place_in_rotation(real), []).append(
+                path
+            )
+        return found
 
     @cached_property
     def _logs(self) -> dict[str, str]:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 _IN_HAND = 256  # paths, of which each is asked about several times in a row
 
-_COMPRESSION = re.compile(r"\.(?:gz|zst|bz2|xz|lz4|zip)$")
+# The kubelet compresses `0.log.20240301-101500` under that name with `.tmp`, and then renames it.
+_COMPRESSION = re.compile(r"\.(?:gz|zst|bz2|xz|lz4|zip|(?<=\.[0-9]{8}-[0-9]{6}\.)tmp)$")
 _STAMP = r"(?:[0-9][0-9T:._-]*Z?|old)"
 _STAMP_AT_END = re.compile(rf"(?<=.)[._-](?={_STAMP}$)")
 _STAMP_AFTER_EXTENSION = re.compile(rf"(?<=.)(\.[A-Za-z]+)[._-]{_STAMP}$")
@@ -96,6 +97,13 @@ def log_name(path: str) -> str:
 def family(path: str) -> str:
     """The path without any number or date. It groups files for their turn, and proves nothing."""
     return folder_of(path) + _ANY_STAMP.sub("", uncompressed(name_of(path)))
+
+
+def place_in_rotation(path: str) -> tuple[int, int, str]:
+    """It sorts the files of one log, oldest first: those with a date, a number, and neither."""
+    if counted := generation(path):
+        return 1, -counted.number, ""
+    return (2, 0, "") if log_name(path) == uncompressed(path) else (0, 0, uncompressed(path))
 
 
 def age_order(path: str, modified: int, *, is_copy: bool = False) -> tuple[int, int, str]:

@@ -42,6 +42,9 @@ class Waiting:
             watch = self._watches[path] = Watch(size, modified, now)
         return watch
 
+    def is_shelved(self, path: str) -> bool:
+        return path in self._watches and self._watches[path].is_shelved
+
     def is_quiet(self, watch: Watch, now: float) -> bool:
         return now - watch.since >= self._quiet_period
 

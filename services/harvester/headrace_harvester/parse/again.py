@@ -8,6 +8,7 @@ from functools import cache, partial
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
+from headrace.documents.syntax import STREAM, STREAM_TIME
 from headrace.errors import SetAside
 from headrace.rows import Clock
 from headrace.rows.timestamps import Repeats, Twice
@@ -18,8 +19,10 @@ from headrace_harvester.parse.hours import Trail, minutes_of
 from headrace_harvester.parse.labels import Labels, labels_read_by
 from headrace_harvester.parse.order import Order
 from headrace_harvester.parse.parsing import by_halves, parse_records, runs, split_piece
-from headrace_harvester.records.pieces import Piece
+from headrace_harvester.records.joining import Joiner
+from headrace_harvester.records.pieces import Piece, Wrapping
 from headrace_harvester.records.splitting import Splitter
+from headrace_harvester.records.streams import UNFINISHED
 
 _LINE_ENDS = 8  # bytes between two records, which are too few for another with a time
 _QUOTED = re.compile(r"""(?<!\w)(['"]).*(?:\1|…)""", re.DOTALL)
@@ -43,8 +46,13 @@ def parse_again(
     rejects: Sequence[Reject],
     order: Order,
     batch_form: Form,
+    *,
+    takes_unfinished: bool = False,
 ) -> Again:
-    """`splitter` and `zone` hold for the rejects whose file or host did not have its own."""
+    """`splitter` and `zone` hold for the rejects whose file or host did not have its own.
+
+    A piece of a line would pass for a whole one, so it is parsed only with `takes_unfinished`.
+    """
     form, rejects = splitter.format, [masked(splitter, each) for each in rejects]
     columns = (*form.columns, *SOURCE_COLUMNS)
     result = Again(join(batch_form, columns, []))
@@ -53,11 +61,14 @@ def parse_again(
     alike: dict[tuple[str, Context], list[int]] = {}
     labels_of, needs_source = cache(labels.of), bool(labels_read_by(form.mapping))
     hosts = {each.host for each in labels.sources}
+    pieces = [_piece_of(splitter, each) for each in rejects]
     for at, reject in enumerate(rejects):
         host, path = reject.context["source_host"], reject.context["source_path"]
         if needs_source and host not in hosts:
             result.faults[at] = SetAside(reject.reason, _NO_SOURCE)
-        elif isinstance(text := _text_of(splitter, reject), SetAside):
+        elif reject.reason == UNFINISHED and not takes_unfinished:
+            result.faults[at] = SetAside(reject.reason, reject.detail)
+        elif isinstance(text := _text_of(splitter, reject, pieces[at]), SetAside):
             result.faults[at] = text
         else:
             texts[at] = text
@@ -70,7 +81,9 @@ def parse_again(
         def choose(at: int, column: str, time: Twice) -> datetime | None:
             return order.choose(file, offsets[at], column, time)
 
-        rows, skipped = parse_records(form, [texts[at] for at in run], context, choose)
+        around = [wrapping for at in run if (wrapping := pieces[at].wrapping)]
+        own = {STREAM: [e.streams[0] for e in around], STREAM_TIME: [e.times[0] for e in around]}
+        rows, skipped = parse_records(form, [texts[at] for at in run], context, choose, own)
         if kept := [run[at] for at in rows.kept]:
             source = ([str(rejects[at].context[c.name]) for at in kept] for c in SOURCE_COLUMNS)
             parts.append(batch_form.of(columns, [*rows.cells, *source]))
@@ -115,10 +128,22 @@ def _are_neighbours(repeats: Mapping[str, Repeats], rejects: Sequence[Reject]) -
     return True
 
 
-def _text_of(splitter: Splitter, reject: Reject) -> str | SetAside:
+def _piece_of(splitter: Splitter, reject: Reject) -> Piece:
+    known, payload = reject.context, reject.payload
+    piece = Piece(known["source_offset"], payload, known["header"] or "")
+    if not splitter.unwrap or not payload:
+        return piece
+    if known["stream"]:
+        wrapping = Wrapping([piece.start], [known["stream_time"]], [known["stream"]], [0], {})
+        return replace(piece, wrapping=wrapping)
+    # It was not unwrapped: UNWRAP was unset, or named the other wrapper.
+    first, *others = Joiner(splitter).finish((), piece)[1]
+    return replace(first.piece, header=piece.header, data=first.piece.data * (not others))
+
+
+def _text_of(splitter: Splitter, reject: Reject, piece: Piece) -> str | SetAside:
     if encoding := reject.context["file_encoding"]:
         splitter = replace(splitter, encoding=encoding)
-    piece = Piece(reject.context["source_offset"], reject.payload, reject.context["header"] or "")
     texts, outcome = split_piece(splitter.format, splitter, piece)
     if len(texts) > 1:
         return SetAside(reject.reason, "is several records now: replay it with its RECORD_START")

@@ -5,13 +5,13 @@ It blocks while it computes. No record makes it raise: each ends as a row, a fau
 
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, tzinfo
 from functools import partial
 
 from headrace.documents.records import at_positions
-from headrace.documents.syntax import HOST, LABELS, PATH
+from headrace.documents.syntax import HOST, LABELS, PATH, STREAM, STREAM_TIME
 from headrace.errors import SetAside, describe, quote
 from headrace.rows import (
     CONVERSION_REASONS,
@@ -28,9 +28,11 @@ from headrace_harvester.parse.formats import SOURCE_COLUMNS, Context, Format
 from headrace_harvester.parse.hours import Trail, is_held, minutes_of
 from headrace_harvester.records.pieces import Piece, is_unfinished
 from headrace_harvester.records.splitting import Records, Splitter, too_large
+from headrace_harvester.records.streams import NOT_WRAPPED, UNFINISHED
 
 REASONS = (
     *("no_match", "no_header", "bad_encoding", "too_large", "too_slow", "parser_failed"),
+    *(NOT_WRAPPED, UNFINISHED),
     *CONVERSION_REASONS,
 )
 SKIP_REASONS = ("blank", "header", *FILTER_REASONS)
@@ -99,7 +101,9 @@ def parse_piece(
     """
     texts, outcome = split_piece(form, origin.splitter, piece)
     clock = Clock(origin.zone, origin.modified, origin.not_before)
-    start, bounds, kept = piece.start, outcome.bounds, array("q")
+    start, wrapping, kept = piece.start, piece.wrapping, array("q")
+    bounds = wrapping.offsets if wrapping else outcome.bounds
+    around = {STREAM: wrapping.streams, STREAM_TIME: wrapping.times} if wrapping else {}
     # Half a line may hold half a time, which would look like a step back.
     has_whole_times = not piece.is_provisional or origin.splitter.newline in piece.data
 
@@ -107,7 +111,8 @@ def parse_piece(
         def by_position(at: int, column: str, time: Twice) -> datetime | None:
             return choose(start + bounds[run[at]], column, time) if choose else None
 
-        rows, skipped = parse_records(form, at_positions(texts, run), context, by_position)
+        own = {name: at_positions(values, run) for name, values in around.items()}
+        rows, skipped = parse_records(form, at_positions(texts, run), context, by_position, own)
         if good := at_positions(run, rows.kept):
             source = ([each] * len(good) for each in (origin.host, origin.path, origin.file))
             offsets = spell([start + bound for bound in at_positions(bounds, good)])
@@ -150,15 +155,18 @@ def by_halves(parse: Callable[[Sequence[int]], None], run: Sequence[int]) -> dic
 
 
 def split_piece(form: Format, splitter: Splitter, piece: Piece) -> tuple[list[str], Outcome]:
+    wrapping = piece.wrapping
     if piece.oversize:
         fault = too_large(piece.oversize, splitter.limit)
         records = Records([""], [0, len(piece.data)], {0: fault})
     else:
-        records = splitter.split(piece.data, piece.header)
+        records = splitter.split(piece.data, piece.header, wrapping.starts if wrapping else None)
     texts, faults = records.texts, records.faults
     if texts and splitter.mask and is_unfinished(splitter, piece, records.bounds[-1]):
         texts[-1] = splitter.mask.unfinished(texts[-1])
-    if texts and not piece.start and (cause := splitter.first_fault(piece.data, faults.get(0))):
+    if wrapping:
+        faults |= wrapping.faults
+    elif texts and not piece.start and (cause := splitter.first_fault(piece.data, faults.get(0))):
         faults[0] = cause
     return texts, Outcome(array("q", records.bounds), (), faults, form.headers(texts, piece.header))
 
@@ -185,14 +193,23 @@ def runs(texts: list[str], header: str, outcome: Outcome) -> Iterator[tuple[str,
 
 
 def parse_records(
-    form: Format, texts: Sequence[str], context: Context, choose: Choose
+    form: Format,
+    texts: Sequence[str],
+    context: Context,
+    choose: Choose,
+    own: Mapping[str, Sequence[str]],
 ) -> tuple[Rows, dict[int, str]]:
-    """Also gives the records that are skipped, each with the reason."""
+    """Also gives the records that are skipped, each with the reason.
+
+    `own` has the reserved names that differ from record to record.
+    """
     mapping, reserved = form.mapping, {HOST: context.host, PATH: context.path}
     reserved |= {f"{LABELS}.{name}": text for name, text in context.labels}
     for is_exact in (False, True):  # few batches need the slower reading that keeps each digit
         fields = form.parse(texts, context._replace(is_exact=is_exact))
-        records = replace(fields.records, reserved=lambda key, _: [reserved.get(key)] * len(texts))
+        records = replace(
+            fields.records, reserved=lambda key, _: own.get(key) or [reserved.get(key)] * len(texts)
+        )
         chosen = mapping.select(records)
         reading = mapping.read(chosen.records)
         if is_exact or not (fields.json and mapping.needs_digits(reading, fields.json)):

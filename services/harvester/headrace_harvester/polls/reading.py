@@ -1,7 +1,8 @@
 """Reads a file past its content's position, and hands the records to the loader."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from headrace.csv.reader import HEADER_ADVICE
@@ -11,18 +12,20 @@ from headrace_harvester.hosts.turns import Allowance
 from headrace_harvester.identity.catalog import Catalog
 from headrace_harvester.identity.content import Content
 from headrace_harvester.identity.digests import Digester
-from headrace_harvester.identity.evidence import Measured
+from headrace_harvester.identity.evidence import Measured, Opened
 from headrace_harvester.identity.history import History
 from headrace_harvester.identity.marks import Sampler, agree, doublings
 from headrace_harvester.identity.names import family
-from headrace_harvester.identity.position import WINDOW
+from headrace_harvester.identity.position import WINDOW, Stream
 from headrace_harvester.parse.formats import Format
 from headrace_harvester.parse.formats.csv import LACKING, Csv
 from headrace_harvester.parse.formats.keyed import IN_ARRAY, NOT_AN_ARRAY, Json
 from headrace_harvester.parse.parsing import Origin
+from headrace_harvester.polls.unwrapping import Unwrapping, with_continuation
 from headrace_harvester.records.compression import Undecodable
+from headrace_harvester.records.joining import NO_TAIL, Joined, Joiner
 from headrace_harvester.records.pieces import Cut, Cutter, first_header, lacking
-from headrace_harvester.records.source import SourceFile
+from headrace_harvester.records.source import SourceFile, SourceFiles
 from headrace_harvester.records.splitting import Splitter, marked_encoding
 from headrace_harvester.settings import HarvesterSettings
 from headrace_harvester.sftp.sftp import Changed
@@ -38,68 +41,114 @@ class Reader:
         self,
         settings: HarvesterSettings,
         host: Host,
+        files: SourceFiles,
         history: History,
         loader: Loader,
         allowance: Allowance,
     ) -> None:
         self._settings, self._host = settings, host
+        self._files, self._history = files, history
         self._catalog, self._excerpts = history.catalog, history.excerpts
         self._loader, self._sink = loader, loader.sink
         self._allowance = allowance
 
+    def splitter(self, file: SourceFile) -> Splitter:
+        return self._settings.splitter(file.head, self._sink.tables.format)
+
     async def read(
-        self, file: SourceFile, content: Content, found: Measured, *, with_tail: bool
+        self,
+        file: SourceFile,
+        opened: Opened,
+        content: Content,
+        found: Measured,
+        streams: tuple[Stream, ...],
+        *,
+        with_tail: bool,
     ) -> bool:
         """Say whether that was all of the records. It waits while the loader is full.
 
         It raises what the file raises. What was handed over until then is good.
         """
-        if content.is_left_out or found.length <= content.position.loaded:
+        has_more = found.length > content.position.loaded
+        others = (seen for path, seen in content.names.items() if path != file.path)
+        is_longest = all(seen.length <= found.length for seen in others)
+        if content.is_left_out or not (has_more or (content.position.waiting and is_longest)):
             return True
         origin, name = self._origin(file, content), family(file.path)
-        cutter = Cutter(origin.splitter, content.position)
+        cutter = Cutter(origin.splitter.of_file, content.position)
         expected = {**found.marks, **content.marks}
         taken = found.marks if file.is_in_memory else None
         sampler = Sampler({*expected, *doublings(found.length)}, cutter.start, taken)
         digester = content.digest and Digester(content.digest, cutter.start)
+        unwrapping = None
+        if origin.splitter.unwrap:
+            joiner, workers = Joiner(origin.splitter, content.slot, streams), self._sink.workers
+            unwrapping = Unwrapping(
+                joiner, file, self._files, self._history, workers, opened.put_off
+            )
 
-        async def add(cut: Cut) -> None:
-            await self._open_tables_for(origin, cut)
-            latest, end, digest = self._catalog.contents[content.slot], cut.position.loaded, None
-            for fields in lacking(origin.splitter.format, cut, after=latest.position.loaded):
-                log.warning(LACKING, host=origin.host, path=origin.path, fields=fields)
+        async def add(cut: Cut, joined: Sequence[Joined] = ()) -> None:
+            """The position goes with the last piece, so it is never committed before another."""
+            read, position = len(cut.piece.data), cut.position
+            if unwrapping:
+                position = position._replace(streams=unwrapping.streams)
+                for each in joined[:-1]:
+                    await self._add_joined(origin, each)
+                cut = cut._replace(piece=joined[-1].piece, headers=joined[-1].headers)
+            latest, end, digest = self._catalog.contents[content.slot], position.loaded, None
+            await self._prepare(origin, cut, latest)
             if digester and end > latest.known:
                 digest = digester.at(end, cut.window)
                 digester.forget_before(end)
-            advanced = latest.advanced(file.path, cut.position, cut.window, sampler.marks, digest)
+            advanced = latest.advanced(file.path, position, cut.window, sampler.marks, digest)
             await self._loader.add(origin, cut.piece, advanced)
-            self._allowance.spend(name, len(cut.piece.data))
+            self._allowance.spend(name, read)
             await self._loader.flush_if_full()
 
         cuts: list[Cut] = []
-        async with aclosing(file.chunks(cutter.start)) as chunks:
-            async for chunk in chunks:
-                sampler.feed(chunk)
-                if not agree(sampler.marks, expected):
-                    raise Changed
-                if digester:
-                    digester.feed(chunk)
-                for portion in self._portions(cutter, chunk):
-                    cutter, cuts = await self._cut(cutter, portion)
-                    for cut in cuts:
-                        await add(cut)
-                if cuts and sampler.position < found.length and self._must_pause(file, name):
-                    return False
+        if has_more:
+            async with aclosing(file.chunks(cutter.start)) as chunks:
+                async for chunk in chunks:
+                    sampler.feed(chunk)
+                    if not agree(sampler.marks, expected):
+                        raise Changed
+                    if digester:
+                        digester.feed(chunk)
+                    for portion in self._portions(cutter, chunk):
+                        cutter, cuts = await self._cut(cutter, portion)
+                        for cut in cuts:
+                            await add(cut, await unwrapping.feed(cut.piece) if unwrapping else ())
+                    if cuts and sampler.position < found.length and self._must_pause(file, name):
+                        return False
         if file.lacks_its_end:
             raise Changed
+        tail = None
         for cut in cutter.finish(with_tail):
+            if not cut.piece.is_provisional:
+                await add(cut, await unwrapping.feed(cut.piece) if unwrapping else ())
             # A shorter record never replaces a longer one.
-            is_longest = content.position.loaded < cut.position.loaded >= content.known
-            if is_longest or not cut.piece.is_provisional:
-                await add(cut)
-        if digester and not file.is_compressed:
+            elif content.position.loaded < cut.position.loaded >= content.known:
+                tail = cut
+        if unwrapping and (tail or unwrapping.is_due(with_tail=with_tail)):
+            tail = tail or Cut(NO_TAIL, self._catalog.contents[content.slot].position, b"")
+            await add(tail, await unwrapping.finish(tail.piece, with_tail=with_tail))
+        elif tail:
+            await add(tail)
+        if digester and has_more and not file.is_compressed:
             self._excerpts.add(content.id, digester.excerpt())
-        return with_tail or self._catalog.contents[content.slot].position.loaded >= found.length
+        position = self._catalog.contents[content.slot].position
+        return with_tail or (position.loaded >= found.length and not position.waiting)
+
+    async def _add_joined(self, origin: Origin, joined: Joined) -> None:
+        """A piece that moves no position. It may be of the generation before."""
+        content = self._catalog.contents[joined.slot]
+        if content.id != origin.file:
+            origin = replace(origin, path=content.path, file=content.id)
+            content = with_continuation(content, joined)
+        await self._prepare(
+            origin, Cut(joined.piece, content.position, b"", joined.headers), content
+        )
+        await self._loader.add(origin, joined.piece, content)
 
     def _origin(self, file: SourceFile, content: Content) -> Origin:
         """`content` is as it was before this poll saw the file."""
@@ -112,7 +161,7 @@ class Reader:
             content.id,
             host.zone or self._settings.timezone,
             datetime.fromtimestamp(file.modified or file.opened_at, UTC),
-            self._settings.splitter(file.head, self._sink.tables.format),
+            self.splitter(file),
             has_own_zone=host.zone is not None,
             has_own_encoding=marked_encoding(file.head) is not None,
             not_before=datetime.fromtimestamp(content.modified, UTC) if was_level else None,
@@ -141,12 +190,16 @@ class Reader:
             return False
         return self._allowance.is_over() or not self._allowance.permits(name)
 
-    async def _open_tables_for(self, origin: Origin, cut: Cut) -> None:
+    async def _prepare(self, origin: Origin, cut: Cut, content: Content) -> None:
         """Without COLUMNS, the first CSV header decides the table's columns."""
         form = self._sink.tables.format
+        if cut.piece.wrapping and not cut.piece.data:
+            return
         require_records(form, origin.splitter, cut, origin.path, self._catalog)
         if isinstance(form, Csv) and form.needs_columns:
             await self._sink.open_tables(first_header(form, cut))
+        for fields in lacking(origin.splitter.format, cut, after=content.position.loaded):
+            log.warning(LACKING, host=origin.host, path=origin.path, fields=fields)
 
 
 def require_records(
@@ -161,6 +214,8 @@ def require_records(
     if isinstance(form, Json) and piece.header == IN_ARRAY:
         raise Undecodable(f"is one JSON array: {NOT_AN_ARRAY}")
     if not isinstance(form, Csv) or first_header(form, cut):
+        return
+    if piece.wrapping and not form.needs_columns:  # one stream may be CSV, and the other not
         return
     if not piece.start and (cause := splitter.first_fault(piece.data, None)):
         raise Undecodable(cause.detail)

@@ -1,6 +1,7 @@
 """The files that one poll opens, and what it notes of each. A bad one holds up no other."""
 
 import asyncio
+import math
 import time
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable
@@ -14,10 +15,14 @@ from headrace_harvester.identity.content import Content
 from headrace_harvester.identity.evidence import Measured, Opened
 from headrace_harvester.identity.history import History
 from headrace_harvester.identity.names import family
+from headrace_harvester.identity.position import Stream
+from headrace_harvester.identity.succession import predecessor
 from headrace_harvester.identity.verdict import MOST_PUT_OFF, Later, New, Same, Verdict
 from headrace_harvester.identity.waiting import Waiting, Watch
+from headrace_harvester.polls.unwrapping import streams_after
 from headrace_harvester.records.compression import Undecodable
 from headrace_harvester.records.source import SourceFile, SourceFiles
+from headrace_harvester.records.splitting import Splitter
 from headrace_harvester.sftp.listing import Listed
 from headrace_harvester.sftp.login import HostAway
 from headrace_harvester.sftp.sftp import Changed, Missing, Unreadable
@@ -63,6 +68,7 @@ class Visits:
         self._loader, self._status = loader, loader.status
         self._allowance = allowance
         self._once = once
+        self._unread: set[str] = set()  # the files that this poll or the next may get on with
         self._result = Polled(dict(history.listing.problems))
 
     async def run(self, listed_files: list[Listed], take_in: TakeIn) -> Polled:
@@ -71,6 +77,7 @@ class Visits:
         The caller flushes the loader.
         """
         waiting, allowance = deque(listed_files), self._allowance
+        self._unread = {each.path for each in listed_files if each.size}
         opening: deque[tuple[Listed, asyncio.Task[SourceFile]]] = deque()
         patience: float | None = CLOSING_TIME
         try:
@@ -112,6 +119,8 @@ class Visits:
             self._watch(listed).is_shelved = True
         except Unreadable as error:
             self._fail(listed, str(error))
+        if path in self._result.problems or self._waiting.is_shelved(path):
+            self._unread.discard(path)
         if not opening.exception():
             await opening.result().aclose()
 
@@ -142,10 +151,30 @@ class Visits:
             return verdict
         return None
 
+    async def streams_before(
+        self, listed: Listed, file: SourceFile, verdict: Same | New, splitter: Splitter
+    ) -> tuple[Stream, ...] | None:
+        """Where a container's streams stand. None if the file must wait for the one before it."""
+        if not (splitter.unwrap and file.size):
+            return ()
+        if isinstance(verdict, Same) and verdict.content.position.loaded:
+            return verdict.content.position.streams
+        if file.size < listed.size:  # it was rotated since, so the listing shows the wrong order
+            raise Changed
+        is_first_try = not self._waiting.put_off[file.path]
+        slot = verdict.content.slot if isinstance(verdict, Same) else math.inf
+        before = predecessor(file.path, slot, self.history, self._unread, is_first_try=is_first_try)
+        if before.is_awaited:
+            self._put_off(file.path)
+            return None
+        return await streams_after(before, self._files, self.history.listing, splitter)
+
     def enter(self, listed: Listed, opened: Opened, verdict: Same | New) -> Content:
         path, before = listed.path, self._catalog.at(listed.path)
         is_copy = isinstance(verdict, Same) and outcome.is_copy(path, verdict, self.history)
         content = outcome.enter(listed, opened, verdict, self.history)
+        if content.is_left_out:
+            self._unread.discard(path)
         if before and before.known and before.names[path].size and isinstance(verdict, New):
             self._status.rotated()
             self._result.rotated.add(path)

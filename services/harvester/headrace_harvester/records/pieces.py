@@ -1,6 +1,6 @@
 """Cuts a file's bytes into pieces that hold whole records, in bounded memory and without I/O."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -17,6 +17,18 @@ _LINE_END = 8  # bytes at most: CR and LF in UTF-32
 _STRIDE = 61
 
 
+class Wrapping(NamedTuple):
+    """What was around the records of a container. Each list has an item for each record."""
+
+    offsets: Sequence[int]
+    times: Sequence[str]
+    streams: Sequence[str]
+    starts: Sequence[int]  # among the piece's lines
+    faults: Mapping[int, SetAside]
+    read: tuple[int, int] = (0, 0)  # the bytes of the file that were read for it
+    again: Collection[int] = ()  # the offsets of its entries that were read before those
+
+
 @dataclass(frozen=True)
 class Piece:
     start: int
@@ -24,6 +36,17 @@ class Piece:
     header: str  # in force at its start
     is_provisional: bool = False
     oversize: int = 0  # the size of a record that is too large, of which `data` is the start
+    wrapping: Wrapping | None = None  # then `data` is the unwrapped text, and `start` is 0
+
+    def offset(self, bounds: Sequence[int], record: int) -> int:
+        """In the file. `bounds` are those of its records in `data`."""
+        return self.wrapping.offsets[record] if self.wrapping else self.start + bounds[record]
+
+    def brings(self, offset: int) -> bool:
+        """Whether a provisional record at this offset gives way to it."""
+        if not self.wrapping:
+            return offset < self.start + (self.oversize or len(self.data))
+        return offset in range(*self.wrapping.read) or offset in self.wrapping.again
 
 
 class Cut(NamedTuple):
@@ -95,7 +118,8 @@ class Cutter:
                 window_at(self._before, tail, len(tail)),
                 self.splitter.end_of_lines(tail),
             )
-            cuts.append(Cut(piece, position, window, self._headers_in(self._at, tail[:whole])))
+            headers = headers_in(self.splitter, Piece(self._at, tail[:whole], self._header))
+            cuts.append(Cut(piece, position, window, headers))
         return cuts
 
     def _cuts(self) -> Iterator[Cut]:
@@ -107,7 +131,7 @@ class Cutter:
                 yield self._skipped()
             if end := self.splitter.end_of_closed(self._buffer, self._header):
                 piece = Piece(self._at, self._take(end), self._header)
-                if headers := self._headers_in(piece.start, piece.data):
+                if headers := headers_in(self.splitter, piece):
                     self._header = headers[-1][1]
                 yield self._cut(piece)._replace(headers=headers)
             whole = self.splitter.end_of_lines(self._buffer) if self.splitter.record_start else 0
@@ -144,15 +168,6 @@ class Cutter:
         size = self._at - first.start - line_end
         return self._cut(Piece(first.start, first.data, first.header, oversize=size))
 
-    def _headers_in(self, start: int, data: bytes) -> list[tuple[int, str]]:
-        if not self.splitter.format.has_header:
-            return []
-        records, changes, latest = self.splitter.split(data, self._header), [], self._header
-        for at, header in self.splitter.format.headers(records.texts, self._header).items():
-            if header != latest:
-                changes.append((start + records.bounds[at + 1], latest := header))
-        return changes
-
     def _cut(self, piece: Piece) -> Cut:
         return Cut(piece, Position(self._at, self._at, self._header, self._skipping), self._before)
 
@@ -184,6 +199,19 @@ def reject_payload(
     extent: Extent = "unfinished" if is_unfinished(splitter, piece, end) else "whole"
     kept = b"" if fault.detail == TOO_SLOW else splitter.mask.payload(data, splitter.codec, extent)
     return kept, len(kept or data)
+
+
+def headers_in(splitter: Splitter, piece: Piece) -> list[tuple[int, str]]:
+    """Those that come into force in it, and where each ends, or at least an offset within it."""
+    if not splitter.format.has_header or piece.oversize:
+        return []
+    wrapping, changes, latest = piece.wrapping, [], piece.header
+    records = splitter.split(piece.data, latest, wrapping.starts if wrapping else None)
+    for at, header in splitter.format.headers(records.texts, latest).items():
+        if header != latest:
+            end = wrapping.offsets[at] + 1 if wrapping else piece.start + records.bounds[at + 1]
+            changes.append((end, latest := header))
+    return changes
 
 
 def first_header(form: Csv, cut: Cut) -> str:

@@ -4,7 +4,8 @@ import asyncio
 import hashlib
 import os
 import time
-from collections.abc import AsyncGenerator
+from collections import deque
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from typing import Self
 
@@ -12,7 +13,7 @@ from headrace_harvester.identity.digests import Hasher
 from headrace_harvester.identity.evidence import Measure, Measured, Opened
 from headrace_harvester.identity.history import History
 from headrace_harvester.identity.marks import head_marks, mark
-from headrace_harvester.identity.position import WINDOW
+from headrace_harvester.identity.position import WINDOW, Span
 from headrace_harvester.identity.verdict import Verdict, identify
 from headrace_harvester.records.compression import Inflater, Undecodable, is_gzip
 from headrace_harvester.sftp.files import CHUNK, SMALL_FILE, ReadAhead, RemoteFile
@@ -57,6 +58,34 @@ class SourceFile:
 
     def chunks(self, start: int) -> AsyncGenerator[bytes, None]:
         return self._inflated(start) if self.is_compressed else self._remote.chunks(start)
+
+    async def stretches(self, spans: Sequence[Span]) -> AsyncGenerator[tuple[Span, bytes], None]:
+        """The bytes of these spans, which are in order, for as far as the content reaches."""
+        if not self.is_compressed:
+            for span in spans:
+                if span.end <= self.size:
+                    yield span, await self._remote.read(span.start, span.end)
+            return
+        wanted, at, data = deque(spans), spans[0].start, b""
+        async with aclosing(self._inflated(at)) as chunks:
+            async for chunk in chunks:
+                data += chunk
+                while wanted and wanted[0].end <= at + len(data):
+                    span = wanted.popleft()
+                    yield span, data[span.start - at : span.end - at]
+                if not wanted:
+                    return
+                passed = min(wanted[0].start - at, len(data))
+                at, data = at + passed, data[passed:]
+
+    async def ending(self) -> bytes:
+        """The last of its content, from anywhere in a line."""
+        last = b""
+        start = 0 if self.is_compressed else max(self.size - CHUNK, 0)
+        async with aclosing(self.chunks(start)) as chunks:
+            async for chunk in chunks:
+                last = (last + chunk)[-CHUNK:]
+        return last
 
     async def fingerprint(self) -> str:
         """Tells a gzip file again without inflating it: it ends with its content's checksum."""

@@ -10,12 +10,15 @@ from itertools import accumulate, compress, count, pairwise, repeat
 from operator import sub
 
 from headrace.errors import SetAside
+from headrace.rows.mapping import NO_OPTIONS
 from headrace.runtime.deadline import match_each
 from headrace_harvester.parse.formats import Format
 from headrace_harvester.parse.formats.base import CR_ALONE
 from headrace_harvester.parse.formats.colours import ESCAPE, without_colours
 from headrace_harvester.parse.formats.keyed import NOT_AN_ARRAY, Json
+from headrace_harvester.parse.formats.lines import Lines
 from headrace_harvester.records.masking.mask import Mask
+from headrace_harvester.records.wrappers import WrapperName
 
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF8: "utf-8",
@@ -29,6 +32,10 @@ _HALF_A_PAIR = re.compile("[\\ud800-\\udfff]")  # which UTF-7, for one, can spel
 _LAST_LINES = 64  # a record usually starts among them
 _OPENING = 64 * 1024  # bytes that show what kind of file it is
 _COLOUR_IN_A_PATTERN = re.compile(r"\x1b|\\(?:x1b|033|u001b)|\\\[.*m", re.IGNORECASE)
+_LONGEST_PART = 20 * 1024  # of a container's line: 16 KiB, and what wraps them
+_LONGEST_ESCAPE = len(r"\u003c")
+
+SLOW_START = SetAside("too_slow", "RECORD_START backtracks too long: simplify its repeats")
 
 
 def marked_encoding(head: bytes) -> str | None:
@@ -55,6 +62,15 @@ class Splitter:
     limit: int
     encoding: str
     mask: Mask | None = None
+    unwrap: WrapperName | None = None  # then it splits the text that the container wrote
+
+    @property
+    def of_file(self) -> "Splitter":
+        """The one that cuts the file itself. Around a container's text, that is mere lines."""
+        if not self.unwrap:
+            return self
+        limit = _LONGEST_ESCAPE * (self.limit + _LONGEST_PART)
+        return Splitter(Lines((), NO_OPTIONS), None, limit, "utf-8")
 
     @cached_property
     def codec(self) -> str:
@@ -93,6 +109,14 @@ class Splitter:
         """The lines that match RECORD_START, and those on which it runs out of time."""
         return self._matching(self._decoded(lines))[0]
 
+    def group(self, lines: Sequence[bytes], header: str) -> tuple[Sequence[int], int, list[int]]:
+        """The lines that start a record, how many are in closed ones, and the runaways."""
+        if self.record_start:
+            starts, runaways = self._matching(self._decoded(lines))
+            return starts, starts[-1] if starts else 0, runaways
+        sizes = list(map(len, lines))
+        return *self.format.group(self._decoded(lines), sizes, self.limit, header), []
+
     def end_of_closed(self, data: bytes, header: str) -> int:
         """How many bytes are records that no later byte can change."""
         if not (self.record_start or self.format.has_header):
@@ -105,9 +129,7 @@ class Splitter:
             starts = [skipped + at for at in self.starts(whole[skipped:])] or self.starts(whole)
             closed = starts[-1] if starts else 0
         else:
-            sizes = list(map(len, whole))
-            _, closed = self.format.group(self._decoded(whole), sizes, self.limit, header)
-            closed = min(closed, len(lines) - 1)
+            closed = min(self.group(whole, header)[1], len(lines) - 1)
         return sum(map(len, lines[:closed])) + closed * len(self.newline)
 
     def opening(self, head: bytes) -> str:
@@ -132,8 +154,8 @@ class Splitter:
             else fault or SetAside("no_match", cause)
         )
 
-    def split(self, data: bytes, header: str = "") -> Records:
-        """`header` is the one in force at the start of `data`."""
+    def split(self, data: bytes, header: str = "", starts: Sequence[int] | None = None) -> Records:
+        """`header` is in force at the start of `data`. `starts` are lines, if they are known."""
         try:
             text, is_clean = data.decode(self.codec), True
         except UnicodeError:
@@ -152,7 +174,8 @@ class Splitter:
         if not sizes[-1]:
             del lines[-1], bounds[-1]
         bounds[-1] = len(data)
-        records = self._grouped(data, lines, sizes, bounds, header)
+        starts, faults = self._starts(lines, sizes, header) if starts is None else (starts, {})
+        records = self._grouped(data, lines, bounds, starts, faults)
         if not is_clean or "\0" in text or self._may_have_large(records):
             self._find_faults(records, data)
         if self.mask:
@@ -187,17 +210,23 @@ class Splitter:
         spells_one = ESCAPE in line and _COLOUR_IN_A_PATTERN.search(self.record_start.pattern)
         return self.record_start.match(line) if spells_one else None
 
+    def _starts(
+        self, lines: list[str], sizes: list[int], header: str
+    ) -> tuple[Sequence[int], dict[int, SetAside]]:
+        if not self.record_start:
+            return self.format.group(lines, sizes, self.limit, header)[0], {}
+        matching, runaways = self._matching(lines)
+        starts = sorted({0, *matching}) if lines else []
+        return starts, {bisect_left(starts, line): SLOW_START for line in runaways}
+
     def _grouped(
-        self, data: bytes, lines: list[str], sizes: list[int], bounds: list[int], header: str
+        self,
+        data: bytes,
+        lines: list[str],
+        bounds: list[int],
+        starts: Sequence[int],
+        faults: dict[int, SetAside],
     ) -> Records:
-        faults = {}
-        if self.record_start:
-            matching, runaways = self._matching(lines)
-            starts: Sequence[int] = sorted({0, *matching}) if lines else []
-            slow = SetAside("too_slow", "RECORD_START backtracks too long: simplify its repeats")
-            faults = {bisect_left(starts, line): slow for line in runaways}
-        else:
-            starts = self.format.group(lines, sizes, self.limit, header)[0]
         if len(starts) == len(lines):
             return Records(lines, bounds, faults)
         edges = [*starts, len(lines)]

@@ -88,12 +88,11 @@ class Commit:
 
     def _replaced(self, entries: Mapping[str, LedgerRow]) -> dict[Key, str]:
         """The provisional records that these pieces bring again."""
-        ends = {o.file: p.start + (p.oversize or len(p.data)) for o, p, _ in self._parts}
         return {
-            (file, offset): what
-            for file, end in ends.items()
-            for offset, what in entries[file].provisional.items()
-            if offset < end
+            (origin.file, offset): what
+            for origin, piece, _ in self._parts
+            for offset, what in entries[origin.file].provisional.items()
+            if piece.brings(offset)
         }
 
     async def _claim(
@@ -102,7 +101,7 @@ class Commit:
         coming: dict[str, dict[int, str]] = {origin.file: {} for origin, _, _ in self._parts}
         for origin, piece, outcome in self._tails:
             for record in (*outcome.kept, *outcome.faults):
-                coming[origin.file][piece.start + outcome.bounds[record]] = UNKNOWN
+                coming[origin.file][piece.offset(outcome.bounds, record)] = UNKNOWN
         claims = [
             replace(
                 entry := entries[each.id],
@@ -129,12 +128,12 @@ class Commit:
             stored = Stored(refused=dict.fromkeys(range(self._parsed.provisional.count), fault))
         _refuse(self._tails, stored.refused)
         fates = {
-            (origin.file, piece.start + outcome.bounds[record]): stored.places.get(position, ROW)
+            (origin.file, piece.offset(outcome.bounds, record)): stored.places.get(position, ROW)
             for position, ((origin, piece, outcome), record) in enumerate(_rows(self._tails))
         }
         for origin, piece, outcome in self._tails:
             fates |= {
-                (origin.file, piece.start + outcome.bounds[at]): REJECT for at in outcome.faults
+                (origin.file, piece.offset(outcome.bounds, at)): REJECT for at in outcome.faults
             }
         return fates
 
@@ -244,7 +243,7 @@ def _rejects(origin: Origin, piece: Piece, outcome: Outcome) -> Iterator[Reject]
         if fault := outcome.faults.get(at):
             start, end = outcome.bounds[at : at + 2]
             payload, size = reject_payload(origin.splitter, piece, start, end, fault)
-            offset = piece.start + start
+            offset, wrapping = piece.offset(outcome.bounds, at), piece.wrapping
             context = {
                 "source_host": origin.host,
                 "source_path": origin.path,
@@ -254,6 +253,8 @@ def _rejects(origin: Origin, piece: Piece, outcome: Outcome) -> Iterator[Reject]
                 "file_encoding": origin.splitter.codec if origin.has_own_encoding else None,
                 "file_timezone": str(origin.zone) if origin.has_own_zone else None,
                 "file_modified": origin.modified,
+                "stream": (wrapping.streams[at] or None) if wrapping else None,
+                "stream_time": (wrapping.times[at] or None) if wrapping else None,
             }
             yield Reject(
                 provisional.reject_id((origin.file, offset)),

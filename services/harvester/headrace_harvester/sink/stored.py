@@ -12,7 +12,7 @@ from headrace.sql.dialect import Version
 from headrace.sql.escapes import escaped, is_ascii, is_text, unescaped
 from headrace_harvester.identity.content import Content, Seen
 from headrace_harvester.identity.names import log_name
-from headrace_harvester.identity.position import Position
+from headrace_harvester.identity.position import Position, Span, Stream
 from headrace_harvester.parse.hours import Trail
 
 VERSION = 2
@@ -77,7 +77,9 @@ def encode(row: LedgerRow, *, is_unicode: bool = True) -> tuple[object, ...]:
         "ends": content.ends,
         "digests": list(content.digests.items()),
         "chain": content.chain,
-        "position": content.position,
+        "position": content.position[:-1],
+        "streams": content.position.streams,
+        "continued": content.continued,
         "names": content.names,
         "archives": content.archives,
         "absent_since": content.absent_since,
@@ -102,6 +104,9 @@ def decode(values: Any, row_version: Version) -> LedgerRow:
     state = orjson.loads(values["state"])
     if values["version"] == 1:
         state = _from_format_1(state, values["path"])
+    streams = (
+        Stream(name, _spans(spans), *rest) for name, spans, *rest in state.get("streams", ())
+    )
     content = Content(
         *(
             values["slot"],
@@ -115,12 +120,13 @@ def decode(values: Any, row_version: Version) -> LedgerRow:
         ends=tuple(state["ends"]),
         digests=dict(state["digests"]),
         chain=state["chain"],
-        position=Position(*state["position"]),
+        position=Position(*state["position"])._replace(streams=tuple(streams)),
         names={path: Seen(*seen) for path, seen in state["names"].items()},
         archives=state["archives"],
         absent_since=state["absent_since"],
         is_left_out=state["left_out"],
         is_met_as_copy=state.get("met_as_copy", False),
+        continued={name: _spans(spans) for name, spans in state.get("continued", {}).items()},
     )
     return LedgerRow(
         Owner(values["host"], state["host_key"], state["table"]),
@@ -132,6 +138,10 @@ def decode(values: Any, row_version: Version) -> LedgerRow:
         reload=Reload(*state["reload"]) if state.get("reload") else None,
         former=tuple(state.get("former", ())),
     )
+
+
+def _spans(stored: list[list[int]]) -> tuple[Span, ...]:
+    return tuple(Span(*each) for each in stored)
 
 
 def _from_format_1(state: dict[str, Any], path: str) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from headrace.documents.syntax import LABELS, PATH
+from headrace.documents.syntax import LABELS, PATH, STREAM
 from headrace.errors import Stop
 from headrace.rows import Column, Kind
 from headrace.sql.commits import History
@@ -28,6 +28,8 @@ REJECT_CONTEXT = (
     Column("file_timezone", "text"),  # only where the host has its own
     Column("file_modified", "timestamp"),
 )
+# The time is kept as it was written, since it may be the reason for the reject.
+WRAPPER_CONTEXT = (Column("stream", "text"), Column("stream_time", "text"))
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("bigint", "integer", "smallint"), "int"),
     **dict.fromkeys(("double precision", "real"), "float"),
@@ -39,9 +41,12 @@ _KINDS: dict[str, Kind] = {
 }
 
 
-def rejects_of(table: TableName, without_hosts: Collection[str] = ()) -> Rejects:
+def rejects_of(
+    table: TableName, without_hosts: Collection[str] = (), *, unwraps: bool = False
+) -> Rejects:
     """Another route's rejects are left out, since only its own settings read them rightly."""
-    return Rejects(table, REJECT_CONTEXT, without={"source_host": without_hosts})
+    context = (*REJECT_CONTEXT, *WRAPPER_CONTEXT * unwraps)
+    return Rejects(table, context, without={"source_host": without_hosts})
 
 
 class Tables:
@@ -57,7 +62,8 @@ class Tables:
         self.name = name
         self.format = form
         self.ledger = Ledger(name)
-        self.rejects = rejects_of(name, hosts_of_others)
+        unwraps = any(STREAM in source.reserved for source in form.mapping.sources)
+        self.rejects = rejects_of(name, hosts_of_others, unwraps=unwraps)
         self.dialect: Dialect = Postgres()  # until the survey
         self.server: History | None = None
         # Whether a row can be looked up by file and offset alone, as CrateDB's versions need.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple, TypeVar
 
 from headrace.documents.records import Records, Table
-from headrace.documents.syntax import HOST, LABELS, PATH, REST, Vocabulary
+from headrace.documents.syntax import HOST, LABELS, PATH, REST, STREAM, STREAM_TIME, Vocabulary
 from headrace.errors import SetAside
 from headrace.rows import Clock, Column
 from headrace.rows.mapping import Mapping, Options
@@ -18,7 +18,8 @@ SOURCE_COLUMNS = (
     Column("source_offset", "int"),
 )
 EXTRA = Column("extra", "json", REST)
-RESERVED = (HOST, PATH, LABELS, REST)
+STREAM_COLUMNS = (Column("stream", "text", STREAM), Column("stream_time", "timestamp", STREAM_TIME))
+RESERVED = (HOST, PATH, LABELS, REST, STREAM, STREAM_TIME)
 CR_ALONE = "has lines that end in CR alone: save the file with LF"
 
 Item = TypeVar("Item")
@@ -49,8 +50,8 @@ class Format(ABC):
 
     def __init__(self, columns: Sequence[Column], options: Options) -> None:
         """Raises `ValueError` for a column that the format cannot fill."""
-        self.columns = tuple(columns)
-        self.mapping = Mapping(columns, self.vocabulary, options)
+        self.columns = (*columns, *options.added)
+        self.mapping = Mapping(self.columns, self.vocabulary, options)
 
     @abstractmethod
     def parse(self, texts: Sequence[str], context: Context) -> Fields: ...

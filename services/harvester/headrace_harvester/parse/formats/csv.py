@@ -39,7 +39,7 @@ class Csv(Format):
 
     @property
     def needs_columns(self) -> bool:
-        return self.columns == (EXTRA,)
+        return self.columns == (EXTRA, *self.mapping.options.added)
 
     @property
     def given_header(self) -> str:
@@ -47,13 +47,15 @@ class Csv(Format):
 
     def with_columns(self, columns: Sequence[Column]) -> Self:
         """With the columns of a table or of a first header, in place of COLUMNS."""
+        added = [column.name for column in self.mapping.options.added]
+        columns = [column for column in columns if column.name not in added]
         # A field may be called @host, and is then no reserved name.
         own = [replace(c, source=escaped(c.name)) if c.name[0] == "@" else c for c in columns]
         return type(self)(own, self.mapping.options, self._options, are_given=False)
 
     def columns_in(self, header: str) -> list[Column]:
         """A field whose name no column can have stays in `extra`."""
-        taken = [column.name for column in (*SOURCE_COLUMNS, EXTRA)]
+        taken = [column.name for column in (*SOURCE_COLUMNS, *self.columns)]
         names = self._reader.headers.read(header).names
         last = max((at for at, cell in enumerate(names.cells) if cell), default=0)
         fields = (name for name in names.fields[: last + 1] if name not in taken)
