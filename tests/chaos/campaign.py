@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from tests.chaos import schedule, soak
 from tests.chaos.enricher import SweepRoute, SyncRoute
 from tests.chaos.events import EventsRoute
+from tests.chaos.gateway import GatewayRoute
 from tests.chaos.harvester import HarvesterRoute, TracesRoute
 from tests.chaos.site import Site
 from tests.chaos.writer import WriterRoute
@@ -19,6 +20,7 @@ from tests.chaos.writer import WriterRoute
 ROUTES = {
     "writer": WriterRoute,
     "events": EventsRoute,
+    "gateway": GatewayRoute,
     "harvester": HarvesterRoute,
     "traces": TracesRoute,
     "sync": SyncRoute,
