@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from itertools import combinations
 from pathlib import Path
@@ -149,6 +149,20 @@ class MappingSettings(CsvSettings, RowSettings):
         columns = json.dumps({"timestamp": time} | READINGS)
         return given | {"columns": columns, "takes_readings": True}
 
+    @classmethod
+    def defaults_under(cls, given: Callable[[str], str | None]) -> dict[str, str]:
+        has_readings = (given("FORMAT") or "").strip().lower() in FORMATS_OF_READINGS
+        return {"COLUMNS": "readings"} if has_readings else {}
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _is_no_other_word(cls, text: str) -> str:
+        if text.strip(" \"'").isalpha():
+            raise ValueError(
+                'must be the word readings, or a JSON object such as {"status": "int"}'
+            )
+        return text
+
     @field_validator("columns")
     @classmethod
     def _columns_are_the_users(cls, columns: tuple[Column, ...]) -> tuple[Column, ...]:
@@ -175,11 +189,21 @@ class MappingSettings(CsvSettings, RowSettings):
         """Under `readings` the columns are not fields, so they say nothing of a header."""
         mapping = self.mapping
         if self.takes_readings:
-            mapping = Mapping((), sources.vocabulary(has_each=False, is_flat=True), mapping.options)
+            mapping = Mapping((), sources.vocabulary(None, is_flat=True), mapping.options)
         try:
             return Reader(self.csv, mapping, are_given=bool(mapping.fields))
         except ValueError as error:
             raise WrongSetting("columns", str(error)) from None
+
+    @property
+    def may_be_undated(self) -> bool:
+        """Whether the format gives the time of arrival to a reading that has none."""
+        return self.takes_readings and self.format in ("influx", "senml")
+
+    @property
+    def knows_repeats(self) -> bool:
+        """Whether each row's id is the same when its message comes twice."""
+        return bool(sources.key_time(self.columns)) and not self.may_be_undated
 
     @cached_property
     def each_path(self) -> paths.Path | None:
@@ -195,7 +219,7 @@ class MappingSettings(CsvSettings, RowSettings):
 
     @cached_property
     def mapping(self) -> Mapping:
-        vocabulary = sources.vocabulary(has_each=bool(self.each_path), is_flat=self.format == "csv")
+        vocabulary = sources.vocabulary(self.each_path, is_flat=self.format == "csv")
         needed = (self.skip_without or "").strip()
         try:
             filters = [sources.skipping_without(needed, vocabulary)] if needed else []
@@ -286,7 +310,7 @@ class WriterSettings(TableSettings):
     @model_validator(mode="after")
     def _overlaps_do_no_harm(self) -> Self:
         for first, second in combinations(self.mqtt.topics, 2):
-            if topics.overlap(first, second) and not sources.key_time(self.columns):
+            if topics.overlap(first, second) and not self.knows_repeats:
                 raise WrongSetting(
                     "mqtt_topics",
                     f"{quote(first)} and {quote(second)} overlap, so a message could be stored "

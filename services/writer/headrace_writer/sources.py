@@ -23,8 +23,12 @@ from headrace.rows.selection import Filter
 MESSAGE_ID = "message_id"  # the column that the writer fills itself
 
 
-def vocabulary(*, has_each: bool, is_flat: bool) -> Vocabulary:
-    return Vocabulary((TOPIC, RECEIVED, PAYLOAD, REST, *(KEY, VALUE, ROOT) * has_each), is_flat)
+def vocabulary(each: Path | None, *, is_flat: bool) -> Vocabulary:
+    names = [TOPIC, RECEIVED, PAYLOAD, REST]
+    if each:
+        wildcards = sum(bool(step.pattern) for step in each.steps)
+        names += [KEY, VALUE, ROOT, *(f"{KEY}.{n}" for n in range(wildcards) if wildcards > 1)]
+    return Vocabulary(tuple(names), is_flat)
 
 
 def each_path(text: str) -> Path:

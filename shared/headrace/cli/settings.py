@@ -17,7 +17,8 @@ def show_settings(model: type[Settings], routes: Sequence[Route], problems: Sequ
         starts = f"{model.prefix}{variable.name}:", f"route {route.name}: {variable.name.lower()}:"
         is_wrong = any(line.startswith(starts) for line in problems)
         shown = route.environment.shown(model.prefix, variable, is_wrong=is_wrong)
-        return printable(shown or variable.default or "")
+        defaults = model.defaults_under(lambda n: route.environment.variables.get(model.prefix + n))
+        return printable(shown or defaults.get(variable.name, variable.default) or "")
 
     for variable in model.variables():
         if not routes[0].name or variable.name in model.of_process:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from headrace.documents.paths import Blocked, Path, is_blank
 
 Key = str | int
+Wild = tuple[int, ...]  # the places in a trail of the keys that wildcards stood for
 
 
 class Group(NamedTuple):
@@ -15,24 +16,26 @@ class Group(NamedTuple):
     keys: Sequence[Key]  # what the path's last wildcard stood for, for each thing
     things: Sequence[Any]
     onward: tuple[Key, ...] = ()  # the keys that follow that wildcard
+    wild: Wild = ()  # of the wildcards before it
+
+    def key_of(self, wildcard: int, last: Key | None) -> Key | None:
+        """What the path's wildcard of this number stood for."""
+        return self.trail[self.wild[wildcard]] if wildcard < len(self.wild) else last
 
 
 def each_of(path: Path, document: Any) -> list[Group]:
     """In the document's order. An empty list gives an empty group, and a missing one no group."""
-    return _groups(path, document, 0, (), None)
+    return _groups(path, document, 0, (), ())
 
 
-def _groups(
-    path: Path, value: Any, depth: int, trail: tuple[Key, ...], wild: int | None
-) -> list[Group]:
-    """`wild` is the place in `trail` of the last key that a wildcard stood for."""
+def _groups(path: Path, value: Any, depth: int, trail: tuple[Key, ...], wild: Wild) -> list[Group]:
     if depth == len(path.steps):
         return [_one(value, trail, wild)]
     step = path.steps[depth]
     if type(value) is dict:
         return _in_object(path, value, depth, trail, wild)
     if type(value) is list and step.takes_all:
-        return _in_all(path, Group(trail, range(len(value)), value), depth + 1)
+        return _in_all(path, Group(trail, range(len(value)), value, wild=wild), depth + 1)
     if type(value) is list and step.index is not None:
         if not -len(value) <= step.index < len(value):
             return []
@@ -43,14 +46,14 @@ def _groups(
 
 
 def _in_object(
-    path: Path, holder: dict[str, Any], depth: int, trail: tuple[Key, ...], wild: int | None
+    path: Path, holder: dict[str, Any], depth: int, trail: tuple[Key, ...], wild: Wild
 ) -> list[Group]:
     for step, reached in path.ways[depth]:
         keys = list(holder) if step.takes_all else step.keys_in(holder)
         if step.pattern and (keys or step.takes_all):
             if reached < len(path.steps):  # a plain member has nothing inside
                 keys = [key for key in keys if type(holder[key]) in (dict, list)]
-            members = Group(trail, keys, [holder[key] for key in keys])
+            members = Group(trail, keys, [holder[key] for key in keys], wild=wild)
             found = _in_all(path, members, reached) if keys or not holder else []
         else:
             found = _groups(path, holder[keys[0]], reached, (*trail, *keys), wild) if keys else []
@@ -66,11 +69,12 @@ def _in_all(path: Path, members: Group, depth: int) -> list[Group]:
     return [
         group
         for key, thing in zip(members.keys, members.things, strict=True)
-        for group in _groups(path, thing, depth, (*trail, key), len(trail))
+        for group in _groups(path, thing, depth, (*trail, key), (*members.wild, len(trail)))
     ]
 
 
-def _one(thing: Any, trail: tuple[Key, ...], wild: int | None) -> Group:
-    if wild is None:
+def _one(thing: Any, trail: tuple[Key, ...], wild: Wild) -> Group:
+    if not wild:
         return Group(trail, [""], [thing])
-    return Group(trail[:wild], [trail[wild]], [thing], trail[wild + 1 :])
+    last = wild[-1]
+    return Group(trail[:last], [trail[last]], [thing], trail[last + 1 :], wild[:-1])

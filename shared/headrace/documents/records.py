@@ -45,7 +45,8 @@ class Records(ABC):
         return Found(values, {})
 
     def is_typed(self, path: Path) -> bool:
-        return self.has_types and path.reserved in (None, PAYLOAD, KEY, VALUE, ROOT)
+        name = path.reserved and path.reserved.partition(".")[0]
+        return self.has_types and name in (None, PAYLOAD, KEY, VALUE, ROOT)
 
     @abstractmethod
     def only(self, kept: Sequence[int]) -> Self: ...

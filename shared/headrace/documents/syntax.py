@@ -93,6 +93,8 @@ def parse_source(text: str, vocabulary: Vocabulary) -> Path | Template:
 
 def _reserved(text: str, offered: tuple[str, ...]) -> Path | None:
     """None for an ordinary key, such as @timestamp."""
+    if text in offered and text.startswith(KEY):  # as @key.0 is, where there are several
+        return Path((), text)
     name = re.split(r"[.\[]", text)[0]
     rest = text[len(name) :]
     if not (meant := next((each for each in RESERVED if _resembles(name, each)), None)):
@@ -122,6 +124,8 @@ def _reserved(text: str, offered: tuple[str, ...]) -> Path | None:
         advice = f"write {as_typed(f'{ROOT}.{_respelt(rest)}')}"
     elif name in (PAYLOAD, VALUE):
         advice = f"paths start at the {name[1:]}, so write {as_typed(_respelt(rest))}"
+    elif numbered := [each for each in offered if each.startswith(f"{name}.")]:
+        advice = f"write {' or '.join(numbered)}"
     else:
         advice = f"write {name} alone"
     raise ValueError(f"{quote(text)} is no path: {advice}; {as_field}")

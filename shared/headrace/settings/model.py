@@ -1,6 +1,6 @@
 """The classes that settings are declared with, and the settings that every daemon has."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
@@ -109,6 +109,11 @@ class Settings(Group):
     log_format: Annotated[Literal["auto", "text", "json"], AnyCase] = setting(
         "auto", "text or json; auto is text on a terminal"
     )
+
+    @classmethod
+    def defaults_under(cls, given: Callable[[str], str | None]) -> dict[str, str]:
+        """For `settings` to show: by variable, the defaults that other variables have changed."""
+        return {}
 
     def claims(self) -> dict[Hashable, tuple[str, str]]:
         """What no other route may share: each with the variable to change, and its name."""

@@ -45,6 +45,15 @@ def test_each_thing_has_its_key(each, payload, rows):
     assert outcome(KEY_AND_VALUE, payload, each=each) == (rows, [])
 
 
+def test_the_keys_of_several_wildcards_are_numbered():
+    columns = {"outer": {"type": "text", "from": "@key.0"}} | KEY_AND_VALUE
+    payload = b'{"hall": {"s": {"t": 21, "h": 40}}, "shed": {"s": [5]}}'
+    assert outcome(columns, payload, each="*.s.*", skip='{"@key.1": "h"}') == (
+        [("hall", "t", "21"), ("shed", "0", "5")],
+        ["matched_skip"],
+    )
+
+
 def test_a_message_with_no_element_is_counted():
     payloads = b'{"values": []}', b'{"values": null}', b"{}", b'{"values": 5}', b"[{}]", b"online"
     assert outcome({"v": "int"}, *payloads, each="values.*") == (
@@ -78,14 +87,15 @@ def test_a_condition_reads_the_element_or_the_root():
 
 
 def test_a_star_keeps_the_ids_of_an_array_and_another_path_has_its_own():
-    [payload] = sent([{"t": NOON, "id": "a", "v": 1}] * 2)
+    [payload] = sent([{"t": NOON, "inner": {"t": NOON}}] * 2)
     message = Message("topic", payload, len(payload), False, now(), "token")
+    columns = {"t": TAGS["time"] | {"from": "t"}}
     plain, star, other = (
-        Mapping(load(columns=json.dumps(TAGS), **each)).decode([message]).ids
-        for each in ({}, {"each": "*"}, {"each": "*.*"})
+        Mapping(load(columns=json.dumps(columns), **each)).decode([message]).ids
+        for each in ({}, {"each": "*"}, {"each": "*.inner"})
     )
     assert plain == star == [f"{digest(message)}-00000", f"{digest(message)}-00001"]
-    assert not set(other) & set(plain)
+    assert len({*other, *plain}) == 4
 
 
 def test_rows_that_would_each_repeat_a_large_root_are_one_reject():

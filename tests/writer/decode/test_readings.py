@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from headrace.errors import BadSettings
 from headrace_writer.decode.format import MOST_READINGS
 from headrace_writer.decode.mapping import Mapping
 from headrace_writer.messages import Message, now
@@ -78,6 +79,14 @@ def test_each_and_a_condition_choose_the_values():
     )
 
 
+def test_another_word_is_refused_with_the_right_one():
+    with pytest.raises(BadSettings) as refusal:
+        load(columns="reading")
+    assert str(refusal.value) == (
+        'WRITER_COLUMNS: must be the word readings, or a JSON object such as {"status": "int"}'
+    )
+
+
 def test_messages_are_decoded_only_as_far_as_there_is_room():
     payload = json.dumps([0] * 10_000).encode()
     messages = [Message("topic", payload, len(payload), False, now() + n, "t") for n in range(3)]
@@ -87,11 +96,11 @@ def test_messages_are_decoded_only_as_far_as_there_is_room():
 
 async def test_any_payload_is_stored_with_no_change_to_the_table(db, writer_for, name):
     writer = writer_for(db, columns="readings", keep="30d")
-    assert (await writer.run("check")).returncode == 0
+    assert (await writer.run("check")).code == 0
     await writer.up()
     await writer.send(b"ON", b"OFF", b"ON", topic="lamp")
     await eventually(db.count, 3)
-    odd = {"": 1, "null": "null", "a\tb\n'\\": "\\N", "温度": 1e-7, "long": "x" * 40_000}
+    odd = {"": 1, "null": "null", "a\tb\n'\\": "\\N", "温度": 1e-7, "long": "x" * 20_000}
     await writer.send({"a": {"b": None}, "id": 2**64 + 1}, odd, topic="new/one")
     # The table refuses one value, whose name is too long for its key. The others load.
     await writer.send({random.Random(1).randbytes(20_000).hex(): 1, "fine": 2}, topic="new/one")
@@ -118,7 +127,7 @@ async def test_a_table_whose_key_would_drop_readings_is_refused(pg, writer_for):
     )
     for command in (["check"], ["run", "--once"]):
         result = await writer_for(pg, columns="readings").run(*command)
-        assert result.returncode == 1
+        assert result.code == 1
         assert (
             f"the table {pg.table} has the key (timestamp, message_id), and COLUMNS=readings needs "
             "(timestamp, source, metric, message_id): name another TABLE"

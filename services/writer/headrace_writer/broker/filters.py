@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from headrace.runtime.lifecycle import Run
 from headrace.runtime.logs import log
-from headrace_writer import sources, topics
+from headrace_writer import topics
 from headrace_writer.broker.connection import Connection
 from headrace_writer.broker.inbox import Inbox
 from headrace_writer.messages import Publish
@@ -40,7 +40,7 @@ class Filters:
         self._delayed = [
             each
             for each in self._wanted
-            if not sources.key_time(settings.columns)
+            if not settings.knows_repeats
             and any(topics.overlap(topics.unshared(each), old) for old in stale)
         ]
 

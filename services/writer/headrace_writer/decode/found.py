@@ -67,6 +67,10 @@ class Found:
                 return [each.topic for each in self.messages]
             if name == KEY:
                 return self.keys
+            if name.startswith(KEY):
+                wildcard = int(name.partition(".")[2])
+                pairs = zip(self.places, self.keys, strict=True)
+                return [place.group.key_of(wildcard, last) for place, last in pairs]
             if self.places and name in (ROOT, PAYLOAD):
                 return [each.root for each in self.places]
             if as_text and name == PAYLOAD:

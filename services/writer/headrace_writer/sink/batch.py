@@ -29,9 +29,10 @@ class Feed:
     def __init__(self, spool: Spool) -> None:
         self.spool = spool
         self.waiting: deque[Taken] = deque()
+        self.is_closed = False  # then it only gives the rest of what it has taken
 
     async def first(self, wanted: float) -> Taken | None:
-        if not self.waiting and (taken := await self.spool.take(wanted)):
+        if not (self.waiting or self.is_closed) and (taken := await self.spool.take(wanted)):
             self.waiting.append(Taken(*taken))
         return self.waiting[0] if self.waiting else None
 

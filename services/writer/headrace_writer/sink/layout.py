@@ -16,6 +16,7 @@ _ID_COLUMN = Column(MESSAGE_ID, "text", key=True)
 class Layout:
     spec: TableSpec
     key: tuple[str, ...]  # the unique key that the table has, or will have, among our columns
+    may_be_undated: bool = False  # some rows may have their arrival for a key timestamp
 
     @classmethod
     def of(cls, name: TableName, columns: Sequence[Column], shape: Shape | None) -> Self:
@@ -45,6 +46,11 @@ class Layout:
         key = ", ".join(self.key)
         if not self.key:
             return "at least once: the table has no key, so a crash or a lost reply can repeat rows"
+        if self.may_be_undated:
+            return (
+                "exactly once for a reading with a time of its own; one that is dated by its "
+                "arrival can repeat after a crash or a broken link to the broker"
+            )
         if self.has_id and self.knows_repeats:
             return "exactly once: a repeated message adds no row, and different readings all stay"
         if self.has_id or self.spec.volatile & set(self.key):

@@ -58,14 +58,15 @@ class Loader:
         """Wait for messages and a free slot. Say no when the work is over."""
         await self._slots.acquire()
         while not no_more.is_set() or self._spool.has_untaken or self._feed.waiting:
-            # Even late in a drain: the next start would repeat the rows of half a slice.
-            if self._feed.waiting and not self._failing:
-                return True
             if self._run.stopping.is_set():
                 drain_end = time.monotonic() + self._settings.shutdown_timeout * DRAIN_SHARE
                 self._last_batch_at = min(self._last_batch_at, drain_end)
-                if time.monotonic() > self._last_batch_at:
-                    break
+                self._feed.is_closed = time.monotonic() > self._last_batch_at
+            # Even late in a drain, or the next start would send half a slice's rows again.
+            if self._feed.waiting and not self._failing:
+                return True
+            if self._feed.is_closed:
+                break
             if self._failing:  # newer messages are left for those batches
                 await asyncio.sleep(LINGER)
             elif await self._spool.wait_for_messages(IDLE_PAUSE) and not self._failing:

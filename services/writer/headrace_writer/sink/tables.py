@@ -1,6 +1,7 @@
 """The database: the table of rows, and the table of rejects beside it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 from headrace.errors import SetAside, Stop
@@ -53,7 +54,7 @@ async def find_layout(session: Session, settings: TableSettings) -> Layout:
             f"the table {settings.table} has the key ({', '.join(layout.key)}), and "
             f"COLUMNS=readings needs ({', '.join(READINGS_KEY)}): name another TABLE"
         )
-    return layout
+    return replace(layout, may_be_undated=settings.may_be_undated)
 
 
 class Sink:
