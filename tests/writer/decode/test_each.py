@@ -1,6 +1,8 @@
 """EACH: a row for each thing that a path finds."""
 
+import gzip
 import json
+import re
 from datetime import UTC, datetime
 
 import pytest
@@ -8,6 +10,7 @@ import pytest
 from headrace.errors import BadSettings
 from headrace_writer.decode.mapping import Mapping
 from headrace_writer.messages import Message, digest, now
+from tests.contract import test_mapping_manual as manual
 from tests.support import eventually
 from tests.writer.decode.test_mapping import load, outcome
 
@@ -156,3 +159,28 @@ async def test_elements_load_once_and_a_bad_one_is_replayed_with_its_root(db, wr
     noon, later = (datetime.fromtimestamp(NOON / 1000 + n, UTC) for n in (0, 1))
     assert rows >= {("b", noon, None), ("c99", later, None), ("101", later, 2)}
     assert (await db.count(), await kept()) == (106, (0, 0))
+
+
+def test_the_manuals_example_prints_what_it_shows():
+    example = r"```sh\n(WRITER_EACH.*?)```\n\n```text\n(.*?)```"
+    manual.test_an_example(
+        *re.search(example, (manual.DOCS / "writer.md").read_text(), re.DOTALL).groups()
+    )
+
+
+def test_an_arrays_element_is_kept_alone_and_replayed_under_its_id():
+    """As rejects have always been stored: re-encoded, with the digest of their array."""
+    payload = gzip.compress(b'[{"t": %d, "v": 1}, {"t": %d, "v": "hot"}]' % (NOON, NOON))
+    message = Message("topic", payload, len(payload), False, now(), "token")
+    strict, lenient = (
+        Mapping(
+            load(
+                columns=json.dumps({"t": TAGS["time"] | {"from": "t"}, "v": kind}),
+                compression="gzip",
+            )
+        )
+        for kind in ("int", "text")
+    )
+    [reject] = strict.to_keep(strict.decode([message]).refusals)
+    assert reject.message.payload == b'{"t":%d,"v":"hot"}' % NOON
+    assert lenient.decode([reject.message]).ids == [reject.id] == [f"{digest(message)}-00001"]
