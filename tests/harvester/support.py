@@ -1,5 +1,10 @@
+import bz2
+import gzip
 import json
-from collections import Counter
+import lzma
+import sys
+from collections import Counter, namedtuple
+from functools import partial
 
 from headrace.runtime.lifecycle import Run
 from headrace.settings import Environment
@@ -8,6 +13,20 @@ from headrace_harvester.settings import HarvesterSettings
 from headrace_sandbox.traffic import logs
 from tests.support import eventually
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+Compression = namedtuple("Compression", "ending compress")
+COMPRESSIONS = {
+    "gzip": Compression(".gz", gzip.compress),
+    "zstd": Compression(
+        ".zst", partial(zstd.compress, options={zstd.CompressionParameter.checksum_flag: 1})
+    ),
+    "bzip2": Compression(".bz2", bz2.compress),
+    "xz": Compression(".xz", partial(lzma.compress, preset=1)),
+}
 REGEX = {"format": "regex", "pattern": logs.PATTERN, "columns": logs.COLUMNS}
 
 

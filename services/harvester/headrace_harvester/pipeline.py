@@ -125,7 +125,7 @@ async def take_in(
     # parse and sink: the loader has those parsed, and commits the rows with the new position.
     with_tail = visits.takes_tail(opened)
     if await reader.read(file, opened, content, verdict.found, streams, with_tail=with_tail):
-        await visits.finish(file, opened, verdict.found)
+        visits.finish(file, opened)
     visits.history.decided(file.path)
 
 

@@ -24,7 +24,7 @@ async def refused(follower):
 
 async def test_archives_are_refused_until_they_are_gone(harvester, db, sshd):
     lines, follower = write(sshd.root / "app.log", ["one"]), harvester(db)
-    files = {"logs.tar.gz": tar_gz(b"two\n"), "old.zst": b"\x28\xb5\x2f\xfd" + bytes(range(99))}
+    files = {"logs.tar.gz": tar_gz(b"two\n"), "old.lz4": b"\x04\x22\x4d\x18" + bytes(range(99))}
     for name, data in files.items():
         (sshd.root / name).write_bytes(data)
     checked = await follower.run("check")

@@ -24,8 +24,12 @@ from headrace_harvester.identity.history import History
 from headrace_harvester.identity.names import log_name
 from headrace_harvester.identity.position import Position
 from headrace_harvester.parse.formats import Format
-from headrace_harvester.polls.reading import NO_HEADER, require_records
-from headrace_harvester.records.compression import Undecodable
+from headrace_harvester.polls.reading import require_records
+from headrace_harvester.records.compression import (
+    Undecodable,
+    is_found_by_inflating,
+    without_its_end,
+)
 from headrace_harvester.records.pieces import Cutter
 from headrace_harvester.records.source import SourceFile, SourceFiles
 from headrace_harvester.settings import HarvesterSettings
@@ -40,6 +44,7 @@ from headrace_harvester.sink.stored import LedgerRow, Owner
 from headrace_harvester.sink.tables import Tables
 
 TRIED_FILES = 200  # of the newest, and as many again that are named like archives
+INFLATED = 2**27  # bytes of a host's compressed files that are read to find damage
 SHOWN = 5
 
 _ARCHIVE = re.compile(r"\.(?:tar|tgz|zst|bz2|xz|lz4|zip|7z)\b")
@@ -115,9 +120,10 @@ class _Check:
         sources = SourceFiles(sftp, listing, ReadAhead(0, BusyRoutes()))
         advice = "check the path and the user's rights"
         problems = [f"cannot read {p} ({why}): {advice}" for p, why in listing.problems.items()]
+        left = INFLATED
         for file in dict.fromkeys([*doubtful[-TRIED_FILES:], *files[-TRIED_FILES:]]):
             try:
-                await self._try(sources, file, history.catalog)
+                left -= await self._try(sources, file, history.catalog, left)
             except (Missing, Changed):
                 pass  # it is being rotated
             except Unreadable as error:
@@ -129,12 +135,23 @@ class _Check:
         if problems[SHOWN:]:
             self._report.fail(subject, f"and {len(problems) - SHOWN:,} more files")
 
-    async def _try(self, sources: SourceFiles, listed: Listed, catalog: Catalog) -> None:
-        """Raise what `run` would meet at the file's start, or has met further on."""
+    async def _try(self, sources: SourceFiles, listed: Listed, catalog: Catalog, most: int) -> int:
+        """Raise what `run` would meet, or has met further on. Say how much was inflated."""
+        if is_found_by_inflating(refusal := _refusal(listed, catalog)):
+            raise Undecodable(refusal)
         async with aclosing(await sources.open(listed)) as file:
             require_loadable(self._settings, self._tables.format, file, catalog)
-        if (refusal := _refusal(listed, catalog)) not in ("", NO_HEADER):
-            raise Undecodable(refusal)
+            if not file.codec or most <= 0:
+                return 0
+            inflated = 0
+            async with aclosing(file.chunks(0)) as chunks:
+                async for chunk in chunks:
+                    if (inflated := inflated + len(chunk)) >= most:
+                        break
+        # A compressor may still be at work on a fresh file.
+        if file.lacks_its_end and time.time() - file.modified > self._settings.quiet_period:
+            raise Undecodable(without_its_end(file.codec))
+        return inflated
 
     def _globs(self, subject: str, listing: Listing) -> None:
         for glob in listing.globs:

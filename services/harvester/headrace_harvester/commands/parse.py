@@ -29,7 +29,7 @@ from headrace_harvester.parse.formats.patterns.progress import Mismatch
 from headrace_harvester.parse.hours import Trail
 from headrace_harvester.parse.order import File, Order
 from headrace_harvester.parse.parsing import Origin, parse_piece, split_piece
-from headrace_harvester.records.compression import Inflater, Undecodable, is_gzip
+from headrace_harvester.records.compression import Inflater, Undecodable, codec_of, without_its_end
 from headrace_harvester.records.joining import unwrapped
 from headrace_harvester.records.pieces import Cut, Cutter, first_header, lacking, reject_payload
 from headrace_harvester.settings import ParseSettings
@@ -134,16 +134,16 @@ def _content(name: str, file: IO[bytes]) -> Iterator[bytes]:
 
     first, raw = read(0), takewhile(bool, map(read, count(0, CHUNK)))
     try:
-        if not is_gzip(first):
+        if not (codec := codec_of(name, first)):
             yield from raw
             return
-        inflater = Inflater()
+        inflater = Inflater(codec)
         for packed in raw:
             yield from inflater.feed(packed, CHUNK)
     except Undecodable as error:
         raise Stop(f"{name} {error}") from None
     if not inflater.is_finished:
-        raise Stop(f"{name} is a gzip file without its end")
+        raise Stop(f"{name} {without_its_end(codec)}")
 
 
 def _cuts(cutter: Cutter, chunks: Iterator[bytes]) -> Iterator[Cut]:

@@ -41,7 +41,7 @@ class Content:
     chain: str | None = Digest().chain
     position: Position = field(default_factory=Position)
     names: Mapping[str, Seen] = field(default_factory=dict)
-    # The fingerprints of finished gzip files that are all loaded, each with its content's length.
+    # The fingerprints of compressed files that are all loaded, each with its content's length.
     archives: Mapping[str, int] = field(default_factory=dict)
     absent_since: float | None = None
     # A copy outside the glob that is older than the tracking. It is known so that it stays out.

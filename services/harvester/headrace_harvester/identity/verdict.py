@@ -80,7 +80,7 @@ def identify(file: Opened, history: History) -> Asking[Verdict]:
 
 
 def _known_archive(file: Opened, history: History) -> Same | None:
-    """Each rotation renames every old gzip file. Their fingerprints spare inflating them all."""
+    """Each rotation renames every old archive. Their fingerprints spare inflating them all."""
     content = history.catalog.in_archive(file.fingerprint)
     if content is None or relation_of(file.path, content, history) < Relation.SAME_NAME:
         return None

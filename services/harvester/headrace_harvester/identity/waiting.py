@@ -17,7 +17,7 @@ class Watch:
     since: float
     is_shelved: bool = False  # not worth opening again
     is_ignored: bool = False  # nor part of the backlog
-    lacks_its_end: bool = False
+    lack: str = ""  # of a compressed file: that it has no end, as a phrase
 
 
 class Waiting:
@@ -55,8 +55,8 @@ class Waiting:
         """The files that hold records, and stay unread until a person acts."""
         found = {}
         for path, watch in self._watches.items():
-            if watch.lacks_its_end and not self._once and self.is_quiet(watch, now):
-                found[path] = "is a gzip file without its end, and does not grow"
+            if watch.lack and not self._once and self.is_quiet(watch, now):
+                found[path] = f"{watch.lack}, and does not grow"
             elif (content := history.catalog.at(path)) and content.names[path].refusal:
                 found[path] = content.names[path].refusal
         return {path: why for path, why in found.items() if history.may_hold_unread(path)}

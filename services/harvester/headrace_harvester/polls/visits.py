@@ -20,7 +20,7 @@ from headrace_harvester.identity.succession import predecessor
 from headrace_harvester.identity.verdict import MOST_PUT_OFF, Later, New, Same, Verdict
 from headrace_harvester.identity.waiting import Waiting, Watch
 from headrace_harvester.polls.unwrapping import streams_after
-from headrace_harvester.records.compression import Undecodable
+from headrace_harvester.records.compression import Undecodable, without_its_end
 from headrace_harvester.records.source import SourceFile, SourceFiles
 from headrace_harvester.records.splitting import Splitter
 from headrace_harvester.sftp.listing import Listed
@@ -137,10 +137,10 @@ class Visits:
     def accept(self, listed: Listed, file: SourceFile, verdict: Verdict) -> Same | New | None:
         """The verdict, if the file is to be read now. Otherwise it notes what the file awaits."""
         watch = self._watch_opened(file)
-        if file.lacks_its_end:
-            watch.is_shelved = watch.lacks_its_end = True
+        if file.codec and file.lacks_its_end:
+            watch.is_shelved, watch.lack = True, without_its_end(file.codec)
             say = log.warning if self._once else log.debug
-            say("waiting for a gzip file's end", host=self._status.host, path=file.path)
+            say(f"waiting for {file.codec.a_file}'s end", host=self._status.host, path=file.path)
         elif verdict is Later.RELIST:
             self._put_off(file.path)
         elif verdict is Later.REST:
@@ -190,11 +190,10 @@ class Visits:
         """Whether to load a last record that may be unfinished."""
         return opened.is_quiet or self._once
 
-    async def finish(self, file: SourceFile, opened: Opened, found: Measured) -> None:
+    def finish(self, file: SourceFile, opened: Opened) -> None:
         """All of the file's records are with the loader."""
         is_done = _is_settled(file, self._watch_opened(file))
-        is_covered = file.is_compressed and await file.fingerprint_covers(found.length)
-        fingerprint = opened.fingerprint if is_covered else ""
+        fingerprint = opened.fingerprint if file.fingerprint_covers else ""
         outcome.finish(file.path, fingerprint, self._catalog, is_done=is_done)
 
     def _note_empty(self, listed: Listed) -> None:

@@ -1,38 +1,57 @@
-"""Inflates gzip as it arrives, a bounded amount at a time."""
+"""Inflates gzip, zstd, bzip2 and xz as they arrive, a bounded amount at a time."""
 
 import re
-import zlib
 from collections.abc import Iterator
 
-from headrace_harvester.records.containers import GZIP, HEAD, container
+from headrace_harvester.identity.names import uncompressed
+from headrace_harvester.records.codecs import CODECS, LARGEST_WINDOW, Codec
+from headrace_harvester.records.containers import HEAD, LONGEST_MAGIC, container
 
-_GZIP = b"\x1f\x8b"
 _PADDING = re.compile(rb"\0*")
 _FIRST_STEP = 4096
+_DAMAGED, _TOO_WIDE = "is damaged", "needs a window"
 
 
 class Undecodable(Exception):
     """The file is left alone until it changes. The message is a phrase that follows its path."""
 
 
-def is_gzip(start: bytes) -> bool:
-    """Raises `Undecodable` for a file that is neither that nor text, by its first `HEAD` bytes."""
-    _require_text(start, allowing=GZIP)
-    return bool(start) and _GZIP.startswith(start[:2])
+def codec_of(path: str, start: bytes) -> Codec | None:
+    """None for text. Raises `Undecodable` for any other file, by its first `HEAD` bytes."""
+    if kind := container(start):
+        if codec := next((e for e in CODECS if kind == f"compressed with {e.name}"), None):
+            return codec
+        raise _no_text(kind)
+    # A compressor has only just begun, or it is a short text such as "B". Then the name tells.
+    if 0 < len(start) < LONGEST_MAGIC and (uncompressed(path) != path or start[:1] in b"\x1f\xfd"):
+        begun = (each for each in CODECS if each.magic.startswith(start[: len(each.magic)]))
+        return next(begun, None) if b"\n" not in start else None
+    return None
 
 
-def _require_text(start: bytes, where: str = "", allowing: str = "") -> None:
-    if (kind := container(start)) and kind != allowing:
-        raise Undecodable(
-            f"is {kind}{where}, and only plain text and gzip are read: unpack it, or EXCLUDE it"
-        )
+def is_found_by_inflating(refusal: str) -> bool:
+    """As opposed to a refusal that the file's start shows again, if it still holds."""
+    return refusal.startswith((_DAMAGED, _TOO_WIDE))
+
+
+def without_its_end(codec: Codec) -> str:
+    return f"is {codec.a_file} without its end"
+
+
+def _no_text(kind: str) -> Undecodable:
+    return Undecodable(
+        f"is {kind}, and only text is read, plain or in gzip, zstd, bzip2 or xz: unpack it, or "
+        "EXCLUDE it"
+    )
 
 
 class Inflater:
-    """A gzip file is any number of members. Some loggers write one for each line."""
+    """A file is any number of members, with NULs between them. Some loggers write one a line."""
 
-    def __init__(self) -> None:
-        self._member = zlib.decompressobj(wbits=31)
+    def __init__(self, codec: Codec) -> None:
+        self.members = 1
+        self._name, self._library = codec.name, codec.library()
+        self._member = self._library.decompressor()
         self._head = b""
 
     @property
@@ -47,13 +66,13 @@ class Inflater:
             if self._member.eof:
                 if (at := _PADDING.match(data, at).end()) == len(data):  # type: ignore[union-attr]
                     break
-                # zlib copies all that follows a member, so a short one must not be given much.
-                self._member, step = zlib.decompressobj(wbits=31), _FIRST_STEP
-            part, used = self._inflate(memoryview(data)[at : at + step], room)
-            at, step, room = at + used, min(step * 4, len(data)), room - len(part)
-            if len(self._head) < HEAD:
-                self._head += part[:HEAD]
-                _require_text(self._head, " inside gzip")
+                # A library copies all that follows a member, so a short one must not get much.
+                self._member, step = self._library.decompressor(), _FIRST_STEP
+                self.members += 1
+            given = memoryview(data)[at : at + step * self._member.needs_input]
+            part = self._inflate(given, room)
+            at += len(given) - (len(self._member.unused_data) if self._member.eof else 0)
+            step, room = min(step * 4, len(data)), room - len(part)
             if part:
                 parts.append(part)
             elif at == len(data):
@@ -64,11 +83,21 @@ class Inflater:
         if parts:
             yield b"".join(parts)
 
-    def _inflate(self, data: memoryview, most: int) -> tuple[bytes, int]:
-        """Also says how many bytes of the input that took."""
+    def _inflate(self, data: memoryview, most: int) -> bytes:
         try:
             part = self._member.decompress(data, most)
-        except zlib.error as error:
-            raise Undecodable(f"is damaged gzip: {error}") from None
-        left = self._member.unused_data if self._member.eof else self._member.unconsumed_tail
-        return part, len(data) - len(left)
+        except self._library.error as error:
+            raise self._refusal(str(error)) from None
+        if len(self._head) < HEAD:
+            self._head += part[:HEAD]
+            if kind := container(self._head):
+                raise _no_text(f"{kind} inside {self._name}")
+        return part
+
+    def _refusal(self, error: str) -> Undecodable:
+        if self._library.too_wide and self._library.too_wide in error:
+            return Undecodable(
+                f"{_TOO_WIDE} of over {LARGEST_WINDOW // 2**20} MiB for {self._name}, which is "
+                "the limit: compress it again with a smaller one, or unpack it"
+            )
+        return Undecodable(f"{_DAMAGED} {self._name}: {error}")

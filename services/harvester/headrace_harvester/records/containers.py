@@ -7,13 +7,13 @@ import re
 import zlib
 
 HEAD = 512  # bytes that it takes to tell
-GZIP = "compressed with gzip"
+LONGEST_MAGIC = 10  # of the compressions that are read
 
 # Where the magic is printable, the pattern goes on to something that no text has.
 _MAGIC = {
-    GZIP: rb"\x1f\x8b",
-    "compressed with zstd": rb"[\x25-\x28]\xb5\x2f\xfd",
-    "compressed with zstd or lz4": rb"[\x50-\x5f]\x2a\x4d\x18",  # a skippable frame of either
+    "compressed with gzip": rb"\x1f\x8b",
+    "compressed with zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",  # or a skippable frame
+    "compressed with a zstd from before 0.8": rb"[\x25-\x27]\xb5\x2f\xfd",
     "compressed with lz4": rb"\x04\x22\x4d\x18|\x02\x21\x4c\x18",
     "compressed with xz": rb"\xfd7zXZ\0",
     "compressed with lzma": rb"\x5d\0\0(?:[^\0]\0|\0[\x01-\x08])(?:\xff{8}|.{5}\0{3})",

@@ -15,7 +15,8 @@ from headrace_harvester.identity.history import History
 from headrace_harvester.identity.marks import head_marks, mark
 from headrace_harvester.identity.position import WINDOW, Span
 from headrace_harvester.identity.verdict import Verdict, identify
-from headrace_harvester.records.compression import Inflater, Undecodable, is_gzip
+from headrace_harvester.records.codecs import Codec
+from headrace_harvester.records.compression import Inflater, Undecodable, codec_of
 from headrace_harvester.sftp.files import CHUNK, SMALL_FILE, ReadAhead, RemoteFile
 from headrace_harvester.sftp.listing import Listed, Listing
 from headrace_harvester.sftp.sftp import Changed, Sftp, Unreadable, together
@@ -29,10 +30,11 @@ class SourceFile:
     def __init__(self, path: str, remote: RemoteFile, opened_at: float) -> None:
         self.path, self.size, self.modified = path, remote.size, remote.modified
         self.opened_at = opened_at
-        self.is_compressed = False
+        self.codec: Codec | None = None
         self.head = remote.start[:WINDOW]  # of the content
         self.head_marks: dict[int, int] = {}
         self.lacks_its_end = False  # it is compressed, and a read has found it half written
+        self._is_sealed = False  # a read has found that its last checksum is of all its content
         self._remote = remote
 
     @classmethod
@@ -40,13 +42,17 @@ class SourceFile:
         now = time.time()
         file = cls(listed.path, await RemoteFile.open(sftp, listed, ahead), now)
         try:
-            if is_gzip(file._remote.start):
-                file.is_compressed, file.head = True, await file._inflated_head()
+            if codec := codec_of(file.path, file._remote.start):
+                file.codec, file.head = codec, await file._inflated_head(codec)
         except Exception:
             await file.aclose()
             raise
         file.head_marks = head_marks(file.head)
         return file
+
+    @property
+    def is_compressed(self) -> bool:
+        return self.codec is not None
 
     @property
     def is_in_memory(self) -> bool:
@@ -88,14 +94,14 @@ class SourceFile:
         return last
 
     async def fingerprint(self) -> str:
-        """Tells a gzip file again without inflating it: it ends with its content's checksum."""
+        """Tells a compressed file again without inflating it, since it ends with a checksum."""
         end = await self._remote.read(max(self.size - WINDOW, 0), self.size)
         return hashlib.sha256(b"%d %b%b" % (self.size, self._remote.start, end)).hexdigest()[:20]
 
-    async def fingerprint_covers(self, length: int) -> bool:
-        """In a gzip file of several members, the last checksum is of the last member alone."""
-        told = int.from_bytes(await self._remote.read(self.size - 4, self.size), "little")
-        return self.size <= SMALL_FILE or told == length % 2**32
+    @property
+    def fingerprint_covers(self) -> bool:
+        """In a file of several members, the last checksum is of the last member alone."""
+        return self.is_compressed and (self.is_in_memory or self._is_sealed)
 
     async def measure(self, request: Measure) -> Measured:
         if self.is_compressed:
@@ -123,17 +129,19 @@ class SourceFile:
                 if until is not None and hasher.position >= until:
                     return
 
-    async def _inflated_head(self) -> bytes:
-        inflater, head = Inflater(), b""
+    async def _inflated_head(self, codec: Codec) -> bytes:
+        inflater, head = Inflater(codec), b""
         for start in range(0, self.size, SMALL_FILE):
             packed = await self._remote.read(start, min(start + SMALL_FILE, self.size))
-            head += next(inflater.feed(packed, WINDOW - len(head)), b"")
+            inflating = inflater.feed(packed, WINDOW - len(head))
+            head += await asyncio.to_thread(next, inflating, b"")  # bzip2 takes a whole block
             if len(head) == WINDOW:
                 break
         return head
 
     async def _inflated(self, skip: int) -> AsyncGenerator[bytes, None]:
-        inflater = Inflater()
+        assert self.codec
+        inflater = Inflater(self.codec)
         async with aclosing(self._remote.chunks(0)) as chunks:
             async for packed in chunks:
                 inflating = inflater.feed(packed, CHUNK)
@@ -142,6 +150,8 @@ class SourceFile:
                         yield chunk[skip:]
                     skip = max(skip - len(chunk), 0)
         self.lacks_its_end = not inflater.is_finished
+        if inflater.is_finished and inflater.members == 1:
+            self._is_sealed = self.codec.has_checksum(self._remote.start)
 
 
 class SourceFiles:
