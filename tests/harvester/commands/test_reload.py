@@ -15,7 +15,15 @@ from headrace_harvester.sink import budget, reloading
 from headrace_harvester.sink.commit import Commit
 from headrace_harvester.sink.ledger import Ledger
 from headrace_sandbox.traffic import logs
-from tests.harvester.support import harvest_here, once, settings_for, summaries, toml, write
+from tests.harvester.support import (
+    harvest_here,
+    messages,
+    once,
+    settings_for,
+    summaries,
+    toml,
+    write,
+)
 from tests.support import eventually
 
 COUNT = 6000
@@ -165,6 +173,7 @@ async def loaded(db, sshd, monkeypatch):
 
 async def test_a_stop_at_each_step_is_finished_by_run_or_reload(db, loaded, monkeypatch):
     old, new = loaded
+    monkeypatch.setattr(reloading, "MOST_SCANS", 2)  # so that PostgreSQL deletes ahead
     steps = [(Ledger, "write", 2), (Commit, "_store_rejects", 2), (reloading, "_delete", 4)]
     steps += [(Ledger, "write", 5)]
     for number, step in enumerate(steps):
@@ -191,6 +200,7 @@ async def test_a_file_that_vanishes_halfway_keeps_its_other_rows(db, sshd, loade
 async def test_a_killed_process_leaves_no_gap_and_run_finishes(harvester, pg, sshd):
     write(sshd.root / "app.log", lines(0, 30_000))
     await once(follower := harvester(pg, **OLD))
+    await pg.execute(f"CREATE UNIQUE INDEX ON {pg.table} (n)")
     follower.settings |= NEW
     async with pg.connect() as lock, lock.transaction():
         await lock.execute(f"SELECT FROM {pg.table} WHERE n = '29998' FOR UPDATE")
@@ -259,9 +269,34 @@ async def test_each_route_reloads_its_own_files_and_keep_holds(harvester, pg, ss
         "b": {"sources": sshd.source("b.log"), "table": f"{pg.table}_b"},
     }
     await once(follower := harvester(pg, routes=toml(routes)))
-    for glob, messages in (("a.log", ["1.2.3.4"]), ("*.log", ["***.2.3.4"])):
+    for glob, wanted in (("a.log", ["1.2.3.4"]), ("*.log", ["***.2.3.4"])):
         result = await follower.run("reload", glob, mask=r"^1|(?<= )a")
         assert result.code == 0, result.output
         assert [row["m"] for row in await pg.rows()] == ["***1"]
-        assert [row["message"] for row in await pg.rows(f"{pg.table}_b")] == messages
+        assert [row["message"] for row in await pg.rows(f"{pg.table}_b")] == wanted
     assert (await follower.run("reload", "--host", "web9", "a.log")).code == 2
+
+
+async def test_a_container_s_line_across_a_rotation_is_reloaded_whole_and_masked(db, sshd):
+    def entries(*parts):
+        return [f"2024-03-01T10:00:00Z stdout {part}" for part in parts]
+
+    write(log := sshd.root / "app.log", entries("F one 1.2.3.4", "P two ali", "P ce@exam"))
+    plain, masked = (
+        settings_for([sshd], db.url, table=db.table, unwrap="cri", **each)
+        for each in ({}, {"mask": "email,ip"})
+    )
+    await harvest_here(plain)
+    log.rename(sshd.root / "app.log.1")
+    write(log, entries("F ple.com", "P three 5.6", "F .7.8", "P four bob@exam"))
+    await harvest_here(plain)
+    for settings, glob, wanted in (
+        (masked, "app.log.1", ["one 0.0.0.0", "three 5.6.7.8", "two masked@email.invalid"]),
+        (plain, "app.log*", ["one 1.2.3.4", "three 5.6.7.8", "two alice@example.com"]),
+        (masked, "app.log", ["one 1.2.3.4", "three 0.0.0.0", "two masked@email.invalid"]),
+    ):
+        await reload_here(settings, glob)
+        assert await messages(db) == wanted
+    [reject] = await db.rows(f"{db.table}_rejects")
+    assert (reject["reason"], reject["payload"]) == ("unfinished", "four masked@email.invalid")
+    assert await counted_rows(db) == 3
