@@ -9,6 +9,7 @@ import click
 
 from tests.bench import (
     enricher,
+    enricher_rebuild,
     enricher_routes,
     enricher_shop,
     harvester,
@@ -35,6 +36,7 @@ MAIN = writer.CASES | harvester.CASES | enricher.CASES
 ROUTES = writer_routes.CASES | harvester_routes.CASES | enricher_routes.CASES
 FEATURES = writer_readings.CASES | writer_influx.CASES | harvester_masks.CASES
 FEATURES |= enricher_shop.CASES | harvester_patterns.CASES
+FEATURES |= enricher_rebuild.CASES
 CONTESTS = MAIN | ROUTES | FEATURES
 WIDE = wide.CASES | mappings.CASES
 LATENCIES = {"latency-postgres": "postgres", "latency-cratedb": "cratedb"}

@@ -62,6 +62,24 @@ async def verify_index(settings: EnricherSettings, run: Run, repair: bool) -> No
         await verify(settings, run, repair=repair)
 
 
+@main.job(EnricherSettings, "explain")
+@click.argument("document_id", metavar="ID")
+async def explain_document(settings: EnricherSettings, run: Run, document_id: str) -> None:
+    """Show why a document looks as it does in the index, or is not there. Nothing is written."""
+    from headrace_enricher.rules.keys import as_key
+
+    if not as_key(document_id):
+        raise click.UsageError("ID is empty, or is no UTF-8")
+    if settings.mode == "sweep":
+        from headrace_enricher.commands.explain_sweep import explain as explain_sweep
+
+        await explain_sweep(settings, run, document_id)
+    else:
+        from headrace_enricher.commands.explain import explain
+
+        await explain(settings, run, document_id)
+
+
 @main.job(EnricherSettings, "rebuild")
 @click.option("--replace", is_flag=True, help="Delete a plain index, for an alias of its name.")
 @click.option("--to", metavar="INDEX", help="Go back to this index, and create none.")

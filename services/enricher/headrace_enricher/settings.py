@@ -142,8 +142,9 @@ class JoinSetting(BaseModel):
 def _mappings(given: dict[str, Any]) -> dict[str, Any]:
     """The cluster judges the rest. This is what we need in order to add our own part."""
     templates = given.get("dynamic_templates", [])
-    rules = [each.values() if isinstance(each, dict) else [None] for each in templates or ()]
-    if not isinstance(templates, list) or not all(isinstance(r, dict) for rs in rules for r in rs):
+    listed = templates if isinstance(templates, list) else [None]
+    rules = [each.values() if isinstance(each, dict) else [None] for each in listed]
+    if not all(isinstance(r, dict) for rs in rules for r in rs):
         raise ValueError("dynamic_templates must be a list of objects, each with one named rule")
     if not isinstance(given.get("_meta", {}), dict):
         raise ValueError("_meta must be an object")

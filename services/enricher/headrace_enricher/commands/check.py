@@ -2,7 +2,7 @@
 
 from headrace.cli.checks import Report
 from headrace.runtime.lifecycle import Run
-from headrace_enricher.commands import samples
+from headrace_enricher.commands import fields, samples
 from headrace_enricher.rules.fills import Fills
 from headrace_enricher.search import Search, Shape
 from headrace_enricher.search.client import PROBE_ID
@@ -14,7 +14,7 @@ from headrace_enricher.sweep.pipeline import fit_indices
 from headrace_enricher.sync import concerns, moves, target
 from headrace_enricher.sync.checkpoint import Objection
 from headrace_enricher.sync.claims import from_database
-from headrace_enricher.sync.definition import definition, difference
+from headrace_enricher.sync.definition import definition, described, difference
 from headrace_enricher.sync.preconditions import Start, find_start, require_access
 
 # So that a step ends with the server's own words, and not with its deadline.
@@ -45,8 +45,13 @@ async def check(settings: EnricherSettings, run: Run, report: Report) -> None:
                     await samples.keys_in_index(settings, servers, shapes, report)
         elif database:
             await _check_sync(settings, servers, shapes, report)
+            # The data must also fit an index that is yet to be created, if its definition is sound.
+            fit = shapes or ([] if report.failures else [described(settings, definition(settings))])
             async with report.step("keys", "check ENRICHER_KEY_FIELD"):
-                await samples.keys_in_database(settings, couch, shapes, report)
+                await samples.keys_in_database(settings, couch, fit, report)
+            if not report.failures:
+                async with report.step("fields", "check ENRICHER_MAPPING"):
+                    await fields.room_for_fields(settings, couch, fit[0], report)
         if shapes and not report.failures:
             async with report.step("mapping", "check ENRICHER_ES_INDEX"):
                 await samples.numbers_in_index(settings, search, shapes, report)

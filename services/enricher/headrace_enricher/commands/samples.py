@@ -39,7 +39,7 @@ async def keys_in_database(
 ) -> None:
     projection, read, fault = Projection(settings), 0, ""
     joins, is_indexed = JoinSample(settings), False
-    async with aclosing(_database_pages(couch)) as pages:
+    async with aclosing(database_pages(couch)) as pages:
         async for documents in pages:
             made = await plans(projection, couch, documents)
             joins.add(made)
@@ -179,9 +179,11 @@ def _unusable(fault: str) -> str:
     return fault and f" and an id that can be used ({fault})"
 
 
-async def _database_pages(couch: Couch) -> AsyncGenerator[list[Document], None]:
+async def database_pages(
+    couch: Couch, seconds: float = SEARCH_TIME
+) -> AsyncGenerator[list[Document], None]:
     """Documents of one kind often lie together, so a few from all over come first."""
-    deadline = time.monotonic() + SEARCH_TIME
+    deadline = time.monotonic() + seconds
     async with aclosing(ranges.sample(couch, SAMPLED_RANGES, ranges.FIRST_ROWS)) as samples:
         async for documents in samples:
             yield documents

@@ -164,6 +164,14 @@ class Search:
             remedy = f"create it, or take it out of the settings of {index}"
             raise refusal(reply.status, f"{reply.problem}: {remedy}", once=self._once)
 
+    async def objection(self, index: str, source: Document) -> str | None:
+        """Why the mapping refuses a document, by a write that is never stored. It would map new
+        fields, so give none. None is also the answer to a user who may not write.
+        """
+        target = f"{path_of(index)}/_doc/{PROBE_ID}?{_NEVER}"
+        reply = await self.call("PUT", target, source, accept=[400, 403, 404, 409])
+        return explain(reply.body["error"]) if reply.status == 400 else None
+
     async def try_create(
         self,
         name: str,

@@ -7,7 +7,7 @@ document that has a new one. So the last quarter of the limit is kept for ordina
 import asyncio
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from headrace.documents.paths import Document
@@ -37,6 +37,10 @@ class Family(NamedTuple):
     def of(cls, field: str) -> "Family":
         path, _, key = field.rpartition(".")
         return cls(path, bool(_NUMBERED.search(key)))
+
+
+# Any field at the top without a digit may be an ordinary one, so only one document's own count.
+_ORDINARY = Family("", is_numbered=False)
 
 
 class _Node:
@@ -113,16 +117,31 @@ class Room:
         if self._used + sum(fields.values()) <= self._limit * OPEN_PART:
             return None
         brought, weights = Counter(map(Family.of, fields)), _weights(fields)
-        # Outermost first. An ordinary field in an object that an id names belongs to that crowd.
-        for family in sorted(weights):
-            # Any field at the top without a digit may be an ordinary one.
-            is_ordinary = family == Family("", is_numbered=False)
-            members = brought[family] + (0 if is_ordinary else self._members[family])
-            is_heavy = weights[family] + self._weights[family] >= self._limit // 10
-            crowd = CROWD_OF_NUMBERED if family.is_numbered else CROWD_OF_WORDS
-            if members >= crowd and is_heavy and (brought[family] or not is_ordinary):
-                return self._remedy(family, next(p for p in fields if family in _families(p)))
-        return None
+        # An ordinary field in an object that an id names belongs to that crowd too.
+        members = {family: brought[family] + self._members[family] for family in weights}
+        if _ORDINARY in members:
+            members[_ORDINARY] = brought[_ORDINARY]
+        return self._about_crowd(members, weights + self._weights, fields)
+
+    def complaint(self) -> str | None:
+        """The same, of keys that have taken more than their part already."""
+        members = {family: count for family, count in self._members.items() if family != _ORDINARY}
+        is_full = self._used > self._limit * OPEN_PART
+        return self._about_crowd(members, self._weights, sorted(self._fields)) if is_full else None
+
+    def _about_crowd(
+        self, members: dict[Family, int], weights: Counter[Family], fields: Iterable[str]
+    ) -> str | None:
+        crowds = [
+            (count, family)
+            for family, count in members.items()
+            if count >= (CROWD_OF_NUMBERED if family.is_numbered else CROWD_OF_WORDS)
+            and weights[family] >= self._limit // 10
+        ]
+        if not crowds:
+            return None
+        _, family = max(crowds)
+        return self._remedy(family, next(path for path in fields if family in _families(path)))
 
     def _remedy(self, family: Family, example: str) -> str:
         where = f"of {quote(family.path)}" if family.path else "at the top of the document"

@@ -70,11 +70,11 @@ class Projection:
 
     def __init__(self, settings: EnricherSettings, unlisted: Sequence[str] = ()) -> None:
         self.database = settings.couch_db
-        self._by_key = KeyJoin(settings)
-        self.keys = self._by_key.keys
+        self.by_key = KeyJoin(settings)
+        self.keys = self.by_key.keys
         named = sorted(settings.joins.items()) if settings.is_general else []
         self._named = [NamedJoin(name, join) for name, join in named]
-        self.joins: list[Join] = [self._by_key, *self._named] if settings.fills else [*self._named]
+        self.joins: list[Join] = [self.by_key, *self._named] if settings.fills else [*self._named]
         self._selection, self._needs_key = Selection(settings), not settings.is_general
         sources, joined = settings.mapped_fields, settings.joined_fields
         self._readers = {field: reader(source) for field, source in sources.items()}
@@ -93,7 +93,7 @@ class Projection:
         # Many children share a key that is nothing but their parent's name.
         is_reference = settings.fills and not settings.parent_pattern
         id_field = settings.id_field or ("_id" if is_reference or settings.is_general else None)
-        self._id = reader(id_field) if id_field else self._by_key.read_key
+        self._id = reader(id_field) if id_field else self.by_key.read_key
 
     async def read(self, documents: Collection[Document]) -> dict[str, Reading]:
         """What each document is to the index, by its CouchDB id."""
@@ -101,9 +101,9 @@ class Projection:
         readings: dict[str, Reading] = {**self._selection.left_out(chosen)}
         if readings:
             chosen = [each for each in chosen if each["_id"] not in readings]
-        by_key = await self._by_key.parent_ids(chosen)
+        by_key = await self.by_key.parent_ids(chosen)
         columns = [await join.parent_ids(chosen) for join in self._named]
-        first = int(self._by_key not in self.joins)
+        first = int(self.by_key not in self.joins)
         for document, row in zip(chosen, zip(by_key, *columns, strict=True), strict=True):
             readings[document["_id"]] = self._reading(document, row, first)
         return readings

@@ -1,0 +1,33 @@
+"""What `check` learns of the field limit: whether a sample's keys would use it up."""
+
+from contextlib import aclosing
+
+from headrace.cli.checks import Report
+from headrace.errors import quote
+from headrace_enricher.commands.samples import database_pages
+from headrace_enricher.couch.client import Couch
+from headrace_enricher.search import Shape
+from headrace_enricher.search.room import Room
+from headrace_enricher.settings import EnricherSettings
+from headrace_enricher.sync.plans import plans
+from headrace_enricher.sync.projection import Projection
+
+SEARCH_TIME = 4.0
+
+
+async def room_for_fields(
+    settings: EnricherSettings, couch: Couch, shape: Shape, report: Report
+) -> None:
+    """It adds up the fields of the documents as `sync` would, in the index that is or will be."""
+    room, projection = Room(shape), Projection(settings)
+    if complaint := room.complaint():
+        report.warn("fields", f"in {shape.name}, {complaint}")
+    async with aclosing(database_pages(couch, SEARCH_TIME)) as pages:
+        async for documents in pages:
+            for plan in await plans(projection, couch, documents):
+                if not (fields := room.newcomers(plan.source or {})):
+                    continue
+                if objection := room.objection(fields):
+                    report.fail("fields", f"{quote(plan.couch_id)} is rejected, since {objection}")
+                    return
+                room.add(fields)
