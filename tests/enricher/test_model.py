@@ -78,8 +78,9 @@ class Shop:
     def change(self):
         dice, site = self.dice, self.site
         key = dice.choice(dice.choice([self.ids + KEPT, self.ids[ORDERS:]]))
+        exists = "_rev" in site.couch("GET", f"/{key}", tolerate=(404,))
         match dice.choices(["save", "remove", "conflict"], [6, 2, 2])[0]:
-            case "remove" if key not in KEPT:
+            case "remove" if exists and key not in KEPT:
                 site.remove(key)  # which may let a conflict's other revision win
             case "conflict":
                 revision = f"{dice.randint(1, 6)}-{dice.getrandbits(128):032x}"

@@ -267,7 +267,7 @@ class EnricherSettings(DaemonSettings):
     @model_validator(mode="after")
     def _rules_are_whole(self) -> Self:
         if self.mode == "sweep":
-            for name in ("select", "skip", "joins", "omit"):
+            for name in ("select", "skip", "joins", "omit", "mapping"):
                 if getattr(self, name) and name.upper() not in self.inherited:
                     raise WrongSetting(name, "is for sync: set MODE to sync")
         if "key_field" in self.model_fields_set and not self._applies("fill"):

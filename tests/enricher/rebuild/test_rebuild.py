@@ -1,11 +1,12 @@
 """A proxy that loses every reply to one request holds a rebuild at that step."""
 
+import re
 import signal
 
 import pytest
 
 from headrace_sandbox.json_http import request
-from tests.enricher.site import errors, logged, once, rejects, snapshot_reasons
+from tests.enricher.site import counts, errors, logged, once, rejects, snapshot_reasons
 from tests.support import eventually
 
 KEYWORD = {"mappings": {"properties": {"code": {"type": "keyword"}}}}
@@ -268,3 +269,63 @@ async def test_vectors_that_the_cluster_hides_are_carried(site, copier, aliased)
 
     assert (await copier.run("rebuild")).code == 0
     assert site.es("GET", "/_doc/i0?_source_includes=v")["_source"] == {"v": [1.0, 2.0]}
+
+
+async def test_it_shows_progress_and_a_killed_fill_is_not_repeated(site, copier, aliased):
+    site.save(*items(1000))
+    await copier.start("rebuild", max_rate=10, concurrency=1)
+    shown = rf"filling {site.name}-[0-9-]+ from {site.name}: [0-9]+% \([0-9]+ of 1,000\)\n"
+    await eventually(lambda: re.search(shown, copier.output))
+    await copier.kill()
+
+    result = await copier.run("rebuild")
+
+    assert "1,000 received" not in counts(result)
+    assert site.documents() == sources(items(1000))
+
+
+async def test_going_back_deletes_all_that_has_stopped_matching(site, syncer, aliased):
+    chosen = syncer(select={"code": "a b"})
+    site.save(*items(40))
+    await once(chosen)
+    [error] = errors(await chosen.run("rebuild", select={"code": "typo"}))
+    assert error.startswith(f"no document of {site.name} belongs in")
+    assert (await chosen.run("rebuild")).code == 0
+    site.save(*items(30, "other"))
+    await once(chosen)
+
+    assert (await chosen.run("rebuild", "--to", aliased)).code == 0
+    assert (behind(site), site.documents()) == (aliased, sources(items(40)[30:]))
+
+
+async def test_another_databases_documents_and_sync_move_along(site, copier, aliased):
+    second = {"couch_db": f"{site.name}_b", "adopt": True}
+    site.couch("PUT", "_b")
+    site.couch("PUT", "_b/theirs", {"code": "b"})
+    site.save(*items(9))
+    await once(copier)
+    await once(copier, **second)
+    site.purge("i8")
+
+    assert (await copier.run("rebuild", mapping=KEYWORD)).code == 0
+
+    assert set(site.documents()) == {*sources(items(9)), "theirs"}
+    site.couch("PUT", "_b/more", {"code": "b"})
+    assert [snapshot_reasons(await once(copier, **each)) for each in (second, {})] == [[], []]
+    assert set(site.documents()) == {*sources(items(8)), "theirs", "more"}
+    site.couch("DELETE", "_b")
+
+
+@pytest.mark.only_on("elasticsearch")
+async def test_the_documented_rights_are_enough(site, copier, elasticsearch):
+    names = [site.name, f"{site.name}-*"]
+    rights = {"indices": [{"names": names, "privileges": ["read", "write", "manage"]}]}
+    copier.settings["es_url"] = elasticsearch.add_user(site.name, rights)
+    site.save(*items(3))
+    await once(copier)
+    site.index({"_id": "theirs", "by": "hand"})
+
+    for arguments in (["--replace"], []):
+        result = await copier.run("rebuild", *arguments, mapping=KEYWORD)
+        assert result.code == 0, result.output
+    assert len(site.documents()) == 4

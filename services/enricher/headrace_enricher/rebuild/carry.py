@@ -31,7 +31,7 @@ from headrace_enricher.servers import Servers
 from headrace_enricher.settings import STAMP, EnricherSettings
 from headrace_enricher.sync.claims import CLAIMS_AT_ONCE, Claim, from_database
 from headrace_enricher.sync.mapping import unlisted_fields
-from headrace_enricher.sync.mirror import Mirror
+from headrace_enricher.sync.mirror import ALL_DOUBTS, Mirror
 from headrace_enricher.sync.projection import Indexable, Projection, Reading
 
 WRITES_AT_ONCE = 50_000  # what a kill can cost
@@ -59,6 +59,24 @@ class Carrier:
         self._old_types: Document = {}
         self._lost: list[str] = []
 
+    async def drop_spare(self) -> None:
+        """Before an index that was left behind is filled again. What has since lost its source,
+        and is gone from the current index too, must not count as a mass of doubtful deletes.
+        """
+
+        async def drop(claims: Sequence[Claim]) -> None:
+            held = await self._search.get(self._old.name, [claim.index_id for claim in claims])
+            spare = [claim for claim in claims if claim.index_id not in held]
+            await self._mirror.reconcile(spare, despite=ALL_DOUBTS)
+
+        async def in_parts(claims: Sequence[Claim]) -> None:
+            await in_halves(claims, drop, lambda claim: claim.couch_id)
+
+        await self._search.refresh(self._new.name)
+        await overlap(
+            self._mirror.claims.stamped(), in_parts, self._settings.concurrency, self._run
+        )
+
     async def carry_writes(self) -> int:
         """Return how many documents were looked at."""
         carried, looked_at = self._lease.record.carried, 0
@@ -82,13 +100,12 @@ class Carrier:
     async def carry_deletes(self) -> None:
         """No search finds a delete. But after `carry_writes` it leaves the new index one more."""
         await self._search.refresh(self._new.name)
-        old, new = [await self.count_foreign(each) for each in (self._old, self._new)]
+        old, new = [
+            await self._search.count(s.name, self._foreign(s)) for s in (self._old, self._new)
+        ]
         if old != new or self._settings.adopt:  # which makes some of them ours
             await self._carry_matches(self._new, self._foreign(self._new))
             await self._search.refresh(self._new.name)
-
-    async def count_foreign(self, shape: Shape) -> int:
-        return await self._search.count(shape.name, self._foreign(shape))
 
     def _foreign(self, shape: Shape) -> Document:
         return {"bool": {"must_not": from_database(shape, self._settings.couch_db)}}

@@ -65,14 +65,14 @@ class _Rebuild:
         settings, search, lease = self._settings, self._servers.search, self._lease
         if old.uuid != lease.record.old_uuid:
             raise Stop(f"{settings.es_index} was moved meanwhile: run `rebuild` again")
-        steps = Steps(self._run)
-        await successor.forget_checkpoints(settings, search, await self._new())
-        steps.begin(f"filling {lease.record.new} from {settings.couch_db}")
-        await self._catch_up()
-
-        new = await self._new()
-        await self._require_any(old, new)
+        steps, new = Steps(self._run), await self._new()
         carrier = Carrier(self._filling, self._run, self._servers, lease, old, new)
+        await successor.forget_checkpoints(settings, search, new)
+        steps.begin(f"filling {new.name} from {settings.couch_db}")
+        if not lease.record.is_created:
+            await carrier.drop_spare()
+        await self._catch_up()
+        await self._require_any(old, new)
         steps.begin(f"carrying over what other writers have put in {old.name}")
         await carrier.carry_writes()
         if old.name == settings.es_index:

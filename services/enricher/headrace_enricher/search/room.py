@@ -59,11 +59,13 @@ class _Node:
 
     def knows(self, value: object) -> bool:
         """The quick test that nearly all documents pass."""
-        if isinstance(value, list):
-            return all(map(self.knows, value))
-        if not isinstance(value, dict):
-            return True
-        return self.names.issuperset(value) and all(
+        if type(value) is not dict:
+            return type(value) is not list or all(map(self.knows, value))
+        if self.is_dynamic and not self.names.issuperset(value):
+            for name in value.keys() - self.names:
+                if value[name] not in (None, []):  # which map no field
+                    return False
+        return not self.objects or all(
             self.objects[name].knows(value[name]) for name in self.objects.keys() & value.keys()
         )
 
