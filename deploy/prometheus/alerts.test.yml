@@ -285,6 +285,26 @@ tests:
         alertname: HeadraceLostAtSource
         exp_alerts: []
 
+  - name: a gap in Sparkplug's seq fires at once, and ends after a quarter of an hour
+    interval: 1m
+    input_series:
+      - series: 'headrace_sparkplug_gaps_total{job="headrace-writer", instance="w", route="plant"}'
+        values: 0 0 1+0x30
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: HeadraceSparkplugGap
+        exp_alerts: []
+      - eval_time: 3m
+        alertname: HeadraceSparkplugGap
+        exp_alerts:
+          - exp_labels: {severity: warning, job: headrace-writer, instance: w, route: plant}
+            exp_annotations:
+              summary: "Route plant: w missed messages of a Sparkplug node"
+              runbook: docs/operations.md#headracesparkpluggap
+      - eval_time: 20m
+        alertname: HeadraceSparkplugGap
+        exp_alerts: []
+
   - name: markers that keep returning fire
     interval: 1m
     input_series:

@@ -104,6 +104,13 @@ groups:
           summary: "{{ with $labels.route }}Route {{ . }}: {{ end }}A source dropped data before {{ $labels.job }} could take it"
           runbook: docs/operations.md#headracelostatsource
 
+      - alert: HeadraceSparkplugGap
+        expr: increase(headrace_sparkplug_gaps_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ with $labels.route }}Route {{ . }}: {{ end }}{{ $labels.instance }} missed messages of a Sparkplug node"
+          runbook: docs/operations.md#headracesparkpluggap
+
       - alert: HeadraceMarkersReturning
         expr: increase(headrace_markers_returned_total[30m]) > 0
         for: 45m

@@ -27,6 +27,7 @@ from tests.bench import (
     writer_influx,
     writer_readings,
     writer_routes,
+    writer_sparkplug,
 )
 from tests.bench.lab import Lab
 from tests.bench.rounds import SLOW_SECONDS, attempt, compete, say, scaled
@@ -37,6 +38,7 @@ ROUTES = writer_routes.CASES | harvester_routes.CASES | enricher_routes.CASES
 FEATURES = writer_readings.CASES | writer_influx.CASES | harvester_masks.CASES
 FEATURES |= enricher_shop.CASES | harvester_patterns.CASES
 FEATURES |= enricher_rebuild.CASES
+FEATURES |= writer_sparkplug.CASES
 CONTESTS = MAIN | ROUTES | FEATURES
 WIDE = wide.CASES | mappings.CASES
 LATENCIES = {"latency-postgres": "postgres", "latency-cratedb": "cratedb"}

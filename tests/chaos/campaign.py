@@ -14,6 +14,7 @@ from tests.chaos.events import EventsRoute
 from tests.chaos.gateway import GatewayRoute
 from tests.chaos.harvester import HarvesterRoute, TracesRoute
 from tests.chaos.site import Site
+from tests.chaos.sparkplug import SparkplugRoute
 from tests.chaos.writer import WriterRoute
 
 # A daemon's routes share one process. Those that are named `lone-` have one each, and no file.
@@ -21,6 +22,7 @@ ROUTES = {
     "writer": WriterRoute,
     "events": EventsRoute,
     "gateway": GatewayRoute,
+    "sparkplug": SparkplugRoute,
     "harvester": HarvesterRoute,
     "traces": TracesRoute,
     "sync": SyncRoute,

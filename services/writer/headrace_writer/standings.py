@@ -31,4 +31,4 @@ class Changes(NamedTuple):
     saved: SavedNodes
     ended_births: Sequence[str] = ()  # each stays until the messages so far have left the spool
     forgotten_nodes: Sequence[str] = ()
-    replaces_all: bool = False
+    forgets_all: bool = False  # that was saved before

@@ -1,7 +1,6 @@
 from datetime import UTC, datetime
 
 from headrace_writer.messages import Publish
-from headrace_writer.sparkplug.nodes import Nodes
 from headrace_writer.sparkplug.rebirths import Rebirths
 from tests.writer.sparkplug import wire
 from tests.writer.sparkplug.wire import Edge, metric, payload
@@ -184,14 +183,13 @@ def test_past_the_limit_the_quietest_nodes_are_forgotten(host_with):
     assert (heard.values, heard.reasons) == ([("n0", 1), ("n29", 1)], ["unknown_alias"])
 
 
-def test_what_could_not_be_saved_is_undone_and_what_was_saved_carries_on(host):
+def test_what_could_not_be_saved_is_undone(host):
     edge = Edge()
     host.hear(edge.birth(named("a")), edge.birth(named("b"), device="d"))
     later = edge.data(ONE, device="d"), edge.birth(named("c"), device="d"), edge.will()
     host.nodes.follow([Publish(topic, data, len(data), False, 0) for topic, data in later], 0)
 
     host.nodes.roll_back()
-    host.nodes = Nodes(host.open, host.nodes.changes(replace_all=True).saved)
 
     assert host.hear(later[0]).values == [("b", 1)]
 

@@ -28,7 +28,6 @@ class EdgeNodes:
         self._send: Send | None = None
         self._known: dict[str, set[int]] = {}  # by birth
         self._known_count = 0
-        self._is_saved = True
         self._quiet_until = 0.0
         start_at_zero(REJECTED, metrics.SPARKPLUG_REASONS)
         start_at_zero(SKIPPED, metrics.SPARKPLUG_SKIPS)
@@ -39,8 +38,6 @@ class EdgeNodes:
         self._nodes.note_absence()
         if not session_present:
             self._nodes.forget_all()
-            self._is_saved = False
-        if not self._is_saved:
             await self.append([], [], b"")
 
     async def append(
@@ -52,14 +49,13 @@ class EdgeNodes:
         if len(wanted) < len(messages):
             kept = set(map(id, wanted))
             standings = [s for m, s in zip(messages, standings, strict=True) if id(m) in kept]
-        changes = self._nodes.changes(replace_all=self._inbox.lacks_nodes or not self._is_saved)
+        changes = self._nodes.changes()
         try:
             await self._inbox.append(wanted, receipt, standings, changes)
         except BaseException:
             self._nodes.roll_back()
             raise
         self._nodes.commit()
-        self._is_saved = True
         self._report(found)
         self._ask_for_births(found, {each.topic for each in wanted})
 

@@ -22,10 +22,6 @@ class Inbox(Protocol):
     def receipts(self) -> Sequence[bytes]:
         """Those of the latest appends, oldest first."""
 
-    @property
-    def lacks_nodes(self) -> bool:
-        """Whether it has lost the changes so far, so that the next must replace all."""
-
     async def append(
         self,
         messages: Sequence[Publish],

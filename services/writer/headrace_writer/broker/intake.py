@@ -31,9 +31,9 @@ class Intake:
         return self.inbox.is_full or bool(self.disk_trouble)
 
     async def start_connection(self, send: Send, *, session_present: bool) -> None:
+        self.numbering.start_connection(session_present=session_present)
         if self._follower:
             await self._follower.start_connection(send, session_present=session_present)
-        self.numbering.start_connection(session_present=session_present)
         if not session_present:
             await self.inbox.forget_receipts()
         self.redeliveries = Redeliveries(self.inbox.receipts, self.numbering)

@@ -44,7 +44,8 @@ class Nodes:
                 self._nodes[name].set_birth(device, birth)
         self._size = sum(map(_size, self._nodes, self._nodes.values()))
         self._before: dict[str, Node | None] = {}  # those that have changed since the last commit
-        self._passing: list[tuple[str, str, Birth]] = []  # births since then, ended or not
+        self._born: list[tuple[str, str, Birth]] = []  # births since then, ended or not
+        self._forgets_all = False
 
     def note_absence(self) -> None:
         """Messages at QoS 0 may have passed us by."""
@@ -52,8 +53,9 @@ class Nodes:
             node.was_unwatched = True
 
     def forget_all(self) -> None:
+        """This is not undone, and is among the changes until they are committed."""
         self._nodes.clear()
-        self._size = 0
+        self._size, self._forgets_all = 0, True
 
     def birth_for(self, address: Address) -> Birth | None:
         node = self._nodes.get(address.node)
@@ -81,25 +83,19 @@ class Nodes:
             found.forgotten += 1
         return found
 
-    def changes(self, *, replace_all: bool = False) -> Changes:
-        names = self._nodes if replace_all else self._before
-        nodes = {name: self._nodes[name] for name in names if name in self._nodes}
-        born, ended = list(self._passing), {birth.id for *_, birth in self._passing}
-        if replace_all:
-            born += [(name, *each) for name, node in nodes.items() for each in node.births.items()]
-        reborn = {name for name, *_ in born}
-        for name in dict.fromkeys([*self._before, *reborn]):
-            before, now = self._before.get(name), nodes.get(name)
-            if before and now and before.births is now.births:
-                continue
-            ended.update(birth.id for birth in (before.births.values() if before else ()))
-            ended.difference_update(birth.id for birth in (now.births.values() if now else ()))
-        saved = SavedNodes([(name, node.dump()) for name, node in nodes.items()], born)
-        gone = [name for name in self._before if name not in self._nodes]
-        return Changes(saved, sorted(ended), gone, replace_all)
+    def changes(self) -> Changes:
+        nodes = {name: self._nodes[name] for name in self._before if name in self._nodes}
+        ended = {birth.id for *_, birth in self._born}
+        for name, before in self._before.items():
+            had, has = (each.births if each else {} for each in (before, nodes.get(name)))
+            if had is not has:
+                ended.update(birth.id for birth in had.values())
+                ended.difference_update(birth.id for birth in has.values())
+        saved = SavedNodes([(name, node.dump()) for name, node in nodes.items()], self._born)
+        return Changes(saved, sorted(ended), list(self._before.keys() - nodes), self._forgets_all)
 
     def commit(self) -> None:
-        self._before, self._passing = {}, []
+        self._before, self._born, self._forgets_all = {}, [], False
 
     def roll_back(self) -> None:
         for name, before in self._before.items():
@@ -108,7 +104,7 @@ class Nodes:
             if before:
                 self._nodes[name] = before
                 self._size += _size(name, before)
-        self.commit()
+        self._before, self._born = {}, []
 
     def _to_change(self, name: str) -> Node:
         if name not in self._before:
@@ -160,7 +156,7 @@ class Nodes:
             node.births = dict(node.births)
         node.set_birth(address.device, birth)
         if birth:
-            self._passing.append((address.node, address.device, birth))
+            self._born.append((address.node, address.device, birth))
         return Standing(birth, BORN if birth else "")
 
 

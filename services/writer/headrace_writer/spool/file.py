@@ -57,7 +57,7 @@ class SpoolFile:
     def __init__(self, path: Path, cache_bytes: int) -> None:
         self.path, self._cache_bytes = path, cache_bytes
         self.subscriptions: list[str] = []  # what the broker's session may hold
-        self.lacks_nodes = False  # they were lost with a file that was started afresh
+        self._nodes_to_restore: SavedNodes | None = None  # of a file that was started afresh
         self._has_nodes = False
         self._connection: sqlite3.Connection | None = None
         self._lock: int | None = None
@@ -93,7 +93,6 @@ class SpoolFile:
                 db.execute("REPLACE INTO receipts VALUES (?, ?)", receipt)
             if changes:
                 nodes.save(db, changes)
-        self.lacks_nodes &= not (changes and changes.replaces_all)
 
     def open_nodes(self) -> SavedNodes:
         with self._transaction() as db:
@@ -177,13 +176,28 @@ class SpoolFile:
 
     def start_afresh(self) -> None:
         """For a spool whose entries are all in the database: on a full disk, DELETE fails too."""
+        if self._has_nodes and not self._nodes_to_restore:
+            with self._transaction() as db:
+                with suppress(sqlite3.OperationalError):
+                    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                saved = nodes.load(db)
+                size = sum(each.stat().st_size for each in self._files if each.exists())
+            # Until the new file has the births, a crash would lose them. That needs a real gain.
+            if saved.births and size - nodes.size_on_disk(saved) < 3 * PROBE_BYTES:
+                return
+            self._nodes_to_restore = saved
         self._disconnect()
-        self.lacks_nodes = True
         with _translated(self.path):
             with suppress(OSError):
                 emptied_mark(self.path).touch(0o600)
-            self.path.unlink(missing_ok=True)  # SQLite discards the log of a file that is gone
-            Path(f"{self.path}-wal").unlink(missing_ok=True)
+            for each in self._files:  # in this order: SQLite discards a log that has no file
+                each.unlink(missing_ok=True)
+            if self._nodes_to_restore:
+                self._connection = self._connect()
+
+    @property
+    def _files(self) -> tuple[Path, Path]:
+        return self.path, Path(f"{self.path}-wal")
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
@@ -199,14 +213,18 @@ class SpoolFile:
             db.execute("PRAGMA locking_mode = EXCLUSIVE")  # needs no shared memory file
             is_new = _is_new(db, self.path)
             db.execute(f"PRAGMA cache_size = -{self._cache_bytes // 1024}")
-            db.executescript(_SETUP + (_CREATE if is_new else "") + _ADD)
-            if self._has_nodes:
-                db.executescript(nodes.CREATE)
+            db.executescript(
+                _SETUP + (_CREATE if is_new else "") + _ADD + nodes.CREATE * self._has_nodes
+            )
             if is_new and self.subscriptions:
                 with db:
                     noted = json.dumps(self.subscriptions)
                     db.execute("INSERT INTO notes VALUES ('subscriptions', ?)", [noted])
                 emptied_mark(self.path).unlink(missing_ok=True)
+            if self._nodes_to_restore:
+                with db:
+                    nodes.save(db, Changes(self._nodes_to_restore))
+                self._nodes_to_restore = None
         except BaseException:
             db.close()
             raise

@@ -24,6 +24,12 @@ def load(db: sqlite3.Connection) -> SavedNodes:
     return SavedNodes(db.execute("SELECT name, state FROM nodes").fetchall(), births)
 
 
+def size_on_disk(saved: SavedNodes) -> int:
+    """About, with SQLite's own overhead."""
+    births = sum(len(birth.declarations) + 200 for *_, birth in saved.births)
+    return 2 * (births + sum(len(name) + len(state) for name, state in saved.nodes))
+
+
 def find_births(db: sqlite3.Connection, ids: Collection[str]) -> list[Birth]:
     query = "SELECT id, declarations FROM births WHERE id = ?"
     return [Birth(*row) for each in ids for row in db.execute(query, [each])]
@@ -31,7 +37,7 @@ def find_births(db: sqlite3.Connection, ids: Collection[str]) -> list[Birth]:
 
 def save(db: sqlite3.Connection, changes: Changes) -> None:
     [last_entry] = db.execute("SELECT coalesce(max(id), 0) FROM entries").fetchone()
-    if changes.replaces_all:
+    if changes.forgets_all:
         db.execute("DELETE FROM nodes")
         db.execute("UPDATE births SET ended = ? WHERE ended IS NULL", [last_entry])
     db.executemany("DELETE FROM nodes WHERE name = ?", zip(changes.forgotten_nodes))

@@ -138,10 +138,6 @@ class Spool:
         self._births = WeakValueDictionary({birth.id: birth for *_, birth in saved.births})
         return saved
 
-    @property
-    def lacks_nodes(self) -> bool:
-        return self._file.lacks_nodes
-
     async def append(
         self,
         messages: Sequence[Publish],
