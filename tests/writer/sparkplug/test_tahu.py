@@ -19,19 +19,35 @@ pytestmark = pytest.mark.servers
 ROUNDS = 300  # so that seq goes round
 START = datetime.fromtimestamp(1_750_000_000, UTC)
 PRESS = {
-    "Int8": -128, "Int16": -300, "Int32": -(2**31), "Int64": "-9223372036854775807",
-    "UInt8": 255, "UInt16": 65535, "UInt32": 2**32 - 1, "UInt64": "18446744073709551615",
-    "Float": -1.5, "Double": 0.1, "Boolean": 1, "String": "größer", "Null": None,
-    "DateTime": "2009-10-21T05:27:55.335Z", "Bytes": "AP8=", "Old": 0.5,
-    "Int16Array/0": -30000, "Int16Array/1": 2, "FloatArray/0": 1.25,
-    "BooleanArray/0": 1, "BooleanArray/1": 0, "BooleanArray/2": 0,
-    "StringArray/0": "a", "StringArray/1": "b", "DateTimeArray/0": "1970-01-01T00:00:01.000Z",
-
-        "Steps/0/step": -1,
-        "Steps/0/name": "heat",
-        "Motor/rpm": -1500,
-        "Motor/Parameters/offset": -3
-    ,
+    "Int8": -128,
+    "Int16": -300,
+    "Int32": -(2**31),
+    "Int64": "-9223372036854775807",
+    "UInt8": 255,
+    "UInt16": 65535,
+    "UInt32": 2**32 - 1,
+    "UInt64": "18446744073709551615",
+    "Float": -1.5,
+    "Double": 0.1,
+    "Boolean": 1,
+    "String": "größer",
+    "Null": None,
+    "DateTime": "2009-10-21T05:27:55.335Z",
+    "Bytes": "AP8=",
+    "Old": 0.5,
+    "Int16Array/0": -30000,
+    "Int16Array/1": 2,
+    "FloatArray/0": 1.25,
+    "BooleanArray/0": 1,
+    "BooleanArray/1": 0,
+    "BooleanArray/2": 0,
+    "StringArray/0": "a",
+    "StringArray/1": "b",
+    "DateTimeArray/0": "1970-01-01T00:00:01.000Z",
+    "Steps/0/step": -1,
+    "Steps/0/name": "heat",
+    "Motor/rpm": -1500,
+    "Motor/Parameters/offset": -3,
 }
 
 

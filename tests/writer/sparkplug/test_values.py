@@ -164,6 +164,7 @@ def test_a_bad_metric_is_rejected_alone(host):
         ),
         "metric 'i': two of its values have the same path and time": metric("i", template=twice),
         "metric 'deep': it is nested over 16 levels deep": deep,
+        "a metric: its name has over 2,000 bytes": metric("j" * 2001, int=1),
         "a metric: it has neither a name nor an alias": metric(int=1),
     }
 
@@ -198,10 +199,11 @@ def test_what_is_past_a_limit_or_foreign_is_one_reject_and_its_neighbours_load(h
         ("not_sparkplug", lambda: payload(uuid="SPBV1.0_COMPRESSED", body=b"x\x9c")),
         ("too_large", lambda: payload(uuid="SPBV1.0_COMPRESSED", body=zlib.compress(bytes(2**24)))),
         ("too_large", lambda: edge.data(*[b""] * 50_000)[1]),
+        ("too_large", lambda: edge.data(metric("t", template=template(*[b""] * 100_001)))[1]),
         ("too_large", lambda: edge.data(metric("a", None, wire.INT8_ARRAY, bytes=bytes(10**6)))[1]),
         (
             "too_large",
-            lambda: edge.data(metric("a" * 10**5, None, wire.INT8_ARRAY, bytes=bytes(10**4)))[1],
+            lambda: edge.data(metric("a" * 2000, None, wire.INT8_ARRAY, bytes=bytes(10**4)))[1],
         ),
     ]
     host.hear(edge.birth(metric("t", 1, wire.DOUBLE, double=0)))

@@ -1,6 +1,7 @@
 import asyncio
 import gzip
 import json
+import signal
 import sqlite3
 from contextlib import closing
 
@@ -131,6 +132,18 @@ async def test_only_with_rebirth_is_anything_published(listener, pg, serve, name
     assert b"\n\x14Node Control/Rebirth" in command.payload
     assert command.payload.endswith(metric(datatype=wire.BOOLEAN, bool=True))
     assert await stored(pg) == [(2, "t")]
+
+
+async def test_a_burst_at_qos_0_that_outruns_the_reader_is_stored_whole(listener, pg, name, size):
+    writer, edge, count = await listener(pg).up(), Edge(name), size(1000, 20_000)
+    ballast = wire.field(99, bytes(8000))  # a field that a later version may have
+    burst = [edge.birth(*born("t")), *(edge.data(minus(n + 1) + ballast) for n in range(count))]
+    writer.signal(signal.SIGSTOP)
+    await writer.tell(*burst)
+
+    writer.signal(signal.SIGCONT)
+
+    await eventually(lambda: stored(pg), [(n + 1, "t") for n in range(count)])
 
 
 async def test_a_lost_session_ends_every_birth(listener, pg, serve, name):

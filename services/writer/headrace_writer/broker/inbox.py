@@ -30,6 +30,9 @@ class Inbox(Protocol):
         changes: Changes | None = None,
     ) -> None: ...
 
+    def set_burst(self, is_on: bool) -> None:
+        """While it is on, filling the inbox comes before emptying it."""
+
     async def forget_receipts(self) -> None: ...
 
     async def note_subscriptions(self, filters: list[str]) -> None: ...

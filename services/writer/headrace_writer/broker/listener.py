@@ -46,7 +46,11 @@ class Listener:
         """Raises the connection's error if it breaks. The caller then leaves, or makes way."""
         try:
             while not (is_over() or self._intake.is_blocked):
-                if group := await self._connection.receive(TICK):
+                group = await self._connection.receive(TICK)
+                # The broker drops what we are too slow for at QoS 0, and the spool can wait.
+                is_behind = self._connection.has_waiting
+                self._intake.inbox.set_burst(bool(is_behind and group and group.has_qos_0))
+                if group:
                     await self._take(group)
                 elif self._connection.error:
                     raise self._connection.error
@@ -56,6 +60,7 @@ class Listener:
                     return "renew"
             return "stopped"
         finally:
+            self._intake.inbox.set_burst(False)
             # The others come again, and a second look may then be certain.
             await self._intake.keep(self._held.unrepeatable().messages)
 

@@ -11,6 +11,7 @@ HEADER_ROOM = 128 * 1024  # the longest topic, and as much again for properties
 KEPT_START = 4096  # of a payload that is too large to hold
 
 _PUBLISH, _SENT_BEFORE = 3, 8
+_ACK_BYTES = 4
 # PUBACK and PUBREC. We never ask for QoS 2, but a session taken over from another client may.
 _ACK_BY_QOS = {1: b"\x40\x02", 2: b"\x50\x02"}
 
@@ -32,6 +33,10 @@ class Group:
         self.messages += more.messages
         self.acks += more.acks
         self.size += more.size
+
+    @property
+    def has_qos_0(self) -> bool:
+        return len(self.acks) < _ACK_BYTES * len(self.messages)
 
     def unrepeatable(self) -> "Group":
         """Those that the broker will not send again if they go unacknowledged."""

@@ -32,6 +32,7 @@ class Feed:
         self.is_closed = False  # then it only gives the rest of what it has taken
 
     async def first(self, wanted: float) -> Taken | None:
+        await self.spool.give_way()
         if not (self.waiting or self.is_closed) and (taken := await self.spool.take(wanted)):
             self.waiting.append(Taken(*taken))
         return self.waiting[0] if self.waiting else None

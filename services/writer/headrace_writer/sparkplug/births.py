@@ -17,6 +17,7 @@ from headrace_writer.sparkplug import values
 from headrace_writer.standings import Birth
 
 MOST_BYTES = 16 * 2**20
+LONGEST_PATH = 2000  # bytes of a metric's name, with those of the templates that it is in
 PARAMETERS = "Parameters"  # a template's parameters stand in this folder, beside its members
 QUALITY = b"Quality"  # a property whose datatype the specification fixes
 
@@ -61,6 +62,15 @@ def find(birth: Birth, parent: str, key: int | str) -> Declared | None:
     return None
 
 
+def is_too_long(parent: str, name: bytes) -> bool:
+    return len(parent.encode()) + len(name) > LONGEST_PATH
+
+
+def is_definition(metric: Any) -> bool:
+    """Of a template: a type, whose members measure nothing."""
+    return bool(metric.HasField("template_value") and metric.template_value.is_definition)
+
+
 def properties_of(path: str) -> str:
     """The parent under which a metric's properties are declared."""
     return f"{path}\0"
@@ -77,7 +87,7 @@ def _start(parent: str, key: int | str) -> str:
 
 def _declarations(parent: str, metrics: Any) -> Iterator[tuple[str, int | str, Declared]]:
     for metric in metrics:
-        if not metric.name or metric.template_value.is_definition:
+        if not metric.name or is_too_long(parent, metric.name) or is_definition(metric):
             continue
         with suppress(SetAside):  # a name that is not text is rejected with its metric
             declared = Declared(values.text(metric.name), metric.datatype)
@@ -98,6 +108,6 @@ def _declarations(parent: str, metrics: Any) -> Iterator[tuple[str, int | str, D
 
 def _hidden(parent: str, named: Iterator[tuple[bytes, Any]]) -> Iterator[tuple[str, str, Declared]]:
     for name, holder in named:
-        if holder.datatype in values.HIDDEN:
+        if holder.datatype in values.HIDDEN and len(name) <= LONGEST_PATH:
             declared = Declared(values.text(name), holder.datatype)
             yield parent, declared.name, declared

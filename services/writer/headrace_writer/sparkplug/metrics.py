@@ -25,6 +25,8 @@ class Leaf(NamedTuple):
 def identify(metric: Any, birth: Birth | None, parent: str = "") -> Declared:
     """Its name and datatype: what it says itself, and otherwise what its birth says."""
     if metric.name:
+        if births.is_too_long(parent, metric.name):
+            raise SetAside("bad_value", f"its name has over {births.LONGEST_PATH:,} bytes")
         name = values.text(metric.name)
         return Declared(name, metric.datatype or _datatype(birth, parent, name))
     if not metric.HasField("alias"):
@@ -42,9 +44,13 @@ def identify(metric: Any, birth: Birth | None, parent: str = "") -> Declared:
 def leaves(metric: Any, birth: Birth | None, within: Leaf, depth: int = 0) -> Iterator[Leaf]:
     """`within` has the time, the path and the tags that the metric inherits."""
     _check_depth(depth)
+    if births.is_definition(metric):
+        if depth:
+            raise SetAside("bad_value", "a member of it is a template's definition")
+        return
     name, datatype = identify(metric, birth, within.path)
     path, timestamp = within.path + name, metric.timestamp or within.timestamp
-    tags = within.tags | _tags(metric, birth, path)
+    tags = within.tags | tags_of(metric, birth, path)
     value = None if metric.is_null else values.read(metric, datatype)
     field = None if value is None else metric.WhichOneof("value")
     if field == "template_value":
@@ -72,8 +78,6 @@ def _property_datatype(birth: Birth | None, path: str, key: bytes) -> int:
 
 
 def _members(template: Any, birth: Birth | None, within: Leaf, depth: int) -> Iterator[Leaf]:
-    if template.is_definition:  # a type, whose members measure nothing
-        return
     for member in template.metrics:
         yield from leaves(member, birth, within, depth + 1)
     folder = f"{within.path}{PARAMETERS}/"
@@ -97,7 +101,7 @@ def _cells(table: Any) -> Iterator[tuple[str, Value]]:
             yield f"{number}/{column}", values.read(element, datatype)
 
 
-def _tags(metric: Any, birth: Birth | None, path: str) -> Tags:
+def tags_of(metric: Any, birth: Birth | None, path: str) -> Tags:
     tags = _properties(metric.properties, birth, path, 0) if metric.HasField("properties") else {}
     if metric.is_historical:
         tags["is_historical"] = True

@@ -8,9 +8,11 @@ from google.protobuf.message import DecodeError
 from headrace.errors import SetAside
 from headrace_writer.compression import gunzip
 from headrace_writer.messages import Message, Publish
-from headrace_writer.sparkplug.schema import Outline, Payload
+from headrace_writer.sparkplug.schema import Outline, Payload, Unopened
+from headrace_writer.sparkplug.values import check_count
 
 MOST_METRICS = 49_999  # a birth's own row makes it the 50,000 parts that any message may have
+_DEEPEST = 50  # templates in templates, beyond which protobuf refuses the payload itself
 BD_SEQ = b"bdSeq"
 # Eclipse Tahu and what is built on it can put a whole payload, compressed, in the body of another.
 _COMPRESSED = b"SPBV1.0_COMPRESSED"
@@ -32,10 +34,10 @@ class Opened(NamedTuple):
 
     def whole(self) -> Any:
         """Raises `SetAside`."""
+        if len(self.data) > 2 * MOST_METRICS:
+            _count_metrics(self.data)
         payload = _parse(Payload, self.data)
-        if (count := len(payload.metrics)) > MOST_METRICS:
-            raise SetAside("too_large", f"the payload has {count:,} metrics, over {MOST_METRICS:,}")
-        if not count and payload.body:
+        if not payload.metrics and payload.body:
             raise SetAside("not_sparkplug", "the payload has a body of its own, and no metrics")
         return payload
 
@@ -74,6 +76,19 @@ def bd_seq_of(payload: Any) -> int | None:
         if metric.name == BD_SEQ and metric.WhichOneof("value") in ("long_value", "int_value"):
             return int(metric.long_value or metric.int_value)
     return None
+
+
+def _count_metrics(data: bytes) -> None:
+    """An empty metric has two bytes, and takes a hundred once it is built."""
+    members = 0
+    for depth in range(_DEEPEST):
+        metrics = _parse(Unopened, data).metrics
+        members += len(metrics) if depth else 0
+        if not depth and len(metrics) > MOST_METRICS:
+            raise SetAside("too_large", f"it has {len(metrics):,} metrics, over {MOST_METRICS:,}")
+        check_count(members)
+        if not (data := b"".join(_parse(Unopened, b"".join(metrics)).templates)):
+            return
 
 
 def _parse(kind: Any, data: bytes) -> Any:

@@ -94,6 +94,8 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
         "metadata": (8, "bytes"),
         "properties": (9, "bytes"),
     },
+    # To count metrics without building them. A payload and a template both have theirs in field 2.
+    "Unopened": {"metrics": (2, "bytes[]"), "templates": (18, "bytes[]")},
 }
 
 
@@ -120,4 +122,5 @@ def _declare() -> descriptor_pool.DescriptorPool:
 
 _POOL = _declare()
 Payload: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("Payload"))
+Unopened: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("Unopened"))
 Outline: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("Outline"))

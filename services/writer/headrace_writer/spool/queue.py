@@ -32,6 +32,7 @@ Result = TypeVar("Result")
 SLICE_MESSAGES = 250
 SLICE_BYTES = 512 * 1024
 RECEIPTS_FOR = 32_768  # messages, which is more than a broker may leave unacknowledged
+BURST_PATIENCE = 0.5  # seconds, after which a slice is decoded although the burst goes on
 ROOM_AGAIN = 0.9  # of the limit; the gap keeps a full spool from reconnecting for each batch
 
 
@@ -66,6 +67,8 @@ class Spool:
         self._writing = asyncio.Lock()
         self._reading = asyncio.Lock()
         self._appended = asyncio.Event()
+        self._calm = asyncio.Event()
+        self._calm.set()
         self._last_id = self._last_read = self._next_time = 0
         self._oldest: int | None = None
         self._read_ahead: deque[Entry] = deque()
@@ -170,6 +173,14 @@ class Spool:
             self.messages += len(messages)
             self.size += sum(each.size for each in entries)
         self._appended.set()
+
+    def set_burst(self, is_on: bool) -> None:
+        (self._calm.clear if is_on else self._calm.set)()
+
+    async def give_way(self) -> None:
+        """Call it before decoding, which would take the processor from a burst's reader."""
+        if not self._calm.is_set():
+            await wait_for_event(self._calm, BURST_PATIENCE)
 
     async def wait_for_messages(self, patience: float) -> bool:
         if not self.has_untaken:

@@ -26,8 +26,8 @@ from headrace_writer.standings import Birth, Standing
 ONLINE = "@online"
 _MEANINGS_BYTES, _BYTES_OF_EACH = 16 * 2**20, 300
 
-# A single value's name, its field, and how to read that if it is not ready as it is.
-Meaning = tuple[str, str, Convert | None]
+# A lone value's name, its field, how to read that if it is not ready as it is, and its tags.
+Meaning = tuple[str, str, Convert | None, str | None]
 
 
 class _Source(NamedTuple):
@@ -58,12 +58,12 @@ class Sparkplug(ReadingsFormat):
             payload, self._size = opened.whole(), 0
             within = Leaf(payload.timestamp, "", None, _tags_of_all(address, standing))
             source = _Source(address, standing, within, len(into))
-            if opened.has_plain_metrics and not within.tags:
-                self._add_plain(payload.metrics, source, into)
-            else:
-                for part, metric in enumerate(payload.metrics):
-                    self._add_any(part, metric, source, into)
-            if address.kind not in addresses.DATA and message.element is None:
+            if address.kind in addresses.DATA:
+                self._add_data(payload.metrics, source, into, are_plain=opened.has_plain_metrics)
+                return
+            for part, metric in enumerate(payload.metrics):
+                self._add_any(part, metric, source, into)
+            if message.element is None:
                 _add_event(payload, source, into)
 
     def alone(self, message: Message, parts: Sequence[int]) -> list[bytes]:
@@ -87,7 +87,9 @@ class Sparkplug(ReadingsFormat):
 
         return list(map(of, parts))
 
-    def _add_plain(self, all_metrics: Any, source: _Source, into: Readings) -> None:
+    def _add_data(
+        self, all_metrics: Any, source: _Source, into: Readings, *, are_plain: bool
+    ) -> None:
         """Most metrics are a lone value like one before. This way takes a fifth of the time."""
         if self._meanings_bytes > _MEANINGS_BYTES:
             self._meanings.clear()
@@ -99,12 +101,16 @@ class Sparkplug(ReadingsFormat):
         sender = source.address.source
         for part, metric in enumerate(all_metrics):
             name = metric.name or metric.alias or (0 if metric.HasField("alias") else None)
-            key = name, metric.datatype, metric.WhichOneof("value")
+            if not (birth or type(name) is bytes) and None in into.faults:
+                continue  # one more alias with no name
+            key: tuple[Any, ...] = name, metric.datatype, metric.WhichOneof("value")
+            if not are_plain:
+                key += _options(metric)
             try:
                 if not (meaning := meanings.get(key) or self._learn(metric, birth, key, meanings)):
                     self._add_any(part, metric, source, into)
                     continue
-                name, field, convert = meaning
+                name, field, convert, its_tags = meaning
                 value = getattr(metric, field)
                 found.append(convert(value) if convert else value)
             except SetAside:
@@ -114,18 +120,21 @@ class Sparkplug(ReadingsFormat):
             times.append((metric.timestamp or sent) * 1000 or None)
             sources.append(sender)
             names.append(name)
-            tags.append(None)
+            tags.append(its_tags)
 
     def _learn(
         self, metric: Any, birth: Birth | None, key: object, meanings: dict[object, Meaning]
     ) -> Meaning | None:
         if (field := metric.WhichOneof("value")) not in values.SINGLE_FIELDS:
             return None
+        if metric.is_null or metric.HasField("metadata"):
+            return None
         name, datatype = metrics.identify(metric, birth)
         convert = values.converter(datatype, field)
-        self._meanings_bytes += _BYTES_OF_EACH + 2 * len(name)
-        self._count(len(name))
-        meanings[key] = name, field, None if convert in (float, bool) else convert
+        tags = _spelt(metrics.tags_of(metric, birth, name))
+        self._count(size := len(name) + len(tags or ""))
+        self._meanings_bytes += _BYTES_OF_EACH + size + metric.ByteSize()
+        meanings[key] = name, field, None if convert in (float, bool) else convert, tags
         return meanings[key]
 
     def _add_any(self, part: int, metric: Any, source: _Source, into: Readings) -> None:
@@ -149,7 +158,7 @@ class Sparkplug(ReadingsFormat):
         last_tags, spelt = None, None
         for count, (milliseconds, path, value, tags) in enumerate(leaves, 1):
             if tags is not last_tags:
-                last_tags, spelt = tags, orjson.dumps(tags).decode() if tags else None
+                last_tags, spelt = tags, _spelt(tags)
             self._count(len(path) + len(spelt or ""))
             if count > room:
                 raise SetAside("too_large", f"it has over {MOST_READINGS:,} values")
@@ -159,6 +168,16 @@ class Sparkplug(ReadingsFormat):
         """A long name that an array repeats would fill the memory before the caller could count."""
         self._size += size
         check_repeated(self._size)
+
+
+def _options(metric: Any) -> tuple[Any, ...]:
+    properties = metric.HasField("properties") and metric.properties.SerializeToString()
+    flags = metric.is_historical, metric.is_transient, metric.is_null
+    return *flags, metric.HasField("metadata"), properties
+
+
+def _spelt(tags: metrics.Tags) -> str | None:
+    return orjson.dumps(tags).decode() if tags else None
 
 
 def _address(topic: str) -> Address:
@@ -194,7 +213,7 @@ def _add_event(payload: Any, source: _Source, into: Readings) -> None:
         tags["bdSeq"] = bd_seq
     # A node writes its will when it connects, so only the arrival says when it died.
     time = None if kind == "NDEATH" else payload.timestamp * 1000 or None
-    reading = source.address.source, ONLINE, kind in addresses.BIRTHS, orjson.dumps(tags).decode()
+    reading = source.address.source, ONLINE, kind in addresses.BIRTHS, _spelt(tags)
     into.add(len(payload.metrics), time, *reading)
 
 
