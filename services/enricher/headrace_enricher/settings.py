@@ -167,6 +167,14 @@ class IndexDefinition(BaseModel):
     settings: dict[str, Any] = {}
     mappings: Annotated[dict[str, Any], AfterValidator(_mappings)] = {}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _has_two_parts(cls, given: object) -> object:
+        for name in given if isinstance(given, dict) else ():
+            if name not in cls.model_fields:
+                raise ValueError(f"{quote(name)} must lie inside `settings` or `mappings`")
+        return given
+
 
 class CouchEndpoint(Endpoint):
     default_ports: ClassVar[dict[str, int]] = {"http": 80, "https": 443}

@@ -76,6 +76,8 @@ def _holds_secret(kind: object) -> bool:
 
 
 def _holds_structure(kind: object) -> bool:
+    if isinstance(kind, type) and issubclass(kind, BaseModel):
+        return True
     return get_origin(kind) in (list, tuple, dict) or any(map(_holds_structure, get_args(kind)))
 
 

@@ -2,6 +2,7 @@
 
 import re
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -329,3 +330,21 @@ async def test_the_documented_rights_are_enough(site, copier, elasticsearch):
         result = await copier.run("rebuild", *arguments, mapping=KEYWORD)
         assert result.code == 0, result.output
     assert len(site.documents()) == 4
+
+
+async def test_the_manuals_route_is_rebuilt_once_and_a_sweep_is_left_out(site, enricher):
+    manual = (Path(__file__).parents[3] / "docs/indices.md").read_text()
+    route = re.search(r"```toml\n\[orders\]\n(.*?)```", manual, re.DOTALL)[1]
+    shares = (f'[share{n}]\nes_index = "{site.name}"\nshare = "{n}/2"\n{route}' for n in range(2))
+    routes = enricher(routes="".join(shares) + "[swept]\n", es_index=None)
+    site.save({"_id": "a", "type": "order", "status": "new", "placed_at": "2027-01-04"})
+
+    lines = (await routes.run("rebuild")).stdout.splitlines()
+
+    assert lines[-2:] == [
+        "route share1: left out: the rebuild of the route share0 covers its index",
+        "route swept: left out: `rebuild` is for sync: the index of a sweep is its loader's",
+    ]
+    [created] = site.es("GET", "/_mapping").values()
+    assert created["mappings"]["properties"]["placed_at"] == {"type": "date"}
+    assert set(site.documents()) == {"a"}

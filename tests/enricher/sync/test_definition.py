@@ -66,7 +66,7 @@ async def test_a_bad_mapping_fails_check_with_the_reason_and_creates_nothing(sit
     unknown = {"mappings": {"properties": {"code": {"type": "txet"}}}}
     [finding] = findings(await copier.run("check", mapping=unknown))
     assert "type [txet]" in finding
-    assert finding.endswith(": check ENRICHER_MAPPING")
+    assert finding.startswith("mapping: ENRICHER_MAPPING: the search cluster refuses it (")
     lossy = {"mappings": {"_source": {"excludes": ["code"]}}}
     assert (await copier.run("run", "--once", mapping=lossy)).code == 78
     strict = {"mappings": {"dynamic": "strict"}}
@@ -92,6 +92,8 @@ async def test_a_bad_mapping_fails_check_with_the_reason_and_creates_nothing(sit
 def test_a_mapping_that_ours_cannot_be_added_to_is_refused(mappings, problem):
     with pytest.raises(BadSettings, match=problem):
         settings(mode="sync", mapping=f'{{"mappings": {mappings}}}')
+    with pytest.raises(BadSettings, match="must lie inside `settings` or `mappings`"):
+        settings(mode="sync", mapping=mappings)
 
 
 async def test_keys_that_are_ids_leave_room_for_the_other_documents(site, copier):

@@ -89,6 +89,12 @@ async def _check_sync(
             await _report_rebuild(settings, servers.search, shape, report)
         else:
             report.ok("index", f"{settings.es_index} will be created")
+    if not shapes:
+        failures = report.failures
+        async with report.step("mapping", "check ENRICHER_MAPPING"):
+            await target.require_sound(settings, servers.search, definition(settings))
+        if report.failures > failures:
+            return
     if len(shapes) <= 1:
         async with report.step("permissions", "let the user write to the index"):
             await require_access(settings, servers.search, shapes[0] if shapes else None)
@@ -103,7 +109,7 @@ async def _report_rebuild(
         async with report.step("mapping", "check ENRICHER_MAPPING"):
             # The cluster judges no definition under a name that is taken.
             unused = settings.model_copy(update={"es_index": f"{settings.es_index}-{PROBE_ID}"})
-            await target.require_creatable(unused, search, definition(settings))
+            await target.require_sound(unused, search, definition(settings))
             report.warn("mapping", differs)
     if record := (await moves.load(settings, search))[1]:
         remedy = "if it has stopped, run `rebuild` again"

@@ -172,20 +172,24 @@ class Search:
         reply = await self.call("PUT", target, source, accept=[400, 403, 404, 409])
         return explain(reply.body["error"]) if reply.status == 400 else None
 
-    async def try_create(
-        self,
-        name: str,
-        definition: Document,
-        remedy: str = "mend that, or create the index yourself",
-    ) -> None:
-        """One try that creates nothing. The cluster trips over an alias's unknown filter only
-        after it has judged our rights, the name, its limits, the settings and the mapping.
+    async def try_create(self, name: str, definition: Document) -> None:
+        """One try that creates nothing. The cluster looks at the number of copies to wait for
+        only after our rights, the name, its templates and its limits.
         """
-        doomed: Document = {"aliases": {name: {"filter": {"headrace_probe": {}}}}}
-        reply = await self._create(path_of(name), definition | doomed)
-        if not re.search("failed to parse filter|resource_already_exists", reply.problem):
+        reply = await self._create(f"{path_of(name)}?wait_for_active_shards={2**20}", definition)
+        if not re.search("invalid wait_for_active_shards|resource_already_exists", reply.problem):
+            remedy = "mend that, or create the index yourself"
             message = f"{name} cannot be created, since {reply.problem}: {remedy}"
             raise refusal(reply.status, message, once=self._once)
+
+    async def fault_in(self, name: str, definition: Document) -> str | None:
+        """Why the cluster would refuse these settings and mappings, if it lets us ask. Nothing is
+        created, since it trips over an alias's unknown filter, but only after it has judged them.
+        """
+        doomed: Document = {"aliases": {name: {"filter": {"headrace_probe": {}}}}}
+        reply = await self.backend.call(lambda: self._create(path_of(name), definition | doomed))
+        is_elsewhere = re.search("failed to parse filter|already_exists|index_name", reply.problem)
+        return None if reply.status != 400 or is_elsewhere else explain(reply.body["error"])
 
     async def create_index(self, name: str, definition: Document) -> None:
         async def create() -> None:

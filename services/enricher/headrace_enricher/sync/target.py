@@ -65,11 +65,14 @@ def require_room_for_stamp(shape: Shape, *, is_mapped: bool = False) -> None:
 
 
 async def require_creatable(settings: EnricherSettings, search: Search, given: Document) -> None:
-    """Refuse a definition that the cluster would refuse, or that gives an index unfit for sync."""
-    attempt = partial(search.try_create, settings.es_index, given)
-    if settings.mapping:
-        attempt = partial(attempt, remedy="check ENRICHER_MAPPING")
-    await search.backend.call(attempt)
+    await require_sound(settings, search, given)
+    await search.backend.call(partial(search.try_create, settings.es_index, given))
+
+
+async def require_sound(settings: EnricherSettings, search: Search, given: Document) -> None:
+    """Refuse a MAPPING that the cluster would refuse, or that gives an index unfit for sync."""
+    if settings.mapping and (fault := await search.fault_in(settings.es_index, given)):
+        raise BadSettings(f"ENRICHER_MAPPING: the search cluster refuses it ({fault})")
     try:
         sole_index(settings, [described(settings, given)])
     except Stop as error:
