@@ -5,10 +5,12 @@ import os
 import random
 from collections import Counter
 from datetime import timedelta
+from itertools import count
 
 import pytest
 
 from headrace.errors import Stop
+from headrace_harvester.polls.tracker import Tracker
 from headrace_harvester.sink.ledger import Ledger
 from tests.harvester.containers import RECORD_START, START, entry, written
 from tests.harvester.support import (
@@ -144,13 +146,28 @@ def following(harvester, db, sshd, wrapper, glob="pods/*/*.log*"):
 
 async def test_a_line_in_three_files_is_one_row_and_never_a_reject(harvester, db, sshd):
     container = Container(sshd.root, "docker", "c")
+    container.older("20240101").write_bytes(entry("docker", "from the time of dates"))
+    os.utime(container.older("20240101"), (1000, 1000))
     for part in ("a" * 16384, "b" * 16384):
         container.write(entry("docker", part, is_part=True))
         container.rotate(compress=True)
     container.write(entry("docker", "c"))
     result = await once(following(harvester, db, sshd, "docker"))
-    await assert_exact(db, ["a" * 16384 + "b" * 16384 + "c"])
-    assert summaries(result) == all_written(1)
+    await assert_exact(db, ["from the time of dates", "a" * 16384 + "b" * 16384 + "c"])
+    assert summaries(result) == all_written(2)
+
+
+async def test_generations_whose_times_run_backwards_are_read_in_the_order_of_their_names(pg, sshd):
+    container = Container(sshd.root, "docker", "c")
+    for number in range(12):
+        container.write(entry("docker", "end") + entry("docker", f"{number} ", is_part=True))
+        container.rotate()
+    container.write(entry("docker", "end"))
+    for number in range(1, 13):
+        os.utime(container.older(number), (1000 + number,) * 2)
+    given = {"sources": sshd.source("pods/*/*.log*"), "table": pg.table, "workers": "1"}
+    await harvest_here(settings_for([sshd], pg.url, unwrap="docker", **given))
+    await assert_exact(pg, ["end", *(f"{number} end" for number in range(12))])
 
 
 @pytest.mark.parametrize("missing", ["the first file", "a file between"])
@@ -185,17 +202,17 @@ async def test_the_rest_of_a_line_from_before_the_tracking_is_a_reject(harvester
     assert (await messages(pg), await rejects(pg)) == (["new"], [("unfinished", "end")])
 
 
-@pytest.mark.parametrize("glob", ["*.log.1", "*.log", "*"])
-async def test_reload_keeps_a_line_that_lies_in_two_files(harvester, db, sshd, glob):
+async def test_reload_keeps_a_line_that_lies_in_two_files(harvester, db, sshd):
     container = Container(sshd.root, "docker", "c")
     container.write(entry("docker", "one") + entry("docker", "tw", is_part=True))
     container.rotate()
     container.write(entry("docker", "o") + entry("docker", "three"))
     follower = following(harvester, db, sshd, "docker")
     await once(follower)
-    result = await follower.run("reload", glob)
-    assert result.code == 0, result.output
-    await assert_exact(db, ["one", "two", "three"])
+    for glob in ("*.log.1", "*.log", "*"):
+        result = await follower.run("reload", glob)
+        assert result.code == 0, result.output
+        await assert_exact(db, ["one", "two", "three"])
 
 
 async def test_the_kubelets_temporary_archive_is_a_copy(harvester, pg, sshd):
@@ -224,6 +241,24 @@ async def test_a_trace_on_stderr_loads_while_stdout_never_rests(harvester, db, s
     await eventually(errors, ["S failed\n\tat a"])
     container.write(entry("cri", "\tat b", "stderr"))
     await eventually(errors, ["S failed\n\tat a\n\tat b"])
+
+
+async def test_a_rotated_file_comes_to_rest_while_the_next_keeps_growing(pg, sshd, monkeypatch):
+    """Its last whole record is then loaded, and the line that the next file ended stays whole."""
+    container, polls = Container(sshd.root, "cri", "c"), count()
+    container.write(entry("cri", "S one") + entry("cri", "S tw", is_part=True))
+    container.rotate()
+    container.write(entry("cri", "o"))
+    list_files = Tracker.list_files
+
+    async def growing(tracker, sftp):
+        container.write(entry("cri", f"S {next(polls)}"))
+        return await list_files(tracker, sftp)
+
+    monkeypatch.setattr(Tracker, "list_files", growing)
+    given = {"sources": sshd.source("pods/*/*.log*"), "table": pg.table, "workers": "1"}
+    await harvest_here(settings_for([sshd], pg.url, unwrap="cri", record_start="S ", **given))
+    await assert_exact(pg, ["S one", "S two", *(f"S {n}" for n in range(next(polls)))])
 
 
 async def test_replay_keeps_the_stream_and_reads_rejects_from_before_unwrap(harvester, db, sshd):

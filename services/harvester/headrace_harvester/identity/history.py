@@ -9,6 +9,7 @@ from headrace_harvester.identity.content import Content
 from headrace_harvester.identity.digests import Excerpts
 from headrace_harvester.identity.marks import Marks
 from headrace_harvester.identity.names import (
+    Place,
     folder_of,
     generation,
     has_inserted_number,
@@ -42,6 +43,14 @@ class History:
             return False
         is_as_seen = (seen.size, seen.modified) == (listed.size, listed.modified)
         return path in self._decided or (is_as_seen and path not in self.doubted)
+
+    def is_read(self, path: str) -> bool:
+        """Whether nothing more of this file is to be read."""
+        content = self.catalog.at(path)
+        if content is None or not self.stays(content, path):
+            return False
+        seen = content.names[path]
+        return not seen.refusal and (content.is_left_out or content.position.loaded >= seen.length)
 
     def is_unsure(self, content: Content, path: str) -> bool:
         """It seems to stay, but was seen so fresh that another file may have its size and time."""
@@ -143,21 +152,30 @@ class History:
         Rotation deletes the oldest first, so between two dates no gap is to be expected.
         """
         places = self._rotations.get(log_name(real := self.listing.real(path)), {})
-        kind, number, _ = place = place_in_rotation(real)
-        if not (before := max((each for each in places if each < place), default=None)):
+        own = place_in_rotation(real)
+
+        def written(place: Place) -> int:
+            return min(each.modified for each in places[place])
+
+        def is_earlier(place: Place) -> bool:
+            """Where numbers have given way to dates, or dates to numbers, only the times tell."""
+            if own.kind in (place.kind, "unrotated"):
+                return place < own
+            return place.kind != "unrotated" and written(place) < written(own)
+
+        latest = {place.kind: place for place in sorted(filter(is_earlier, places))}
+        if not (before := max(latest.values(), key=written, default=None)):
             return [], False
-        if before[0] == 0:
-            return places[before], kind != 1
-        return places[before], before[1] + 1 >= number
+        is_alike = own.kind in (before.kind, "unrotated")
+        return [each.path for each in places[before]], is_alike and before.number + 1 >= own.number
 
     @cached_property
-    def _rotations(self) -> dict[str, dict[tuple[int, int, str], list[str]]]:
-        found: dict[str, dict[tuple[int, int, str], list[str]]] = {}
-        for path in (*self.listing.files, *self.listing.beside):
-            real = self.listing.real(path)
-            found.setdefault(log_name(real), {}).setdefault(place_in_rotation(real), []).append(
-                path
-            )
+    def _rotations(self) -> dict[str, dict[Place, list[Listed]]]:
+        found: dict[str, dict[Place, list[Listed]]] = {}
+        for file in (*self.listing.files.values(), *self.listing.beside.values()):
+            real = self.listing.real(file.path)
+            places = found.setdefault(log_name(real), {})
+            places.setdefault(place_in_rotation(real), []).append(file)
         return found
 
     @cached_property

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 _IN_HAND = 256  # paths, of which each is asked about several times in a row
 
@@ -27,6 +27,14 @@ class Generation(NamedTuple):
     log: str
     number: int
     is_inserted: bool  # as in `app-2.log`, which may as well be the log of a second worker
+
+
+class Place(NamedTuple):
+    """It sorts a log's files of one kind, oldest first, and the unrotated one after them all."""
+
+    kind: Literal["dated", "numbered", "unrotated"]
+    number: int = 0  # below zero, so that it counts up to the live log
+    name: str = ""
 
 
 def folder_of(path: str) -> str:
@@ -99,11 +107,11 @@ def family(path: str) -> str:
     return folder_of(path) + _ANY_STAMP.sub("", uncompressed(name_of(path)))
 
 
-def place_in_rotation(path: str) -> tuple[int, int, str]:
-    """It sorts the files of one log, oldest first: those with a date, a number, and neither."""
+def place_in_rotation(path: str) -> Place:
     if counted := generation(path):
-        return 1, -counted.number, ""
-    return (2, 0, "") if log_name(path) == uncompressed(path) else (0, 0, uncompressed(path))
+        return Place("numbered", -counted.number)
+    plain = uncompressed(path)
+    return Place("unrotated") if log_name(path) == plain else Place("dated", name=plain)
 
 
 def age_order(path: str, modified: int, *, is_copy: bool = False) -> tuple[int, int, str]:

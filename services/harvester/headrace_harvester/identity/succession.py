@@ -16,7 +16,8 @@ from headrace_harvester.identity.position import Stream
 class Predecessor(NamedTuple):
     content: Content | None = None
     path: str = ""  # where it is, if the names show that no generation lies between the two
-    is_awaited: bool = False  # a later poll will know more
+    awaited: Sequence[str] = ()  # the names of one that is to be read first
+    may_be_moving: bool = False  # so another listing may show it
     unloaded: Sequence[str] = ()  # the names of one that is there, but is not to be loaded
 
     @property
@@ -40,14 +41,14 @@ def predecessor(
     name, content = next(((n, c) for n, c in held if c and history.stays(c, n)), ("", None))
     is_unread = content is None or content.position.loaded < content.names[name].length
     if is_unread and any(each in unread for each in names):
-        return Predecessor(is_awaited=True)
+        return Predecessor(awaited=names)
     # The ledger may know of a later generation, which is gone or is being moved.
     generations = history.generations(log_name(history.log_of(path) or path))
     loaded = [each for each in generations if each.position.loaded and each.slot < slot]
     for last in loaded[-1:]:
         is_gone = not any(history.stays(last, each) for each in last.names)
         if is_gone and (content is None or last.modified >= content.modified):
-            return Predecessor(last, is_awaited=is_first_try and bool(last.names))
+            return Predecessor(last, may_be_moving=is_first_try and bool(last.names))
     if is_unread:
         return Predecessor(unloaded=names)
     return Predecessor(content, name if is_next else "")

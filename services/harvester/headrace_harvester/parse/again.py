@@ -82,7 +82,7 @@ def parse_again(
             return order.choose(file, offsets[at], column, time)
 
         around = [wrapping for at in run if (wrapping := pieces[at].wrapping)]
-        own = {STREAM: [e.streams[0] for e in around], STREAM_TIME: [e.times[0] for e in around]}
+        own = {STREAM: [e.streams for e in around], STREAM_TIME: [e.times for e in around]}
         rows, skipped = parse_records(form, [texts[at] for at in run], context, choose, own)
         if kept := [run[at] for at in rows.kept]:
             source = ([str(rejects[at].context[c.name]) for at in kept] for c in SOURCE_COLUMNS)
@@ -134,7 +134,7 @@ def _piece_of(splitter: Splitter, reject: Reject) -> Piece:
     if not splitter.unwrap or not payload:
         return piece
     if known["stream"]:
-        wrapping = Wrapping([piece.start], [known["stream_time"]], [known["stream"]], [0], {})
+        wrapping = Wrapping([piece.start], known["stream_time"] or "", known["stream"], [0], {})
         return replace(piece, wrapping=wrapping)
     # It was not unwrapped: UNWRAP was unset, or named the other wrapper.
     first, *others = Joiner(splitter).finish((), piece)[1]

@@ -11,7 +11,7 @@ from datetime import datetime, tzinfo
 from functools import partial
 
 from headrace.documents.records import at_positions
-from headrace.documents.syntax import HOST, LABELS, PATH, STREAM, STREAM_TIME
+from headrace.documents.syntax import HOST, LABELS, PATH
 from headrace.errors import SetAside, describe, quote
 from headrace.rows import (
     CONVERSION_REASONS,
@@ -103,7 +103,7 @@ def parse_piece(
     clock = Clock(origin.zone, origin.modified, origin.not_before)
     start, wrapping, kept = piece.start, piece.wrapping, array("q")
     bounds = wrapping.offsets if wrapping else outcome.bounds
-    around = {STREAM: wrapping.streams, STREAM_TIME: wrapping.times} if wrapping else {}
+    around = wrapping.by_name() if wrapping else {}
     # Half a line may hold half a time, which would look like a step back.
     has_whole_times = not piece.is_provisional or origin.splitter.newline in piece.data
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from headrace.runtime.logs import log
 from headrace_harvester.identity.content import Content
+from headrace_harvester.identity.evidence import Measure, may_hold
 from headrace_harvester.identity.history import History
 from headrace_harvester.identity.marks import agree
 from headrace_harvester.identity.names import log_name
@@ -62,7 +63,8 @@ class Unwrapping:
     async def finish(self, tail: Piece, *, with_tail: bool) -> list[Joined]:
         due, path = self._due(with_tail), self._file.path
         is_rotated = log_name(path) != path
-        if is_rotated and not self._put_off and any(each.in_line for each in due):
+        is_fresh = not self._put_off or (self._has_read and self._put_off < MOST_PUT_OFF)
+        if is_rotated and is_fresh and any(each.in_line for each in due):
             raise Changed  # the next file gets its turn first: with the rest, this is no reject
         names = [each.name for each in due]
         for stream in self._joiner.lacks(tail.data, names):
@@ -126,14 +128,19 @@ class Unwrapping:
 
     async def _open(self, slot: int, stack: AsyncExitStack) -> SourceFile | None:
         history = self._history
-        content = history.catalog.contents.get(slot)
-        names = content.names if content else {}
+        if (content := history.catalog.contents.get(slot)) is None:
+            return None
+        names = content.names
         for path in sorted(names, key=lambda each: -names[each].length):
-            listed = history.listing.get(path)
-            if content and listed and history.stays(content, path) and not names[path].refusal:
-                file = await stack.enter_async_context(aclosing(await self._files.open(listed)))
-                if not agree(content.marks, file.head_marks):
-                    raise Changed
+            if names[path].refusal or not (listed := history.listing.get(path)):
+                continue
+            file = await stack.enter_async_context(aclosing(await self._files.open(listed)))
+            if not agree(content.marks, file.head_marks):
+                continue
+            # A live log has grown since its last turn, so its size and time prove nothing.
+            if history.stays(content, path) or may_hold(
+                await file.measure(Measure(path, [content.known])), content, content.known
+            ):
                 return file
         if names and self._put_off < MOST_PUT_OFF:  # it may be on its way to another name
             raise Changed

@@ -39,7 +39,7 @@ class Polled:
     """What a poll leaves for the next."""
 
     problems: dict[str, str]  # by path
-    has_more: bool = False  # its turn was over
+    has_more: bool = False  # its turn was over, or a file that was passed over can now be read
     awaits_rest: bool = False  # a file has to rest before it can be identified
     put_off: Counter[str] = field(default_factory=Counter)  # files that need a newer listing
     rotated: set[str] = field(default_factory=set)  # logs that have started anew
@@ -69,6 +69,7 @@ class Visits:
         self._allowance = allowance
         self._once = once
         self._unread: set[str] = set()  # the files that this poll or the next may get on with
+        self._awaited: set[str] = set()  # those for which a later generation was passed over
         self._result = Polled(dict(history.listing.problems))
 
     async def run(self, listed_files: list[Listed], take_in: TakeIn) -> Polled:
@@ -100,7 +101,7 @@ class Visits:
             await asyncio.wait([closing], timeout=patience)
         if not (waiting or opening):
             allowance.start_over()
-        return replace(self._result, has_more=allowance.has_run_out)
+        return replace(self._result, has_more=allowance.has_run_out or self._result.has_more)
 
     async def _visit(
         self, listed: Listed, opening: asyncio.Task[SourceFile], take_in: TakeIn
@@ -119,8 +120,11 @@ class Visits:
             self._watch(listed).is_shelved = True
         except Unreadable as error:
             self._fail(listed, str(error))
-        if path in self._result.problems or self._waiting.is_shelved(path):
+        if path in self._result.problems:
             self._unread.discard(path)
+        elif self._waiting.is_shelved(path) or self.history.is_read(path):
+            self._unread.discard(path)
+            self._result.has_more |= path in self._awaited
         if not opening.exception():
             await opening.result().aclose()
 
@@ -164,8 +168,10 @@ class Visits:
         is_first_try = not self._waiting.put_off[file.path]
         slot = verdict.content.slot if isinstance(verdict, Same) else math.inf
         before = predecessor(file.path, slot, self.history, self._unread, is_first_try=is_first_try)
-        if before.is_awaited:
+        self._awaited.update(before.awaited)
+        if before.may_be_moving:
             self._put_off(file.path)
+        if before.awaited or before.may_be_moving:
             return None
         return await streams_after(before, self._files, self.history.listing, splitter)
 
@@ -173,8 +179,6 @@ class Visits:
         path, before = listed.path, self._catalog.at(listed.path)
         is_copy = isinstance(verdict, Same) and outcome.is_copy(path, verdict, self.history)
         content = outcome.enter(listed, opened, verdict, self.history)
-        if content.is_left_out:
-            self._unread.discard(path)
         if before and before.known and before.names[path].size and isinstance(verdict, New):
             self._status.rotated()
             self._result.rotated.add(path)

@@ -8,10 +8,11 @@ A record belongs to the file of its first entry. If it goes on in the next file,
 as a provisional record of the first, which is safe to repeat in any order of crashes.
 """
 
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate, groupby
-from typing import NamedTuple, Self
+from itertools import accumulate, groupby, pairwise
+from typing import NamedTuple, Self, TypeVar
 
 from headrace.documents.records import at_positions
 from headrace.errors import SetAside
@@ -20,6 +21,8 @@ from headrace_harvester.records.pieces import Cut, Piece, Wrapping, headers_in
 from headrace_harvester.records.splitting import Splitter
 from headrace_harvester.records.streams import Entry, Sorting, entries_of
 from headrace_harvester.records.wrappers import NO_STREAM, STREAMS
+
+Item = TypeVar("Item")
 
 NO_TAIL = Piece(0, b"", "")
 
@@ -68,7 +71,7 @@ class Joiner:
         """The records that a final piece closes. It gives itself back, as `Cutter` does."""
         if piece.oversize:
             fault = _past_the_limit(self.splitter.limit)
-            alone = Wrapping([piece.start], [""], [NO_STREAM], [0], {0: fault})
+            alone = Wrapping([piece.start], "", NO_STREAM, [0], {0: fault})
             end = piece.start + piece.oversize
             data, alone = piece.data[: self.splitter.limit], alone._replace(read=(piece.start, end))
             return self, [Joined(self.slot, replace(piece, start=0, data=data, wrapping=alone))]
@@ -81,7 +84,7 @@ class Joiner:
         joined = self._pieces(sorting, streams, is_provisional=False)
         for each in joined:
             if each.headers and each.piece.wrapping:
-                name = each.piece.wrapping.streams[0]
+                name = each.piece.wrapping.streams.partition("\n")[0]
                 self._streams[name] = self._streams[name]._replace(header=each.headers[-1][1])
         return self, joined
 
@@ -177,7 +180,7 @@ def _runs(sorting: Sorting, apart: set[int]) -> Iterator[Sequence[int]]:
     """The records that can share a piece. Most often that is all of them."""
     records: Sequence[int] = range(len(sorting.texts))
     if sorting.absent:
-        records = sorted({*records} - sorting.absent)
+        records = _without(records, sorting.absent)
     alone = apart
     if any(each.span.slot != sorting.slot for each in sorting.held):
         alone = alone.union(range(len(sorting.held)))
@@ -196,7 +199,12 @@ def _runs(sorting: Sorting, apart: set[int]) -> Iterator[Sequence[int]]:
 
 
 def _piece(sorting: Sorting, run: Sequence[int], header: str, is_provisional: bool) -> Piece:
-    texts = at_positions(sorting.texts, run)
+    is_all = len(run) + len(sorting.absent) == len(sorting.texts)
+
+    def of_run(items: Sequence[Item]) -> Sequence[Item]:
+        return _without(items, sorting.absent) if is_all else at_positions(items, run)
+
+    texts = of_run(sorting.texts)
     data = sorting.encoded("\n".join([*texts, ""]))
     starts: Sequence[int] = range(len(run))
     if data.count(b"\n") > len(run):
@@ -208,16 +216,21 @@ def _piece(sorting: Sorting, run: Sequence[int], header: str, is_provisional: bo
     oversize, limit = 0, sorting.splitter.limit
     if run[0] in sorting.oversize:
         oversize, data, faults = len(data) - 1, data[:limit], {0: _past_the_limit(limit)}
-    offsets, times, streams = sorting.offsets, sorting.times, sorting.streams
-    wrapping = Wrapping(
-        *(at_positions(offsets, run), at_positions(times, run), at_positions(streams, run)),
-        *(starts, faults),
-    )
+    times, streams = ("\n".join(of_run(each)) for each in (sorting.times, sorting.streams))
+    wrapping = Wrapping(array("q", of_run(sorting.offsets[:-1])), times, streams, starts, faults)
     return Piece(0, data, header, is_provisional, oversize, wrapping)
 
 
+def _without(items: Sequence[Item], positions: set[int]) -> Sequence[Item]:
+    """Most often few are left out, and then this takes no step for each of the others."""
+    kept: list[Item] = []
+    for before, after in pairwise([-1, *sorted(positions), len(items)]):
+        kept += items[before + 1 : after]
+    return kept
+
+
 def _nothing(stream: str) -> Piece:
-    return Piece(0, b"", "", wrapping=Wrapping([], [], [stream], [], {}))
+    return Piece(0, b"", "", wrapping=Wrapping([], "", stream, [], {}))
 
 
 def _past_the_limit(limit: int) -> SetAside:

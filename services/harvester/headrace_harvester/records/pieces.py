@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from headrace.documents.syntax import STREAM, STREAM_TIME
 from headrace.errors import SetAside, quote
 from headrace_harvester.identity.position import WINDOW, Position, window_at
 from headrace_harvester.parse.formats import Csv, Format
@@ -18,15 +19,19 @@ _STRIDE = 61
 
 
 class Wrapping(NamedTuple):
-    """What was around the records of a container. Each list has an item for each record."""
+    """What was around the records of a container. It has an item of each kind for each record."""
 
     offsets: Sequence[int]
-    times: Sequence[str]
-    streams: Sequence[str]
+    # One a line, since a list of thousands of short texts is slow to hand to a worker, and large.
+    times: str
+    streams: str
     starts: Sequence[int]  # among the piece's lines
     faults: Mapping[int, SetAside]
     read: tuple[int, int] = (0, 0)  # the bytes of the file that were read for it
     again: Collection[int] = ()  # the offsets of its entries that were read before those
+
+    def by_name(self) -> dict[str, list[str]]:
+        return {STREAM: self.streams.split("\n"), STREAM_TIME: self.times.split("\n")}
 
 
 @dataclass(frozen=True)

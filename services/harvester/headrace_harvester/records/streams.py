@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from io import BytesIO
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -31,8 +32,8 @@ def entries_of(splitter: Splitter, start: int, data: bytes) -> tuple[Entries, li
     """Also gives the offset of each in its file, and the end of the last."""
     assert splitter.unwrap
     whole = data if data.endswith(b"\n") or not data else data + b"\n"
-    lines = whole.split(b"\n")[:-1]
-    bounds = list(accumulate([size + 1 for size in map(len, lines)], initial=start))
+    lines = BytesIO(whole).readlines()
+    bounds = list(accumulate(map(len, lines), initial=start))
     bounds[-1] = start + len(data)
     return WRAPPERS[splitter.unwrap].read(whole, lines), bounds
 

@@ -8,7 +8,7 @@ a part that is not the last. The kubelet allows for more tags after that letter,
 import re
 from collections.abc import Callable, Sequence
 from itertools import compress, count, repeat
-from operator import itemgetter, not_
+from operator import eq, itemgetter
 from typing import Literal, NamedTuple
 
 import orjson
@@ -38,12 +38,12 @@ class Wrapper(NamedTuple):
     read_all: Callable[[bytes, int], Entries | None]  # None unless each line is an entry
 
     def read(self, data: bytes, lines: Sequence[bytes]) -> Entries:
-        """One for each of the lines of `data`, which ends with a newline."""
+        """One for each of the lines of `data`, which all end with a newline."""
         if entries := self.read_all(data, len(lines)):
             return entries
         entries = Entries([], [], [], [])
         for at, line in enumerate(lines):
-            one = self.read_all(line + b"\n", 1) or self._stray(line)
+            one = self.read_all(line, 1) or self._stray(line[:-1])
             entries.times.extend(one.times)
             entries.streams.extend(one.streams)
             entries.texts.extend(one.texts)
@@ -62,12 +62,11 @@ def _docker(data: bytes, lines: int) -> Entries | None:
         objects = orjson.loads(b"[%b]" % data[:-1].replace(b"\n", b","))
         times, streams, logs = (list(map(key, objects)) for key in _DOCKER_KEYS)
         texts = list(map(str.removesuffix, logs, repeat("\n")))
-        if len(texts) != lines or not all(map(str.isascii, times)) or {*streams} - {*STREAMS}:
+        if len(texts) != lines or not "".join(times).isprintable() or {*streams} - {*STREAMS}:
             return None
     except (orjson.JSONDecodeError, KeyError, TypeError):
         return None
-    are_last = list(map(str.endswith, logs, repeat("\n")))
-    parts = [] if all(are_last) else list(compress(count(), map(not_, are_last)))
+    parts = list(compress(count(), map(eq, texts, logs)))  # which had no newline to lose
     return Entries(times, streams, texts, parts)
 
 
@@ -76,7 +75,7 @@ def _cri(data: bytes, lines: int) -> Entries | None:
     if len(found) != 4 * lines + 1:
         return None
     found[-1], tags = found[-1][:-1], found[3::4]
-    parts = list(compress(count(), map("P".__eq__, tags))) if "P" in tags else []
+    parts = list(compress(count(), map(eq, tags, repeat("P")))) if "P" in tags else []
     return Entries(found[1::4], found[2::4], found[4::4], parts)
 
 

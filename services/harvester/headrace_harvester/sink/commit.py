@@ -239,11 +239,12 @@ def _refuse(parts: Sequence[Part], refused: Mapping[int, SetAside]) -> None:
 
 def _rejects(origin: Origin, piece: Piece, outcome: Outcome) -> Iterator[Reject]:
     header = piece.header
+    around = piece.wrapping.by_name() if piece.wrapping and outcome.faults else {}
     for at in sorted({*outcome.faults, *outcome.headers}) if outcome.faults else ():
         if fault := outcome.faults.get(at):
             start, end = outcome.bounds[at : at + 2]
             payload, size = reject_payload(origin.splitter, piece, start, end, fault)
-            offset, wrapping = piece.offset(outcome.bounds, at), piece.wrapping
+            offset = piece.offset(outcome.bounds, at)
             context = {
                 "source_host": origin.host,
                 "source_path": origin.path,
@@ -253,8 +254,7 @@ def _rejects(origin: Origin, piece: Piece, outcome: Outcome) -> Iterator[Reject]
                 "file_encoding": origin.splitter.codec if origin.has_own_encoding else None,
                 "file_timezone": str(origin.zone) if origin.has_own_zone else None,
                 "file_modified": origin.modified,
-                "stream": (wrapping.streams[at] or None) if wrapping else None,
-                "stream_time": (wrapping.times[at] or None) if wrapping else None,
+                **{name.lstrip("@"): values[at] or None for name, values in around.items()},
             }
             yield Reject(
                 provisional.reject_id((origin.file, offset)),
