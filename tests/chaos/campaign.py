@@ -12,7 +12,7 @@ from tests.chaos import schedule, soak
 from tests.chaos.enricher import SweepRoute, SyncRoute
 from tests.chaos.events import EventsRoute
 from tests.chaos.gateway import GatewayRoute
-from tests.chaos.harvester import HarvesterRoute, TracesRoute
+from tests.chaos.harvester import ContainersRoute, HarvesterRoute, TracesRoute
 from tests.chaos.site import Site
 from tests.chaos.sparkplug import SparkplugRoute
 from tests.chaos.writer import WriterRoute
@@ -25,6 +25,7 @@ ROUTES = {
     "sparkplug": SparkplugRoute,
     "harvester": HarvesterRoute,
     "traces": TracesRoute,
+    "containers": ContainersRoute,
     "sync": SyncRoute,
     "sweep": SweepRoute,
     "lone-writer": WriterRoute,

@@ -8,17 +8,19 @@ import json
 import random
 import re
 import shutil
+from functools import partial
 from typing import NamedTuple
 
 from headrace_sandbox.servers import Sshd
 from headrace_sandbox.traffic import logs
 from tests.chaos import lookalikes
+from tests.chaos.containerlog import ContainerLog
 from tests.chaos.logfile import RECORD_START, LogFile
 from tests.chaos.oracle import compare, until_exact
 from tests.chaos.schedule import Fault
 
 RATE = 20  # records a second on each host
-_ROTATED = re.compile(rf"(?<={re.escape(logs.NAME)})[.-][0-9]+(\.gz)?$")
+_ROTATED = re.compile(rf"(?<={re.escape(logs.NAME)})[.-][0-9]+(\.gz|\.zst)?$")
 
 
 class Host(NamedTuple):
@@ -32,6 +34,7 @@ class HarvesterRoute:
 
     HOSTS = (Host(f"{logs.NAME}*", banner=True, has_look_alikes=True), Host(logs.NAME, False))
     HAS_TRACES = False
+    LOG = LogFile
 
     def __init__(self, site, name):
         markers, harvester = (b"order.price", b"core dumped"), site.patient(name, "harvester")
@@ -46,7 +49,7 @@ class HarvesterRoute:
             known_hosts += server.known_hosts_at(link.port)
             address, globs = f"127.0.0.1:{link.port}", [host.glob]
             chance = random.Random(f"{site.options.seed}/{where}")
-            log = LogFile(root / logs.NAME, chance, banner=host.banner, traces=self.HAS_TRACES)
+            log = self.LOG(root / logs.NAME, chance, banner=host.banner, traces=self.HAS_TRACES)
             site.cleanup.callback(log.close)
             site.faults += _faults(f"log of {where}", log)
             self._logs[address], self._roots[f"{name}-{link.port}"] = log, root
@@ -57,6 +60,8 @@ class HarvesterRoute:
             sources += [link.url_for(server.source(f"{name}/{glob}")) for glob in globs]
         if self.HAS_TRACES:
             settings["record_start"] = RECORD_START
+        if self.LOG is ContainerLog:
+            settings["unwrap"] = "docker"
         harvester.add_route(
             name,
             sources=" ".join(sources),
@@ -119,6 +124,13 @@ class TracesRoute(HarvesterRoute):
     HAS_TRACES = True
 
 
+class ContainersRoute(TracesRoute):
+    """The same records as Docker wraps them."""
+
+    HOSTS = (Host(logs.NAME, banner=False), Host(f"{logs.NAME}*", banner=False))
+    LOG = ContainerLog
+
+
 def _reach(site, name, key):
     server = site.shared(name, lambda: site.serve(name, Sshd(client_key=key)))
     return server, site.link(f"link to {name}", server.url)
@@ -133,9 +145,13 @@ def _faults(name, log):
     kinds = {
         "log left at half a line": log.half_a_line,
         "rotation by rename": log.rename,
-        "rotation by rename and gzip": log.rename_and_gzip,
-        "rotation by date suffix": log.date_suffix,
+        "rotation by rename and gzip": partial(log.rename_and_compress, "gzip"),
+        "rotation by rename and zstd": partial(log.rename_and_compress, "zstd"),
         "rotation by copy and truncate": log.copy_and_truncate,
         "rotation by copy, truncate and gzip": log.copy_truncate_and_gzip,
     }
+    if isinstance(log, ContainerLog):
+        kinds["rotation between the parts of a line"] = log.rotate_between_parts
+    else:
+        kinds["rotation by date suffix"] = log.date_suffix
     return [Fault(kind, name, inject) for kind, inject in kinds.items()]

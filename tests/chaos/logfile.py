@@ -5,9 +5,10 @@ so the application waits for both, and old generations are never removed.
 """
 
 import asyncio
-import gzip
 import shutil
 from datetime import UTC, datetime, timedelta
+
+from tests.harvester.support import COMPRESSIONS
 
 START = datetime(2024, 3, 1, tzinfo=UTC)
 RECORD_START = r"\d{4}-|core dumped"
@@ -60,10 +61,10 @@ class LogFile:
         await self._reopen(0)
         return True
 
-    async def rename_and_gzip(self, seconds):
+    async def rename_and_compress(self, name, seconds):
         older = self._path.rename(self._make_room())
         await self._reopen(seconds / 4)
-        await _compress(older, seconds / 2)
+        await compress(older, seconds / 2, name)
         return True
 
     async def date_suffix(self, seconds):
@@ -83,7 +84,7 @@ class LogFile:
 
     async def copy_truncate_and_gzip(self, seconds):
         await self.copy_and_truncate(seconds)
-        await _compress(self._older(1), seconds / 2)
+        await compress(self._older(1), seconds / 2, "gzip")
         return True
 
     async def _reopen(self, idle):
@@ -106,8 +107,8 @@ class LogFile:
         if luck < 0.02:
             text = f"core dumped in {self._path.parent.name} at {self._number}"
             self.rejects.append(text)
-            self._offset += len(text) + 1
-            return f"{text}\n".encode(), 1
+            self._offset += len(line := self._wrapped(f"{text}\n".encode()))
+            return line, 1
         detail = "größe " * self._chance.randrange(1, 30) + "end"
         if self._traces and self._chance.random() < 0.3:
             detail += "".join(self._chance.choices(TRACE, k=self._chance.randint(1, 9))) + "\n\t..."
@@ -117,12 +118,15 @@ class LogFile:
     def _good_line(self, number, detail):
         line, value = record(number, detail)
         self.rows.append(((str(self._path), number, self._offset), value))
-        self._offset += len(line)
+        self._offset += len(line := self._wrapped(line))
+        return line
+
+    def _wrapped(self, line):
         return line
 
     def _make_room(self):
         for generation in range(self._numbered, 0, -1):
-            for ending in ("", ".gz"):
+            for ending in ("", ".gz", ".zst"):
                 if (path := self._older(generation, ending)).exists():
                     path.rename(self._older(generation + 1, ending))
         self._numbered += 1
@@ -132,10 +136,10 @@ class LogFile:
         return self._path.with_name(f"{self._path.name}.{generation}{ending}")
 
 
-async def _compress(path, seconds):
+async def compress(path, seconds, name):
     """The half-written archive is in plain sight for a while, and the original goes last."""
-    packed = gzip.compress(path.read_bytes())
-    with path.with_name(f"{path.name}.gz").open("wb", buffering=0) as archive:
+    packed = COMPRESSIONS[name].compress(path.read_bytes())
+    with path.with_name(path.name + COMPRESSIONS[name].ending).open("wb", buffering=0) as archive:
         archive.write(packed[: len(packed) // 2])
         await asyncio.sleep(seconds)
         archive.write(packed[len(packed) // 2 :])
