@@ -13,6 +13,7 @@ from tests.bench import (
     enricher_routes,
     enricher_shop,
     harvester,
+    harvester_containers,
     harvester_masks,
     harvester_patterns,
     harvester_routes,
@@ -39,6 +40,7 @@ FEATURES = writer_readings.CASES | writer_influx.CASES | harvester_masks.CASES
 FEATURES |= enricher_shop.CASES | harvester_patterns.CASES
 FEATURES |= enricher_rebuild.CASES
 FEATURES |= writer_sparkplug.CASES
+FEATURES |= harvester_containers.CASES
 CONTESTS = MAIN | ROUTES | FEATURES
 WIDE = wide.CASES | mappings.CASES
 LATENCIES = {"latency-postgres": "postgres", "latency-cratedb": "cratedb"}
