@@ -33,6 +33,8 @@ def vocabulary(each: Path | None, *, is_flat: bool) -> Vocabulary:
 
 def each_path(text: str) -> Path:
     """Raises `ValueError` for a path that could find only one thing."""
+    if text.startswith(f"{ROOT}."):
+        raise ValueError(f"starts at the root: write {as_typed(text.removeprefix(f'{ROOT}.'))}")
     if not (path := parse_path(text, Vocabulary())).is_wild:
         raise ValueError(f"{quote(text)} has no *: write {as_typed(f'{path}.*')} for each in it")
     return path

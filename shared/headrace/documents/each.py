@@ -23,9 +23,26 @@ class Group(NamedTuple):
         return self.trail[self.wild[wildcard]] if wildcard < len(self.wild) else last
 
 
-def each_of(path: Path, document: Any) -> list[Group]:
-    """In the document's order. An empty list gives an empty group, and a missing one no group."""
-    return _groups(path, document, 0, (), ())
+class Each:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        *outer, last = path.steps
+        is_usual = last.takes_all and not any(step.pattern for step in outer)
+        self._trail = tuple(step.key for step in outer) if is_usual else None
+
+    def plain_group(self, document: Any) -> Group | None:
+        """The one group of the usual case, in which plain keys lead to a list. Else None."""
+        if self._trail is None:
+            return None
+        for key in self._trail:
+            document = document.get(key) if type(document) is dict else None
+        if type(document) is not list or not document:
+            return None
+        return Group(self._trail, range(len(document)), document)
+
+    def groups(self, document: Any) -> list[Group]:
+        """In the document's order. An empty list gives an empty group, and a missing one none."""
+        return _groups(self.path, document, 0, (), ())
 
 
 def _groups(path: Path, value: Any, depth: int, trail: tuple[Key, ...], wild: Wild) -> list[Group]:

@@ -89,6 +89,19 @@ def test_a_condition_reads_the_element_or_the_root():
     assert (rows, sorted(reasons)) == ([(1,)], ["matched_skip", "missing_value", "not_selected"])
 
 
+def test_skip_without_can_ask_for_the_list():
+    payloads = b'{"a": 1}', b"online", b'{"l": [{"v": 1}]}', b'{"l'
+    assert outcome({"v": "int"}, *payloads, each="l.*", skip_without="@root.l") == (
+        [(1,)],
+        ["not_json", "without_path", "without_path"],
+    )
+
+
+def test_an_element_of_another_shape_on_the_way_is_rejected_alone():
+    payload = b'{"d": [{"s": [{"v": 1}]}, {"s": "none"}, {"s": [{"v": 2}]}]}'
+    assert outcome({"v": "int"}, payload, each="d.*.s.*") == ([(1,), (2,)], ["bad_value"])
+
+
 def test_a_star_keeps_the_ids_of_an_array_and_another_path_has_its_own():
     [payload] = sent([{"t": NOON, "inner": {"t": NOON}}] * 2)
     message = Message("topic", payload, len(payload), False, now(), "token")
@@ -111,6 +124,7 @@ def test_rows_that_would_each_repeat_a_large_root_are_one_reject():
 @pytest.mark.parametrize(
     ("given", "message"),
     [
+        ({"each": "@root.l.*"}, 'EACH: starts at the root: write "l.*"'),
         ({"each": "values"}, "EACH: 'values' has no *: write \"values.*\" for each in it"),
         (
             {"each": "*", "format": "senml"},

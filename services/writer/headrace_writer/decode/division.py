@@ -5,8 +5,8 @@ from hashlib import sha256
 from itertools import chain
 from typing import Any
 
-from headrace.documents.each import Group, each_of
-from headrace.documents.paths import Blocked, Path, is_value
+from headrace.documents.each import Each, Group
+from headrace.documents.paths import Blocked, Path
 from headrace.documents.syntax import PAYLOAD, ROOT
 from headrace.errors import SetAside, quote
 from headrace.rows.jsontext import json_text
@@ -20,16 +20,17 @@ _NOWHERE = Group((), (), ())
 
 class Division:
     def __init__(self, settings: MappingSettings) -> None:
-        self.each, mapping = settings.each_path, settings.mapping
+        path, mapping = settings.each_path, settings.mapping
+        self.each = path and Each(path)
         # A reading's name has its place in the array, so there the array stays one document.
         self._divides_arrays = not settings.takes_readings
         # The third thing under another path is another thing, so the path is in each one's id.
         # With * alone, an array's elements keep the ids that they have without EACH.
-        text = str(self.each or "*")
+        text = str(path or "*")
         self.cut = "" if text == "*" else f".{sha256(text.encode()).hexdigest()[:6]}"
-        read = [path for each in mapping.sources for path in each.paths]
-        read += [path for each in mapping.filters for path in each.condition.paths]
-        self._shared = [Path(path.steps) for path in read if path.reserved in (ROOT, PAYLOAD)]
+        read = [one for each in mapping.sources for one in each.paths]
+        read += [one for each in mapping.filters for one in each.condition.paths]
+        self._shared = [Path(each.steps) for each in read if each.reserved in (ROOT, PAYLOAD)]
 
     def add(self, message: Message, content: Any, into: Found) -> None:
         """Raises `SetAside`, with nothing added, if the whole message is a reject."""
@@ -89,30 +90,43 @@ class Division:
         if content.fault:
             self.add_whole(message, content.fault, content.fault, into)
 
-    def _add_each(self, path: Path, message: Message, root: Any, into: Found) -> None:
-        groups = each_of(path, root)
-        things = list(chain.from_iterable(each.things for each in groups))
-        blocked = [at for at, e in enumerate(things) if type(e) is Blocked]
+    def _add_each(self, each: Each, message: Message, root: Any, into: Found) -> None:
+        if group := each.plain_group(root):
+            into.messages += self._parts(message, range(len(group.keys)), into, self._size_in(root))
+            _add_group(group, root, into)
+            return
+        groups = each.groups(root)
+        things = list(chain.from_iterable(group.things for group in groups))
+        blocked = [at for at, thing in enumerate(things) if type(thing) is Blocked]
         if not groups or (things and len(blocked) == len(things)):
             # One reject for the message, which can be replayed once the path is mended.
-            nothing = SetAside("missing_value", f"{quote(str(path))} finds nothing")
+            nothing = SetAside("missing_value", f"{quote(str(each.path))} finds nothing")
             fault = _of_each(things[0].fault if things else nothing)
             self.add_whole(message, fault, fault, into)
             into.places[-1] = Place(root, _NOWHERE)
-            return
-        if not things:
+        elif not things:
             into.skipped["no_elements"] += 1
-            return
-        values = filter(is_value, (each.find(root) for each in self._shared))
-        shared = sum(len(each if type(each) is str else json_text(each)) for each in values)
-        parts = self._parts(message, range(len(things)), into, shared)
-        for at in blocked:
-            things[at] = into.unfit[len(into) + at] = _of_each(things[at].fault)
-        into.messages += parts
-        into.documents += things
-        for group in groups:
-            into.keys += group.keys
-            into.places += [Place(root, group)] * len(group.things)
+        else:
+            start = len(into)
+            into.messages += self._parts(message, range(len(things)), into, self._size_in(root))
+            for group in groups:
+                _add_group(group, root, into)
+            for at in blocked:
+                into.documents[start + at] = into.unfit[start + at] = _of_each(things[at].fault)
+
+    def _size_in(self, root: Any) -> int:
+        """Of what each row reads from the root."""
+        size = 0
+        for path in self._shared:
+            value = path.get(root) if path.steps else root
+            size += len(value if type(value) is str else json_text(value))
+        return size
+
+
+def _add_group(group: Group, root: Any, into: Found) -> None:
+    into.documents += group.things
+    into.keys += group.keys
+    into.places += [Place(root, group)] * len(group.things)
 
 
 def _of_each(fault: SetAside) -> SetAside:

@@ -70,7 +70,7 @@ class Reader:
                 self._add(message, found)
             else:
                 self._add_part(message, found)
-            if len(found) >= max(room, done + 1) or found.growth >= ROOM_IN_BYTES:
+            if len(found.messages) >= max(room, done + 1) or found.growth >= ROOM_IN_BYTES:
                 return found, list(messages[done:])
         return found, []
 
@@ -80,7 +80,7 @@ class Reader:
         texts, sizes = [each.payload for each in messages], [each.size for each in messages]
         if max(sizes, default=0) > self._settings.max_payload or sum(sizes) > sum(map(len, texts)):
             return None
-        if any(each.element is not None for each in messages):
+        if {each.element for each in messages} != {None}:
             return None
         return parse_objects(texts, exact=self._format.exact)
 

@@ -1,7 +1,7 @@
 """What a format does: one message to its documents, or to its readings. No I/O.
 
-A format is asked once for each message, in the order of arrival, so it may keep state. The payload
-is unpacked, not empty, and within MAX_PAYLOAD. `SetAside` makes the whole message one reject.
+A replay asks for messages again and in any order, so the answer depends on the message alone. Its
+payload is unpacked, not empty, and within MAX_PAYLOAD. `SetAside` makes all of it one reject.
 """
 
 from abc import ABC, abstractmethod
@@ -47,7 +47,7 @@ class Format(ABC):
     def alone(self, message: Message, parts: Sequence[int]) -> list[bytes] | None:
         """For each of these parts, a payload that gives just that one, for its reject.
 
-        With None the rejects share the whole message. It is called out of order.
+        With None the rejects share the whole message.
         """
         return None
 

@@ -33,6 +33,7 @@ class Room:
     def allowance(self, batch: Batch, wanted: float, *, is_first: bool = True) -> float:
         """The fullness that this batch may reach. It is 0 if its route's others must end first."""
         free = self.turns.at_once + SPARE - sum(each.fullness for each in self._batches)
-        if not is_first and free < SPARE and self._routes > 1:
+        # One message can overfill a batch many times, so even a lone route may have to wait.
+        if not is_first and free < (SPARE if self._routes > 1 else 0):
             return 0
         return min(wanted, max(wanted / self._routes, batch.fullness + free / 2))
