@@ -66,6 +66,16 @@ def test_a_tagged_value(name, payload, text):
     assert outcome(columns, payload, format=name) == ([(text,)], [])
 
 
+def test_a_large_cbor_map_is_refused_for_a_list_as_a_key_before_it_is_read():
+    items = [{1: [[], {}], "a": {b"k": [TIME, 1.5, 2**40]}, TIME: "x" * 30, -300: {}}] * 100
+    for options in ({}, {"indefinite_containers": True}):
+        rows, reasons = readings(cbor2.dumps(items, **options), format="cbor")
+        assert (len(rows), reasons) == (700, [])
+        # Had the library read it, it would have found it cut short.
+        bad = cbor2.dumps([*items, {1: 2, (3, 4): 5}], **options)[:-1]
+        assert readings(bad, format="cbor") == ([], ["bad_value"])
+
+
 def test_gzip_is_read_under_a_format_with_each_digit():
     columns = {"v": "text", "all": {"type": "text", "from": "@payload"}}
     in_two = gzip.compress(b'{"v": ') + gzip.compress(b"1.10}")

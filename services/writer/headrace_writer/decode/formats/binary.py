@@ -50,8 +50,12 @@ class Plain:
     def _name(self, key: Any, room: int) -> str:
         # A map in a key would have its quotes escaped again at each level, which doubles them.
         if type(plain := self.of(key, room - 1)) in (dict, list):
-            raise SetAside("bad_value", f"a map has the key {quote(plain)}, which is no name")
+            raise no_name()
         return plain if type(plain) is str else json_text(plain)
+
+
+def no_name() -> SetAside:
+    return SetAside("bad_value", "a map has a key that is itself a list or a map")
 
 
 def check_end(payload: bytes, used: int, reason: str, name: str) -> None:

@@ -14,13 +14,16 @@ from headrace.rows import parse_json
 from headrace.rows.epochs import moment_of
 from headrace.rows.jsontext import DEEPEST, too_deep
 from headrace_writer.decode.format import Format
-from headrace_writer.decode.formats.binary import Plain, check_end
+from headrace_writer.decode.formats.binary import Plain, check_end, no_name
 from headrace_writer.messages import Message
 
 LONGEST_NUMBER = 512  # bytes; the time to spell a number grows with the square of its length
 # A time, a URI or a day as text, a set, and the marks that only say what follows.
 _ONLY_MARKS = (0, 32, 1004, 258, 28, 256, 55799)
 _REFERENCES = (25, 29)
+_BYTES, _TEXT, _LIST, _MAP, _TAG = range(2, 7)  # major types
+_BREAK, _INDEFINITE = 0xFF, 31
+_HARMLESS = 4096  # bytes, which hold too few keys for their collisions to take any time
 
 
 class Tagged:
@@ -44,6 +47,8 @@ class Cbor(Format):
         self._plain = Plain(_plainer)
 
     def read(self, message: Message) -> Any:
+        if len(message.payload) > _HARMLESS:
+            _refuse_lists_as_keys(message.payload)
         stream = io.BytesIO(message.payload)
         decoder = cbor2.CBORDecoder(
             stream, semantic_decoders=EveryTag(), max_depth=DEEPEST, allow_duplicate_keys=False
@@ -57,6 +62,33 @@ class Cbor(Format):
             raise too_deep() if "nesting depth" in str(error) else fault from None
         check_end(message.payload, stream.tell(), "not_cbor", "CBOR")
         return self._plain.of(value)
+
+
+def _refuse_lists_as_keys(data: bytes) -> None:
+    """Lists can be made to have one hash, and the library takes a minute for a map of such keys.
+
+    This reads only the heads of the items, and leaves any other fault to the library.
+    """
+    at, in_map, left, outer = 0, False, 1, list[tuple[bool, int]]()
+    while at < len(data) and (left or outer) and len(outer) <= DEEPEST + 1:
+        if not left:
+            in_map, left = outer.pop()
+            continue
+        head, at = data[at], at + 1
+        major, size = head >> 5, head & 31
+        if major in (_LIST, _MAP) and in_map and not left % 2:
+            raise no_name()
+        left = 0 if head == _BREAK else left - 1
+        is_indefinite = size == _INDEFINITE
+        if 24 <= size < 28:
+            start, at = at, at + (1 << size - 24)
+            size = int.from_bytes(data[start:at])
+        if major in (_BYTES, _TEXT) and not is_indefinite:
+            at += size
+        elif _BYTES <= major <= _TAG:
+            outer.append((in_map, left))
+            in_map, size = major == _MAP, len(data) if is_indefinite else size
+            left = 1 if major == _TAG else size * (2 if in_map else 1)
 
 
 def _plainer(value: Any) -> Any:
