@@ -35,6 +35,7 @@ class Join(ABC):
     name: str
     key: str  # the path or template that it reads from a child
     template: str
+    leaves_states = False
 
     @abstractmethod
     async def parent_ids(self, documents: Sequence[Document]) -> Sequence[ParentIds | SetAside]: ...
@@ -93,6 +94,8 @@ class KeyJoin(Join):
 
 class NamedJoin(Join):
     """One of JOINS. A parent hands down its link, its state, a size, and then each field."""
+
+    leaves_states = True
 
     def __init__(self, name: str, setting: JoinSetting) -> None:
         self.name, self.key, self.template = name, setting.key, setting.template

@@ -20,6 +20,7 @@ from headrace_enricher.sync.claims import CLAIMS_AT_ONCE, Claim
 from headrace_enricher.sync.mirror import Mirror
 
 SHORTEST_TURN = 0.3
+PARENTS_AT_ONCE = 2000
 # A search may have 1,024 clauses, and a parent takes two for each join.
 CLAUSES_AT_ONCE = 800
 # Parents with more children than this between them are parted, so that few don't wait for many.
@@ -72,7 +73,7 @@ class Children:
         self._covered = covered
         unbegun = {each for group in self._groups if not group.pages for each in group.ids}
         ids = [each for each in self._possible_parents(couch_ids) if each not in unbegun]
-        self._groups[:0] = map(_Group, batches(ids, CLAIMS_AT_ONCE * 4))
+        self._groups[:0] = map(_Group, batches(ids, PARENTS_AT_ONCE))
 
     async def take_turn(
         self, mend: Callable[[Sequence[Claim]], Awaitable[None]], is_needed: Callable[[], bool]
@@ -114,27 +115,29 @@ class Children:
 
     async def _count(self, group: _Group) -> None:
         ids, at = group.ids, self._groups.index(group)
-        links = [join.link(each) for join in self._joins for each in ids if join.may_name(each)]
-        group.left = await self._claims.count(self._claims.marked(links))
-        fits_a_search = 2 * len(links) <= CLAUSES_AT_ONCE
-        if group.left > FEW and fits_a_search:  # most changes are to fields that no join reads
-            group.left = await self._claims.count(await self._stale(ids))
+        group.left = await self._claims.count(self._claims.marked(self._links(ids)))
+        clauses = 2 * sum(map(len, self._with_states(ids)))
+        if group.left > FEW and 0 < clauses <= CLAUSES_AT_ONCE:
+            group.left = await self._claims.count(await self._stale(ids))  # which is often none
         if not group.left:
             del self._groups[at]
-        elif len(ids) > 1 and (group.left > FEW or not fits_a_search):
+        elif len(ids) > 1 and (group.left > FEW or clauses > CLAUSES_AT_ONCE):
             self._groups[at : at + 1] = map(_Group, batches(ids, (len(ids) + 1) // 2))
 
     async def _stale(self, ids: Sequence[str]) -> Document:
         """A query for the children that may hold something other than these parents hand down."""
-        wanted = [[each for each in ids if join.may_name(each)] for join in self._joins]
-        states: dict[str, str | None] = {
-            join.link(each): None
-            for join, some in zip(self._joins, wanted, strict=True)
-            for each in some
-        }
+        states: dict[str, str | None] = dict.fromkeys(self._links(ids))
+        wanted = self._with_states(ids)
         # Without states each child is looked at, and the mirror names those that are too large.
         with suppress(TooLarge):
             inherited = await Parents(self._couch, self._joins).of(wanted)
             for join, some, found in zip(self._joins, wanted, inherited, strict=True):
                 states |= {join.link(each): join.state(each, found.get(each)) for each in some}
         return self._claims.marked_without(states)
+
+    def _links(self, ids: Sequence[str]) -> list[str]:
+        return [join.link(each) for join in self._joins for each in ids if join.may_name(each)]
+
+    def _with_states(self, ids: Sequence[str]) -> list[list[str]]:
+        """For each join, those of these parents whose state it may have left in a child."""
+        return [[*filter(j.may_name, ids)] if j.leaves_states else [] for j in self._joins]
