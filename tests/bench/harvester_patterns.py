@@ -48,11 +48,11 @@ GROK = Kind(
 
 
 def _spoilt(kind):
-    """All but the first line fail at the status, when most of the pattern's work is done."""
+    """Lines fail at the status, after most of the work. The last loads, and stops the clock."""
 
     def records(count, first):
-        for at, (line, row) in enumerate(kind.records(count, first)):
-            yield (re.sub(rb'" [0-9]{3} ', b'" OK ', line), None) if at else (line, row)
+        for at, (line, row) in enumerate(kind.records(count, first), 1):
+            yield (re.sub(rb'" [0-9]{3} ', b'" OK ', line), None) if at < count else (line, row)
 
     return Kind(kind.settings, records)
 

@@ -1,7 +1,7 @@
 """Our own notes, spelt for a database that cannot hold every character."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
 
@@ -33,6 +33,20 @@ def escaped(value: object, holds: Holds) -> object:
     if isinstance(value, str) and (value.startswith(f'{ESCAPED}"') or not holds(value)):
         return ESCAPED + json.dumps(value)
     return value
+
+
+def all_readable(texts: Sequence[str], holds: Holds) -> Sequence[str]:
+    joined = "".join(set(texts))
+    return texts if readable(joined, holds) == joined else [readable(t, holds) for t in texts]
+
+
+def all_escaped(values: Sequence[object], holds: Holds) -> Sequence[object]:
+    """Of one column, in which most values repeat or are numbers."""
+    if values.count(values[0]) == len(values):
+        return [escaped(values[0], holds)] * len(values)
+    if set(map(type, values)) == {int}:
+        return values
+    return [escaped(value, holds) for value in values]
 
 
 def unescaped(value: object) -> object:

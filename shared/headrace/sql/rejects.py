@@ -2,20 +2,34 @@
 
 import base64
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import accumulate
-from typing import Any
+from operator import attrgetter
+from typing import Any, Self
 
+from headrace.documents.records import at_positions
 from headrace.errors import SetAside, TryAgain
-from headrace.rows import Clock, Column, convert
-from headrace.sql.escapes import Holds, escaped, is_ascii, is_text, readable, unescaped
+from headrace.rows import Cells, Clock, Column, convert
+from headrace.sql.batches import Batch, join
+from headrace.sql.escapes import (
+    Holds,
+    all_escaped,
+    all_readable,
+    escaped,
+    is_ascii,
+    is_text,
+    readable,
+    unescaped,
+)
 from headrace.sql.schema import TableName, TableSpec, quote_name
 from headrace.sql.session import Session
 from headrace.sql.table import Table
 
 PAGE_ROWS = 5000
 PAGE_BYTES = 8 * 2**20
+AT_ONCE = 1000  # rejects whose values stay in the processor's cache while they are encoded
 
 COLUMNS = (
     Column("id", "text", key=True),
@@ -44,6 +58,50 @@ class Reject:
         return len(self.payload) >= self.size
 
 
+@dataclass(frozen=True)
+class ManyRejects:
+    """A list for each part of `Reject`. A wrong pattern makes as many rejects as there are rows."""
+
+    ids: list[str] = field(default_factory=list)
+    origins: list[str] = field(default_factory=list)
+    reasons: list[str] = field(default_factory=list)
+    details: list[str] = field(default_factory=list)
+    payloads: list[bytes] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
+    context: dict[str, list[Any]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, rejects: Sequence[Reject]) -> Self:
+        names = {name for each in rejects for name in each.context}
+        many = cls(context={name: [each.context.get(name) for each in rejects] for name in names})
+        parts = "id", "origin", "reason", "detail", "payload", "size"
+        for values, part in zip(many._parts, parts, strict=True):
+            values.extend(map(attrgetter(part), rejects))
+        return many
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def _parts(self) -> tuple[list[Any], ...]:
+        return self.ids, self.origins, self.reasons, self.details, self.payloads, self.sizes
+
+    def extend(self, more: "ManyRejects") -> None:
+        for name in self.context.keys() | more.context.keys():
+            values = self.context.setdefault(name, [None] * len(self))
+            values.extend(more.context.get(name) or [None] * len(more))
+        for ours, theirs in zip(self._parts, more._parts, strict=True):
+            ours.extend(theirs)
+
+    def only(self, positions: Sequence[int]) -> "ManyRejects":
+        some = ManyRejects(
+            context={n: [*at_positions(v, positions)] for n, v in self.context.items()}
+        )
+        for theirs, ours in zip(some._parts, self._parts, strict=True):
+            theirs.extend(at_positions(ours, positions))
+        return some
+
+
 class Rejects:
     def __init__(
         self,
@@ -65,30 +123,35 @@ class Rejects:
         )
 
     async def add(self, session: Session, rejects: Sequence[Reject]) -> None:
-        refused = await self._store(session, rejects, is_text)
-        # The database's encoding may lack a character, which is why the row was refused too.
-        again = [rejects[at] for at in refused]
-        for fault in (await self._store(session, again, is_ascii)).values():
-            raise TryAgain(f"the table {self.name} refused a reject: {fault}")
+        many = ManyRejects.of(rejects)
+        await self.store(session, many, self.encode(session, many))
 
-    async def _store(
-        self, session: Session, rejects: Sequence[Reject], holds: Holds
-    ) -> dict[int, SetAside]:
-        if not rejects:
-            return {}
-        now = datetime.now(UTC).isoformat()
-        records = [
-            (
-                *(each.id, now, readable(each.origin, holds), each.reason),
-                *(readable(each.detail, holds), each.size, *_as_text(each.payload, holds)),
-                *(escaped(each.context.get(name), holds) for name in self._context),
-            )
-            for each in rejects
+    def encode(self, session: Session, rejects: ManyRejects, holds: Holds = is_text) -> Batch:
+        """It asks nothing of the server, so it may be done while that is busy."""
+        now, starts = datetime.now(UTC).isoformat(), range(0, len(rejects), AT_ONCE)
+        parts = (rejects.only(range(start, start + AT_ONCE)) for start in starts)
+        batches = [self.table.encode(session, self._cells(each, now, holds)) for each in parts]
+        return join(session.dialect.text_form, self.table.spec.columns, batches)
+
+    async def store(self, session: Session, rejects: ManyRejects, encoded: Batch) -> None:
+        if refused := (await self.table.store(session, encoded)).refused:
+            # The database's encoding may lack a character, which is why the row was refused too.
+            again = self.encode(session, rejects.only(list(refused)), is_ascii)
+            for fault in (await self.table.store(session, again)).refused.values():
+                raise TryAgain(f"the table {self.name} refused a reject: {fault}")
+
+    def _cells(self, rejects: ManyRejects, now: str, holds: Holds) -> Cells:
+        nulls = [None] * len(rejects)
+        raw: list[Sequence[Any]] = [
+            *(rejects.ids, [now] * len(rejects), all_readable(rejects.origins, holds)),
+            *(rejects.reasons, all_readable(rejects.details, holds), rejects.sizes),
+            *_as_texts(rejects.payloads, holds),
+            *(all_escaped(rejects.context.get(name, nulls), holds) for name in self._context),
         ]
-        rows = convert(self.table.spec.columns, list(zip(*records, strict=True)), Clock())
+        rows = convert(self.table.spec.columns, raw, Clock())
         for fault in rows.refused.values():
             raise TryAgain(f"the table {self.name} refused a reject: {fault}")
-        return (await self.table.store(session, self.table.encode(session, rows.cells))).refused
+        return rows.cells
 
     async def remove(self, session: Session, ids: Sequence[str]) -> int:
         """Remove those that exist, and say how many did."""
@@ -193,6 +256,14 @@ def _as_text(payload: bytes, holds: Holds) -> tuple[str, str]:
     if not holds(text) or text.encode() != payload:
         return "base64", base64.b64encode(payload).decode()
     return "utf-8", text
+
+
+def _as_texts(payloads: Sequence[bytes], holds: Holds) -> Sequence[Sequence[str]]:
+    """The encodings, and the texts."""
+    with suppress(UnicodeDecodeError):
+        if holds("".join(texts := list(map(bytes.decode, payloads)))):
+            return ["utf-8"] * len(texts), texts
+    return list(zip(*(_as_text(each, holds) for each in payloads), strict=True))
 
 
 def _as_bytes(encoding: str, text: str) -> bytes:

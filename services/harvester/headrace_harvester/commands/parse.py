@@ -31,7 +31,7 @@ from headrace_harvester.parse.order import File, Order
 from headrace_harvester.parse.parsing import Origin, parse_piece, split_piece
 from headrace_harvester.records.compression import Inflater, Undecodable, codec_of, without_its_end
 from headrace_harvester.records.joining import unwrapped
-from headrace_harvester.records.pieces import Cut, Cutter, first_header, lacking, reject_payload
+from headrace_harvester.records.pieces import Cut, Cutter, first_header, lacking, reject_payloads
 from headrace_harvester.settings import ParseSettings
 
 CHUNK = 2**20
@@ -96,9 +96,10 @@ def _print_rows(
             for cells in parts:
                 yield from typed_records(form.columns, cells[: len(form.columns)])
             texts = split_piece(form, splitter, piece)[0] if outcome.faults else ()
-            for at, fault in sorted(outcome.faults.items()):
-                start, end = outcome.bounds[at : at + 2]
-                payload, _ = reject_payload(splitter, piece, start, end, fault)
+            failed = sorted(outcome.faults)
+            faults = [outcome.faults[at] for at in failed]
+            payloads, _ = reject_payloads(splitter, piece, outcome.bounds, failed, faults)
+            for at, fault, payload in zip(failed, faults, payloads, strict=True):
                 text = payload.decode(splitter.codec, "replace")
                 offset = piece.offset(outcome.bounds, at)
                 line = f"reject at byte {offset} ({fault.reason}): {fault}: {quote(text)}"

@@ -192,18 +192,25 @@ def is_unfinished(splitter: Splitter, piece: Piece, end: int) -> bool:
     return is_last and not piece.data.endswith(splitter.newline)
 
 
-def reject_payload(
-    splitter: Splitter, piece: Piece, start: int, end: int, fault: SetAside
-) -> tuple[bytes, int]:
-    """All that may be kept or shown of a record, and its size, which is more if any is lacking."""
-    data = piece.data if piece.oversize else splitter.payload(piece.data[start:end])
-    if not splitter.mask:
-        return data, piece.oversize or len(data)
-    if piece.oversize:
-        return splitter.mask.payload(data, splitter.codec, "start")[: len(data)], piece.oversize
-    extent: Extent = "unfinished" if is_unfinished(splitter, piece, end) else "whole"
-    kept = b"" if fault.detail == TOO_SLOW else splitter.mask.payload(data, splitter.codec, extent)
-    return kept, len(kept or data)
+def reject_payloads(
+    splitter: Splitter,
+    piece: Piece,
+    bounds: Sequence[int],
+    records: Sequence[int],
+    faults: Sequence[SetAside],
+) -> tuple[list[bytes], list[int]]:
+    """What may be kept or shown of each record, and its size, which is more if any is lost."""
+    data, mask, codec = piece.data, splitter.mask, splitter.codec
+    if piece.oversize and records:
+        return [mask.payload(data, codec, "start")[: len(data)] if mask else data], [piece.oversize]
+    whole = kept = [splitter.payload(data[bounds[at] : bounds[at + 1]]) for at in records]
+    if mask:
+        kept = []
+        for at, payload, fault in zip(records, whole, faults, strict=True):
+            is_cut = is_unfinished(splitter, piece, bounds[at + 1])
+            extent: Extent = "unfinished" if is_cut else "whole"
+            kept.append(b"" if fault.detail == TOO_SLOW else mask.payload(payload, codec, extent))
+    return kept, [len(each or own) for each, own in zip(kept, whole, strict=True)]
 
 
 def headers_in(splitter: Splitter, piece: Piece) -> list[tuple[int, str]]:

@@ -11,16 +11,17 @@ from dataclasses import dataclass, field, replace
 from headrace.errors import SetAside, TryAgain
 from headrace.rows.cells import pick
 from headrace.sql.batches import Batch
-from headrace.sql.rejects import Reject
+from headrace.sql.rejects import ManyRejects
 from headrace.sql.session import Session
 from headrace.sql.storing import Stored, TakesNoRows
 from headrace_harvester.identity.content import Content
 from headrace_harvester.parse.parsing import Origin, Outcome, Parsed
-from headrace_harvester.records.pieces import Piece, reject_payload
+from headrace_harvester.records.pieces import Piece
 from headrace_harvester.sink import provisional, reloading
 from headrace_harvester.sink.ledger import REJECT, ROW, UNKNOWN, Overtaken
 from headrace_harvester.sink.provisional import Key
 from headrace_harvester.sink.refusals import FilesRefused
+from headrace_harvester.sink.rejecting import rejects_in
 from headrace_harvester.sink.stored import LedgerRow, Owner
 from headrace_harvester.sink.tables import Tables
 
@@ -33,7 +34,7 @@ Part = tuple[Origin, Piece, Outcome]
 class Receipt:
     ledger_rows: list[LedgerRow] = field(default_factory=list)
     inserted: int = 0
-    rejects: list[Reject] = field(default_factory=list)
+    rejects: ManyRejects = field(default_factory=ManyRejects)
 
 
 class Commit:
@@ -53,10 +54,15 @@ class Commit:
         self._receipt = Receipt()
         self._has_final_rows = False
         self._stuck: dict[Key, SetAside] = {}
+        self._ready: tuple[ManyRejects, Batch] | None = None  # those of the final records
 
     async def store_early(self) -> None:
         """Before the commit ahead of this one is done. Only for rows that replace none."""
         await self._store_final({})
+        # Rejects have a key, so they wait for their turn. But they can be ready for it.
+        if not any(piece.header or outcome.headers for _, piece, outcome in self._final):
+            rejects = _rejects(self._final)
+            self._ready = rejects, self._tables.rejects.encode(self._session, rejects)
 
     async def run(
         self, owner: Owner, contents: Sequence[Content], stored: Mapping[int, LedgerRow]
@@ -72,8 +78,7 @@ class Commit:
             entries |= await self._remove_reloaded(entries, contents)
         self._stuck = await provisional.clear(self._tables, self._session, stale, pins)
         fates = await self._store(stale)
-        self._receipt.rejects = [each for part in self._parts for each in _rejects(*part)]
-        await self._store_rejects(self._receipt.rejects)
+        await self._store_rejects()
         if not self._session.dialect.has_transactions:
             entries |= await self._remove_reloaded(entries, contents)
         advanced = self._advanced(entries, contents, stale, fates)
@@ -142,12 +147,19 @@ class Commit:
             _refuse(self._final, (await self._insert(self._parsed.final, stale)).refused)
             self._has_final_rows = True
 
-    async def _store_rejects(self, rejects: Sequence[Reject]) -> None:
-        """Each carries its header, so together they may be far larger than their batch."""
-        widest = max((len(each.context["header"] or "") for each in rejects), default=0)
+    async def _store_rejects(self) -> None:
+        table, session = self._tables.rejects, self._session
+        if self._ready:
+            await table.store(session, *self._ready)
+            self._receipt.rejects = self._ready[0]
+        rejects = _rejects(self._tails if self._ready else self._parts)
+        self._receipt.rejects.extend(rejects)
+        # Each carries its header, so together they may be far larger than their batch.
+        widest = max(map(len, filter(None, rejects.context.get("header", ()))), default=0)
         step = HEADER_BYTES // (widest + 1)
         for start in range(0, len(rejects), step):
-            await self._tables.rejects.add(self._session, rejects[start : start + step])
+            some = rejects.only(range(start, start + step))
+            await table.store(session, some, table.encode(session, some))
 
     async def _insert(self, batch: Batch, stale: Mapping[Key, str], locate: bool = False) -> Stored:
         table, session = self._tables.rows, self._session
@@ -237,28 +249,9 @@ def _refuse(parts: Sequence[Part], refused: Mapping[int, SetAside]) -> None:
             outcome.faults[record] = refused[position]
 
 
-def _rejects(origin: Origin, piece: Piece, outcome: Outcome) -> Iterator[Reject]:
-    header = piece.header
-    around = piece.wrapping.by_name() if piece.wrapping and outcome.faults else {}
-    for at in sorted({*outcome.faults, *outcome.headers}) if outcome.faults else ():
-        if fault := outcome.faults.get(at):
-            start, end = outcome.bounds[at : at + 2]
-            payload, size = reject_payload(origin.splitter, piece, start, end, fault)
-            offset = piece.offset(outcome.bounds, at)
-            context = {
-                "source_host": origin.host,
-                "source_path": origin.path,
-                "source_file": origin.file,
-                "source_offset": offset,
-                "header": header.replace("\0", "") or None,
-                "file_encoding": origin.splitter.codec if origin.has_own_encoding else None,
-                "file_timezone": str(origin.zone) if origin.has_own_zone else None,
-                "file_modified": origin.modified,
-                **{name.lstrip("@"): values[at] or None for name, values in around.items()},
-            }
-            yield Reject(
-                provisional.reject_id((origin.file, offset)),
-                f"{origin.host}{origin.path}@{offset}",
-                *(fault.reason, fault.detail, payload, size, context),
-            )
-        header = outcome.headers.get(at, header)
+def _rejects(parts: Sequence[Part]) -> ManyRejects:
+    rejects = ManyRejects()
+    for origin, piece, outcome in parts:
+        if outcome.faults:
+            rejects.extend(rejects_in(origin, piece, outcome))
+    return rejects

@@ -155,9 +155,10 @@ class Loader:
             metrics.NULLED.labels(column).inc(count)
         for reason, count in skipped.items():
             metrics.SKIPPED.labels(reason).inc(count)
-        reasons = (each.reason for each in receipt.rejects if not is_held(each.detail))
-        for reason, count in Counter(reasons).items():
-            metrics.REJECTED.labels(reason).inc(count)
+        faults = Counter(zip(receipt.rejects.reasons, receipt.rejects.details, strict=True))
+        for (reason, detail), count in faults.items():
+            if not is_held(detail):
+                metrics.REJECTED.labels(reason).inc(count)
 
 
 def _is_hopeless(row: LedgerRow) -> bool:
@@ -165,12 +166,12 @@ def _is_hopeless(row: LedgerRow) -> bool:
 
 
 def _report_hopeless(row: LedgerRow, receipt: Receipt) -> None:
-    ours = (each for each in receipt.rejects if each.context["source_file"] == row.content.id)
-    if example := next(ours, None):
+    if row.content.id in (files := receipt.rejects.context.get("source_file", [])):
+        first = files.index(row.content.id)
         log.warning(
             "nearly everything in this file is rejected: find the cause with `parse`",
             host=row.host,
             path=row.content.path,
-            why=example.detail,
-            example=quote(example.payload.decode(errors="replace")),
+            why=receipt.rejects.details[first],
+            example=quote(receipt.rejects.payloads[first].decode(errors="replace")),
         )

@@ -75,6 +75,10 @@ def test_quotes_around_each_value_are_the_logs(parse):
     assert rows(parse, "apache", '"%v" "%b"', '"a" "3"') == [{"vhost": "a", "bytes": 3}]
 
 
+def test_any_text_may_stand_in_quotes(parse):
+    assert rows(parse, "nginx", '$pid "$args"', '1 "q=a b"') == [{"pid": 1, "args": "q=a b"}]
+
+
 def test_upstreams_are_lists(parse):
     pattern = "$upstream_addr $upstream_status $upstream_response_time rt=$request_time $other"
     lines = [

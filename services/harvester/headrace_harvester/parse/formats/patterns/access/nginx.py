@@ -69,7 +69,7 @@ _KINDS: list[tuple[Kind, Shape, str]] = [
         """request_method server_protocol args query_string is_args https http2 http3 pipe protocol
         request_id request_completion nginx_version proxy_protocol_addr proxy_host ssl_protocol
         ssl_cipher ssl_session_id ssl_session_reused upstream_cache_status limit_req_status
-        limit_conn_status""",
+        limit_conn_status req_id""",
     ),
     ("text", shapes.REQUEST, "request"),
     ("text", shapes.USER, "remote_user"),

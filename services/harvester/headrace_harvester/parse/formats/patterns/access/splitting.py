@@ -7,6 +7,7 @@ reading only if the two agree. Most lines need neither: see `regular`.
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from headrace_harvester.parse.formats.patterns.access.escapes import Escaping
@@ -21,7 +22,7 @@ class Splitting:
     """The constructor raises `ValueError` for a format whose usual lines have several readings."""
 
     def __init__(self, parts: Sequence[Part], escaping: Escaping) -> None:
-        self._parts, self._escaping = parts, escaping
+        self._parts, self._escaping = list(_freed_in_quotes(parts)), escaping
         self._escaped = '"' * bool(escaping.decode)
         if escaping.decode:
             self._escaped += "".join(c for c in "\t\n\r" if any(c in p for p in _texts(parts)))
@@ -143,7 +144,9 @@ class Splitting:
         value = shape.exact or first + _except(never) + repeat
         if not shape.may_lack:
             return f"({value})"
-        return f"(?:-|({value}){shape.guards[1] * (end == ' ')}{'|' * self._escaping.omits_absent})"
+        value = f"({value}){shape.guards[1] * (end == ' ')}{'|' * self._escaping.omits_absent}"
+        # Tried as text too, each hyphen would double the time that a line takes to fail.
+        return f"(?>-(?={re.escape(end)})|{value})"
 
 
 def _except(characters: str) -> str:
@@ -152,6 +155,16 @@ def _except(characters: str) -> str:
 
 def _texts(parts: Sequence[Part]) -> Iterator[str]:
     return (part for part in parts if isinstance(part, str))
+
+
+def _freed_in_quotes(parts: Sequence[Part]) -> Iterator[Part]:
+    """There a word needs no limits, and old servers or a `set` do put spaces in some."""
+    for before, part, after in zip(["", *parts], parts, [*parts[1:], ""], strict=False):
+        is_quoted = str(before).endswith('"') and str(after).startswith('"')
+        if is_quoted and isinstance(part, Variable) and not part.shape.is_list:
+            yield replace(part, shape=part.shape._replace(never=""))
+        else:
+            yield part
 
 
 def _stretches(parts: Sequence[Part]) -> Iterator[list[int]]:
