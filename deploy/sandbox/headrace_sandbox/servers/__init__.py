@@ -5,9 +5,11 @@ from headrace_sandbox.servers.base import Server
 from headrace_sandbox.servers.broker import Broker
 from headrace_sandbox.servers.couchdb import CouchDB
 from headrace_sandbox.servers.elasticsearch import Elasticsearch
+from headrace_sandbox.servers.haproxy import HAProxy
 from headrace_sandbox.servers.hivemq import HiveMQ
 from headrace_sandbox.servers.mina import Mina
 from headrace_sandbox.servers.mosquitto import Mosquitto
+from headrace_sandbox.servers.mysql import MySQL
 from headrace_sandbox.servers.opensearch import OpenSearch
 from headrace_sandbox.servers.postgres import Postgres
 from headrace_sandbox.servers.prometheus import Prometheus
@@ -23,9 +25,11 @@ __all__ = [
     "Broker",
     "CouchDB",
     "Elasticsearch",
+    "HAProxy",
     "HiveMQ",
     "Mina",
     "Mosquitto",
+    "MySQL",
     "Nginx",
     "OpenSearch",
     "Postgres",

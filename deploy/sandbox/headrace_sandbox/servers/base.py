@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from headrace_sandbox.certificates import Certificates
-from headrace_sandbox.packages import installed
+from headrace_sandbox.debian import unpack
+from headrace_sandbox.packages import cached, installed
 from headrace_sandbox.ports import is_listening, release_port, reserve_port
 from headrace_sandbox.process import Child, make_scratch, remove_scratch
 
@@ -169,3 +170,13 @@ class Server(ABC):
             for path in (tls.ca, tls.server_cert, tls.server_key)
         )
         return ca, certificate, key
+
+
+class DebianServer(Server):
+    """One that conda-forge lacks."""
+
+    def _install(self) -> Path:
+        return cached(self.package, lambda to: unpack(to, self.package, with_libraries=True))
+
+    def _environment(self) -> dict[str, str]:
+        return {"LD_LIBRARY_PATH": ":".join(map(str, self.prefix.glob("usr/lib/*-linux-*")))}

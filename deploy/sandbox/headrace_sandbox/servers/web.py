@@ -6,10 +6,8 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import ClassVar
 
-from headrace_sandbox.debian import unpack
-from headrace_sandbox.packages import cached
 from headrace_sandbox.ports import HOST
-from headrace_sandbox.servers.base import Server
+from headrace_sandbox.servers.base import DebianServer, Server
 
 
 class WebServer(Server):
@@ -70,15 +68,12 @@ class Nginx(WebServer):
         return [self.prefix / "sbin/nginx", "-e", "stderr", "-p", self.folder, "-c", self._config]
 
 
-class Apache(WebServer):
+class Apache(DebianServer, WebServer):
     package = "apache2-bin"
     stop_signal = signal.SIGWINCH  # lets each request end, and be logged
     default_format = (
         r'LogFormat "%h %l %u %t \"%r\" %>s %b \"%{Referer}i\" \"%{User-Agent}i\"" main'
     )
-
-    def _install(self) -> Path:
-        return cached(self.package, lambda to: unpack(to, self.package, with_libraries=True))
 
     def _lines(self, log_format: str) -> list[str]:
         modules = self.prefix / "usr/lib/apache2/modules"
@@ -100,6 +95,3 @@ class Apache(WebServer):
 
     def _command(self) -> list[str | Path]:
         return [self.prefix / "usr/sbin/apache2", "-DFOREGROUND", "-f", self._config]
-
-    def _environment(self) -> dict[str, str]:
-        return {"LD_LIBRARY_PATH": ":".join(map(str, self.prefix.glob("usr/lib/*-linux-*")))}
