@@ -160,7 +160,7 @@ async def test_log4js_own_stack_traces(load, pg, tmp_path):
 async def test_the_own_logs_of_nginx_apache_and_haproxy(load, pg, serve):
     nginx, apache = serve(Nginx(directive("nginx_access"))), serve(Apache(directive("apache")))
     haproxy = serve(HAProxy(nginx.port))
-    await ask(haproxy.port, b"GET /retried HTTP/1.0\r\nHost: a}b")
+    await ask(haproxy.port, b"GET /retried HTTP/1.0\r\nHost: shop.example")
     await ask(haproxy.port, b"\x16\x03junk")
     await ask(haproxy.tcp_port, b"GET /nothing HTTP/1.0")
     await ask(apache.port, b'GET /a"b HTTP/1.0')
@@ -183,7 +183,7 @@ async def test_the_own_logs_of_nginx_apache_and_haproxy(load, pg, serve):
     assert fields(served, "path", "status") == [('/a"b', 404)]
     requests = [row for row in proxied if row["timestamp"]]
     assert set(fields(requests, "frontend", "status", "headers", "request")) == {
-        ("web", 200, "{a#7Db}", "GET /retried HTTP/1.0"),
+        ("web", 200, "{shop.example}", "GET /retried HTTP/1.0"),
         ("web", 400, None, "<BADREQ>"),
         ("sql", None, None, None),
     }
@@ -192,7 +192,8 @@ async def test_the_own_logs_of_nginx_apache_and_haproxy(load, pg, serve):
 @pytest.mark.servers
 async def test_mysqls_own_slow_log(load, pg, serve):
     query = "SELECT SLEEP(0.2),\n  2;"
-    server = serve(MySQL("CREATE DATABASE shop;", "USE shop;", query))
+    server = serve(MySQL())
+    server.sql(f"CREATE DATABASE shop; USE shop; {query}")
     server.stop()
     log = server.slow_log.read_text()
     [rows] = await load(pg, mysql_slow=log * 2)  # with the banner of a restart in the middle

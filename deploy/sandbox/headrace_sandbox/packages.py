@@ -15,7 +15,7 @@ PINS = {
     "java": {"openjdk": "25", "maven": "3.9"},
     "kustomize": {"kustomize": "5.8.1"},
     "mosquitto": {"mosquitto": "2.0.20"},
-    "mysql": {"mysql-server": "9.6.0"},
+    "mysql": {"mysql-server": "9.6.0", "mysql-client": "9.6.0"},
     "nginx": {"nginx": "1.31.1"},
     "opensearch": {"opensearch": "3.5.0", "openjdk": "25"},
     "openssh": {"openssh": "10.5p1", "nss_wrapper": "1.1.16"},

@@ -9,14 +9,13 @@ _COMMON = ("--no-defaults", "--performance-schema=OFF", "--innodb-redo-log-capac
 
 
 class MySQL(Server):
-    """It runs `statements` at each start, and notes every one of them in `.slow_log`."""
+    """It notes every statement in `.slow_log`."""
 
     package = "mysql"
 
-    def __init__(self, *statements: str) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.slow_log = self.folder / "slow.log"
-        self._script = self._write("init.sql", *statements)
         self._data = f"--datadir={self.folder}/data"
         self._tool("mysqld", *_COMMON, self._data, "--initialize-insecure")
 
@@ -24,13 +23,17 @@ class MySQL(Server):
     def url(self) -> str:
         return f"mysql://root@{HOST}:{self.port}"
 
+    def sql(self, statements: str) -> str:
+        login = "--no-defaults", "--user=root", f"--socket={self.folder}/socket"
+        return self._tool("mysql", *login, "--execute", statements)
+
     def _command(self) -> list[str | Path]:
         return [
-            *(self.prefix / "bin/mysqld", *_COMMON, self._data, f"--init-file={self._script}"),
+            *(self.prefix / "bin/mysqld", *_COMMON, self._data),
             *(f"--bind-address={HOST}", f"--port={self.port}", f"--socket={self.folder}/socket"),
             *("--mysqlx=OFF", "--slow-query-log", f"--slow-query-log-file={self.slow_log}"),
             "--long-query-time=0",
         ]
 
     def _is_ready(self) -> bool:
-        return "ready for connections" in self.log  # it listens before the statements have run
+        return "ready for connections" in self.log
