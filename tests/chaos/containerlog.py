@@ -14,7 +14,7 @@ class ContainerLog(LogFile):
         """A record of the other stream comes between the parts too."""
         async with self.writing:
             self._number += 1
-            line, value = record(self._number, "long " * (PART // 2) + "end")
+            line, value = record(self._number, "long " * (PART // 4) + "end")
             first, *rest = _entries(line, "stdout", PART)
             self.rows.append(((str(self._path), self._number, self._offset), value))
             self._file.write(first)

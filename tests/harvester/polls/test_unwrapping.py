@@ -90,7 +90,7 @@ async def rejects(db):
 async def test_rotations_and_crashes_at_any_point(
     db, sshd, size, monkeypatch, wrapper, glob, has_traces
 ):
-    chance = random.Random(f"{wrapper} {has_traces} {os.environ.get('SEED', '')}")
+    chance = random.Random(f"{wrapper} {has_traces}")
     logs = {
         Container(sshd.root, wrapper, f"c{n}"): written(
             wrapper, chance, 10, has_traces=has_traces, name=f"c{n}-"
