@@ -51,9 +51,11 @@ def test_cri(parse):
 )
 @pytest.mark.parametrize("wrapper", ["docker", "cri"])
 def test_each_format_reads_a_line_that_came_in_parts(parse, wrapper, line, settings, wanted):
-    other = entry(wrapper, line, "stderr")
+    other = entry(wrapper, line, "stderr") + entry(wrapper, "in no format", "stderr")
     log = entry(wrapper, line[:3], is_part=True) + other + entry(wrapper, line[3:])
-    [row] = parse(log, unwrap=wrapper, select={"@stream": "stdout"}, **settings).rows
+    result = parse(log, unwrap=wrapper, select={"@stream": "stdout"}, **settings)
+    [row] = result.rows
+    assert result.stderr == "1 rows, 0 rejects, 2 skipped\n"
     assert row == row | wanted | {"stream": "stdout"}
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, tzinfo
 from functools import partial
 
-from headrace.documents.records import at_positions
+from headrace.documents.records import Table, at_positions
 from headrace.documents.syntax import HOST, LABELS, PATH
 from headrace.errors import SetAside, describe, quote
 from headrace.rows import (
@@ -21,7 +21,7 @@ from headrace.rows import (
     Rows,
 )
 from headrace.rows.cells import spell
-from headrace.rows.selection import FILTER_REASONS
+from headrace.rows.selection import FILTER_REASONS, select
 from headrace.rows.timestamps import Twice
 from headrace.sql.batches import Batch, Form, join
 from headrace_harvester.parse.formats import SOURCE_COLUMNS, Context, Format
@@ -216,5 +216,11 @@ def parse_records(
             break
     notation = replace(mapping.notation, suspects_comma=True) if fields.suspects_comma else None
     rows = mapping.convert(reading, context.clock, choose, notation)
-    rows.refused |= fields.faults | chosen.faults
-    return rows, chosen.skipped
+    faults, skipped = fields.faults, chosen.skipped
+    if own and faults:  # a stream that is not wanted need not be in the format
+        early = [f for f in mapping.filters if all(p.reserved for p in f.condition.paths)]
+        unread = Table({}, positions=sorted(faults), reserved=records.reserved)
+        skipped = skipped | select(unread, early, mapping.notation).skipped
+        faults = {at: fault for at, fault in faults.items() if at not in skipped}
+    rows.refused |= faults | chosen.faults
+    return rows, skipped
