@@ -138,3 +138,15 @@ def test_a_crowd_of_keys_ends_where_a_quarter_of_the_limit_is_left(document, pat
     assert objection.startswith(f"the keys {path} look like ids")
     assert 690 <= used <= 750
     assert room.objection(room.newcomers({"ordinary": {"street1": "x", "street2": "y"}})) is None
+
+
+async def test_check_adds_up_the_keys_of_many_documents_and_of_the_index(site, copier):
+    site.save(*({"_id": f"d{n:03}", "seen": {f"u{n:03}": "x"}} for n in range(400)))
+    [finding] = findings(await copier.run("check"))
+    assert finding.partition(" since ")[2].startswith("the keys of 'seen' look like ids")
+
+    full = {f"u{n:03}": {"type": "double"} for n in range(900)}
+    site.es("PUT", "", {"mappings": {"properties": {"votes": {"properties": full}}}})
+    assert findings(await copier.run("check", omit="seen"), "warn") == [
+        f"fields: in {site.name}, {remedy('votes', 'votes.u000')}"
+    ]
