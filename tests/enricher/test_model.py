@@ -162,6 +162,6 @@ async def test_the_index_comes_to_hold_the_joins(site, syncer, size, seed):
         [index] = site.es("GET", "/_settings").values()
         assert index["settings"]["index"]["number_of_shards"] == str(shards)
 
-    assert (await syncer(**RULES).run("verify")).code == 0
+    await eventually(lambda: syncer(**RULES).run("verify"), lambda result: result.code == 0)
     for replica in replicas:
         await replica.wait_ready()

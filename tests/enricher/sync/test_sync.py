@@ -45,14 +45,17 @@ async def test_changes_wait_for_the_search_server_and_so_does_the_checkpoint(sit
     await eventually(lambda: daemon.metric("headrace_snapshot_progress_ratio"), 1)
     before = site.checkpoint()
 
-    search.refuse()
+    # An outage that began earlier could hold it before it has read the changes.
+    search.cut_after(b"/_mget", times=10**6)
     families = list(companies.families(100))
     site.load_couch(families)
     await eventually(lambda: daemon.metric("headrace_errors_total", backend="search"))
-    await eventually(lambda: daemon.metric("headrace_changes_pending"))
+    search.refuse()
+    assert await daemon.metric("headrace_changes_pending")
     assert site.checkpoint() == before
     assert not await daemon.ready()
 
+    search.cut_after(b"", times=0)
     search.allow()
     await eventually(site.is_caught_up)
     assert site.documents() == enriched(families)

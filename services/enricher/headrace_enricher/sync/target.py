@@ -40,8 +40,10 @@ async def find(settings: EnricherSettings, search: Search) -> Shape | None:
 
 async def require_consent(settings: EnricherSettings, search: Search, shape: Shape) -> int:
     """Refuse an index that is somebody else's. Return how many of its documents are ours."""
+    # In this order, what another replica loads between the two cannot pass for somebody else's.
+    others = await search.count(shape.name, EVERYTHING)
     ours = await search.count(shape.name, from_database(shape, settings.couch_db))
-    if ours or not (others := await search.count(shape.name, EVERYTHING)):
+    if ours or not others:
         return ours
     if not settings.adopt:
         raise BadSettings(
