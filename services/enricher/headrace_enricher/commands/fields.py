@@ -12,17 +12,17 @@ from headrace_enricher.settings import EnricherSettings
 from headrace_enricher.sync.plans import plans
 from headrace_enricher.sync.projection import Projection
 
-SEARCH_TIME = 4.0
+MOST_READ = 20_000
 
 
 async def room_for_fields(
     settings: EnricherSettings, couch: Couch, shape: Shape, report: Report
 ) -> None:
     """It adds up the fields of the documents as `sync` would, in the index that is or will be."""
-    room, projection = Room(shape), Projection(settings)
+    room, projection, read = Room(shape), Projection(settings), 0
     if complaint := room.complaint():
         report.warn("fields", f"in {shape.name}, {complaint}")
-    async with aclosing(database_pages(couch, SEARCH_TIME)) as pages:
+    async with aclosing(database_pages(couch)) as pages:
         async for documents in pages:
             for plan in await plans(projection, couch, documents):
                 if not (fields := room.newcomers(plan.source or {})):
@@ -31,3 +31,5 @@ async def room_for_fields(
                     report.fail("fields", f"{quote(plan.couch_id)} is rejected, since {objection}")
                     return
                 room.add(fields)
+            if (read := read + len(documents)) >= MOST_READ:
+                return

@@ -179,11 +179,9 @@ def _unusable(fault: str) -> str:
     return fault and f" and an id that can be used ({fault})"
 
 
-async def database_pages(
-    couch: Couch, seconds: float = SEARCH_TIME
-) -> AsyncGenerator[list[Document], None]:
+async def database_pages(couch: Couch) -> AsyncGenerator[list[Document], None]:
     """Documents of one kind often lie together, so a few from all over come first."""
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + SEARCH_TIME
     async with aclosing(ranges.sample(couch, SAMPLED_RANGES, ranges.FIRST_ROWS)) as samples:
         async for documents in samples:
             yield documents
