@@ -25,3 +25,10 @@ def syncer(enricher):
 @pytest.fixture
 def copier(syncer):
     return syncer(key_field="_id", fill={})
+
+
+@pytest.fixture
+def only_full(size):
+    """For a rarer case that takes many launches."""
+    if size(True, False):
+        pytest.skip("needs --full")

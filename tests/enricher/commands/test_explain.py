@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from tests.enricher.site import branch, office, once
 
 SHOP = {
@@ -85,6 +87,7 @@ async def test_it_asks_the_cluster_why_it_refuses_a_document(site, copier):
     assert site.es("GET", "/_mapping") == mapping
 
 
+@pytest.mark.usefixtures("only_full")
 async def test_an_id_of_the_index_leads_to_its_source(site, syncer):
     register, duns = syncer(), "111-111-111-0001"
     site.save(office("111-111-111", "Acme"), *(office(duns) | {"_id": each} for each in "ab"))

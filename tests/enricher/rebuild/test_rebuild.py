@@ -236,6 +236,7 @@ async def test_a_plain_index_needs_replace_and_a_clean_verify(site, copier, held
     assert snapshot_reasons(await copier.terminate()) == ["there is no checkpoint"]
 
 
+@pytest.mark.usefixtures("only_full")
 async def test_a_mapping_that_would_lose_documents_moves_nothing(site, copier):
     site.save(*items(3))
     assert (await copier.run("rebuild")).code == 0  # with no index yet, it starts with an alias
@@ -285,6 +286,7 @@ async def test_it_shows_progress_and_a_killed_fill_is_not_repeated(site, copier,
     assert site.documents() == sources(items(1000))
 
 
+@pytest.mark.usefixtures("only_full")
 async def test_going_back_deletes_all_that_has_stopped_matching(site, syncer, aliased):
     chosen = syncer(select={"code": "a b"})
     site.save(*items(40))
@@ -299,6 +301,7 @@ async def test_going_back_deletes_all_that_has_stopped_matching(site, syncer, al
     assert (behind(site), site.documents()) == (aliased, sources(items(40)[30:]))
 
 
+@pytest.mark.usefixtures("only_full")
 async def test_another_databases_documents_and_sync_move_along(site, copier, aliased):
     second = {"couch_db": f"{site.name}_b", "adopt": True}
     site.couch("PUT", "_b")
