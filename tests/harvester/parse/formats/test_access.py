@@ -215,6 +215,16 @@ def test_a_line_with_two_readings_is_a_reject(parse):
     ]
 
 
+def test_a_request_cannot_forge_the_status_after_it(parse):
+    lines = "GET / HTTP/1.1 200 a b\njunk 400 -\nGET / HTTP/1.1 200 x 400 -\n"
+    result = parse(lines, format="nginx", pattern="$request $status $http_user_agent")
+    assert [tuple(row.values()) for row in result.rows] == [
+        ("GET / HTTP/1.1", 200, "a b"),
+        ("junk", 400, None),
+    ]
+    assert len(result.rejects) == 1
+
+
 TOUCH = "put something between them in the server's format, or read the log with grok"
 QUOTE = (
     "since both may hold spaces: put it in quotes in the server's format, or read the log with grok"
@@ -285,7 +295,7 @@ def test_whatever_a_client_sends_is_stored_as_sent_or_not_at_all(size):
         "pid": lambda: "1",
         "upstream_status": lambda: several("200"),
         "upstream_addr": lambda: several("a:1"),
-        "request": lambda: f"GET /{text()} HTTP/1.1",
+        "request": lambda: chance.choice([f"GET /{text()} HTTP/1.1", f"{text()} 200 {text()}"]),
     }
     escapes = {
         "default": {'"': r"\x22", "\\": r"\x5C"},
@@ -297,7 +307,11 @@ def test_whatever_a_client_sends_is_stored_as_sent_or_not_at_all(size):
         gaps = chance.choices([" ", " ", '" "', '" ', ' "', "|", ":", ", ", " [", "] ", " - "], k=2)
         form = "{}".join(["", *gaps, ""])
         pattern = form.format(*(f"${{{name}}}" for name in names))
-        layout = nginx.log_format(f"escape={escape} '{pattern}'")
+        try:
+            layout = nginx.log_format(f"escape={escape} '{pattern}'")
+        except ValueError:
+            assert "request" in names
+            continue
         sent = [[makers[name]() for name in names] for _ in range(30)]
         table = str.maketrans(escapes[escape])
         lines = [form.format(*(value.translate(table) for value in row)) for row in sent]
@@ -305,7 +319,7 @@ def test_whatever_a_client_sends_is_stored_as_sent_or_not_at_all(size):
         loaded += len(found.positions)
         for at, *row in zip(found.positions, *found.fields.values(), strict=True):
             assert [value or "-" for value in row] == sent[at], (escape, pattern, lines[at])
-    assert loaded > size(5000, 400_000)
+    assert loaded > size(4000, 300_000)
 
 
 def test_the_quick_split_equals_the_general_one():

@@ -53,6 +53,10 @@ class Splitting:
             marks = self._marks(stretch)
             if "" in marks or re.search(r"[\w.+-]", "".join(marks)):  # numbers hold these too
                 return None
+            # Other free text could claim the spaces of a request line.
+            free = [shape for at in stretch if (shape := self._variable(at).shape).is_free]
+            if " " in marks and free[1:] and any(shape.is_request for shape in free):
+                return None
             for at in stretch:
                 pieces[at] = self._regular(at, "".join(sorted(marks)))
         return "".join(pieces)
@@ -85,20 +89,13 @@ class Splitting:
                 marks.add(end)
         return marks
 
-    def _needs_three_words(self, at: int) -> bool:
-        """A request may be any text, but beside other such text only its form shows its ends."""
-        [stretch] = (each for each in self._stretches if at in each)
-        is_alone = sum(self._variable(each).shape.is_free for each in stretch) == 1
-        return self._variable(at).shape.is_request and " " in self._marks(stretch) and not is_alone
-
     def _check_prose(self, stretch: Sequence[int]) -> None:
         free: list[Variable] = []  # since the last thing that is neither text nor spaces
         for at in stretch:
             variable, before = self._variable(at), self._parts[at - 1]
-            is_firm = variable.shape.exact or self._needs_three_words(at)
-            if is_firm or not isinstance(before, str) or before.strip(" "):
+            if variable.shape.exact or not isinstance(before, str) or before.strip(" "):
                 free = []
-            if variable.shape.is_free and not is_firm:
+            if variable.shape.is_free:
                 free.append(variable)
             if free[1:] and (prose := next((v for v in free if v.shape.is_prose), None)):
                 other = next(each for each in free if each is not prose)
@@ -109,13 +106,8 @@ class Splitting:
         shape, end = self._variable(at).shape, self._end(at)
         never, first = shape.never + self._escaped, self._first(at)
         repeat = "*+" if end and end in never else f"*{lazy}"
-        if self._needs_three_words(at):
-            value = f"[A-Z]++ {self._text(f' {never}', '*+')} HTTP/[0-9.]++"
-        else:
-            value = re.escape(first) + self._text(never, repeat)
-        is_plain_text = not (shape.exact or first or self._needs_three_words(at))
-        value = shape.exact or value
-        if shape.may_lack and not is_plain_text:
+        value = shape.exact or re.escape(first) + self._text(never, repeat)
+        if shape.may_lack and (shape.exact or first):
             value = f"(?:{value}|-){f'?{lazy}' * (self._escaping.omits_absent or shape.is_list)}"
         if shape.is_list:  # a colon ends the servers of one group, also if no other follows
             value = f"{value}(?:(?:, | : ){value})*{lazy}"
