@@ -56,3 +56,10 @@ async def test_an_installed_daemon_does_its_job(job, origin, daemon, tmp_path):
     job.feed()
     assert (await installed.run("run", "--once")).code == 0
     assert await job.is_done()
+
+
+@pytest.mark.parametrize("name", ["writer", "harvester", "enricher"])
+def test_the_commands_are_declared_without_the_libraries_that_are_slow_to_import(name):
+    program = f"import sys, headrace_{name}.cli; print(*sys.modules)"
+    imported = set(call(sys.executable, "-c", program).split())
+    assert imported & {"click", "asyncio", "pydantic", "structlog"} == {"click"}

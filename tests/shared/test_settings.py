@@ -130,7 +130,7 @@ def test_a_password_may_stand_in_the_query_as_it_is(password):
     ],
 )
 def test_settings_shows_no_secret_of_a_url(url, shown):
-    commands = Program("test", Sample, "A test.")._group
+    commands = Program("test", f"{__name__}:Sample", "A test.")._group
     result = CliRunner().invoke(commands, ["settings"], env={"T_WEB_URL": url})
     assert f"T_WEB_URL={shown}\n" in result.stdout
     assert "zz" not in result.output

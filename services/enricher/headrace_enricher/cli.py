@@ -1,23 +1,25 @@
 """The command `headrace-enricher`. Each command imports its own clients, so the rest start fast."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, cast
+
 import click
 
-from headrace.cli.checks import Report
-from headrace.cli.output import of_route
 from headrace.cli.program import Program
-from headrace.cli.progress import reporting
-from headrace.runtime.lifecycle import Run
-from headrace_enricher.metrics import DELETED
-from headrace_enricher.settings import EnricherSettings
+
+if TYPE_CHECKING:
+    from headrace.cli.checks import Report
+    from headrace.runtime.lifecycle import Run
+    from headrace_enricher.settings import EnricherSettings
 
 _NO_DRY_SYNC = "--dry-run is for a sweep; `verify` shows what sync would change"
-_NO_SWEEP_REBUILD = "`rebuild` is for sync: the index of a sweep is its loader's"
 
 main = Program(
     "enricher",
-    EnricherSettings,
+    "headrace_enricher.settings:EnricherSettings",
     "Fill an Elasticsearch or OpenSearch index from CouchDB.",
-    counted=[("deleted", DELETED)],
+    counted=[("deleted", "headrace_enricher.metrics:DELETED")],
 )
 
 
@@ -34,7 +36,7 @@ async def run_enricher(settings: EnricherSettings, run: Run, dry_run: bool) -> N
 
         await (pipeline.dry_run if dry_run else pipeline.sweep)(settings, run)
     elif dry_run:
-        print(of_route(f"left out: {_NO_DRY_SYNC}"))
+        _leave_out(_NO_DRY_SYNC)
     else:
         from headrace_enricher.sync.pipeline import sync
 
@@ -48,21 +50,19 @@ async def check_enricher(settings: EnricherSettings, run: Run, report: Report) -
     await check(settings, run, report)
 
 
-@main.job(EnricherSettings, "verify")
+@main.job("verify")
 @click.option("--repair", is_flag=True, help="Mend each difference.")
 async def verify_index(settings: EnricherSettings, run: Run, repair: bool) -> None:
     """List the documents that are missing, stale or surplus in the index."""
     from headrace_enricher.commands.verify import verify
 
     if settings.mode == "sweep" and _covers(run, "sync"):
-        print(
-            of_route("left out: `verify` is for sync; `run --once --dry-run` shows a sweep's work")
-        )
+        _leave_out("`verify` is for sync; `run --once --dry-run` shows a sweep's work")
     else:
         await verify(settings, run, repair=repair)
 
 
-@main.job(EnricherSettings, "explain")
+@main.job("explain")
 @click.argument("document_id", metavar="ID")
 async def explain_document(settings: EnricherSettings, run: Run, document_id: str) -> None:
     """Show why a document looks as it does in the index, or is not there. Nothing is written."""
@@ -80,40 +80,24 @@ async def explain_document(settings: EnricherSettings, run: Run, document_id: st
         await explain(settings, run, document_id)
 
 
-@main.job(EnricherSettings, "rebuild")
+@main.job("rebuild")
 @click.option("--replace", is_flag=True, help="Delete a plain index, for an alias of its name.")
 @click.option("--to", metavar="INDEX", help="Go back to this index, and create none.")
 async def rebuild_index(
     settings: EnricherSettings, run: Run, replace: bool, to: str | None
 ) -> None:
     """Fill a new index, and move the alias ENRICHER_ES_INDEX to it with no gap in searches."""
-    from headrace_enricher.rebuild.pipeline import rebuild
+    from headrace_enricher.rebuild.command import rebuild_once
 
-    if not _covers(run, "sync"):
-        raise click.UsageError(_NO_SWEEP_REBUILD)
-    routes = [each for each in run.process.covered if isinstance(each, EnricherSettings)]
-    if to and len(routes) > 1:
-        raise click.UsageError("--to needs --route")
-    first = next(
-        (
-            each
-            for each in routes
-            if each.mode == "sync"
-            and each.es_index == settings.es_index
-            and each.es.nodes & settings.es.nodes
-        ),
-        settings,
-    )
-    if settings.mode == "sweep":
-        print(of_route(f"left out: {_NO_SWEEP_REBUILD}"))
-    elif first is not settings:
-        print(of_route(f"left out: the rebuild of the route {first.route} covers its index"))
-    else:
-        with reporting(run, further=[("deleted", DELETED)]):
-            await rebuild(settings, run, replace=replace, to=to)
+    await rebuild_once(settings, run, replace=replace, to=to)
 
 
 def _covers(run: Run, mode: str) -> bool:
     """Whether any route of this command has the mode."""
-    routes = run.process.covered
-    return any(isinstance(each, EnricherSettings) and each.mode == mode for each in routes)
+    return any(each.mode == mode for each in cast("list[EnricherSettings]", run.process.covered))
+
+
+def _leave_out(why: str) -> None:
+    from headrace.cli.output import of_route
+
+    print(of_route(f"left out: {why}"))

@@ -1,25 +1,33 @@
 """The command `headrace-harvester`. Each command imports its drivers itself, to start fast."""
 
+from __future__ import annotations
+
 from functools import partial
 from io import BufferedReader
+from typing import TYPE_CHECKING
 
 import click
 
-from headrace.cli.checks import Report
-from headrace.cli.output import Style, dry_run_option, rejects_options, replay_options, style_option
+from headrace.cli.options import dry_run_option, rejects_options, replay_options, style_option
 from headrace.cli.program import Program
-from headrace.runtime.lifecycle import Run
-from headrace_harvester.settings import (
-    HarvesterSettings,
-    LedgerSettings,
-    MigrateSettings,
-    ReplaySettings,
-    SampleSettings,
-    SourceSettings,
-)
+
+if TYPE_CHECKING:
+    from headrace.cli.checks import Report
+    from headrace.cli.output import Style
+    from headrace.runtime.lifecycle import Run
+    from headrace_harvester.settings import (
+        HarvesterSettings,
+        LedgerSettings,
+        MigrateSettings,
+        ReplaySettings,
+        SampleSettings,
+        SourceSettings,
+    )
 
 main = Program(
-    "harvester", HarvesterSettings, "Loads log files from SFTP hosts into SQL, each record once."
+    "harvester",
+    "headrace_harvester.settings:HarvesterSettings",
+    "Loads log files from SFTP hosts into SQL, each record once.",
 )
 
 
@@ -41,7 +49,7 @@ async def check(settings: HarvesterSettings, run: Run, report: Report) -> None:
     await check_all(settings, run, report)
 
 
-@main.job(SourceSettings)
+@main.job()
 async def trust(settings: SourceSettings, run: Run) -> None:
     """Print the hosts' known_hosts lines, to check and save."""
     from headrace_harvester.commands.trust import print_host_keys
@@ -49,7 +57,7 @@ async def trust(settings: SourceSettings, run: Run) -> None:
     await run.unless_stopped(print_host_keys(settings, run.process))
 
 
-@main.command(SampleSettings)
+@main.command()
 @click.argument("file", type=click.File("rb"))
 @style_option
 def parse(settings: SampleSettings, file: BufferedReader, style: Style | None) -> None:
@@ -59,7 +67,7 @@ def parse(settings: SampleSettings, file: BufferedReader, style: Style | None) -
     parse_file(settings, file, style)
 
 
-@main.job(LedgerSettings)
+@main.job()
 @style_option
 async def files(settings: LedgerSettings, run: Run, style: Style | None) -> None:
     """Show how far each file is loaded."""
@@ -68,7 +76,7 @@ async def files(settings: LedgerSettings, run: Run, style: Style | None) -> None
     await show_files(settings, run, style)
 
 
-@main.job(LedgerSettings)
+@main.job()
 @rejects_options
 async def rejects(
     settings: LedgerSettings, run: Run, limit: int, reason: str | None, style: Style | None
@@ -81,7 +89,7 @@ async def rejects(
     await show_rejects(settings.db, run, ours, limit, reason, style)
 
 
-@main.job(ReplaySettings)
+@main.job()
 @replay_options
 async def replay(settings: ReplaySettings, run: Run, dry_run: bool, reason: str | None) -> None:
     """Parse the rejects with today's settings, and load those that now fit."""
@@ -90,7 +98,7 @@ async def replay(settings: ReplaySettings, run: Run, dry_run: bool, reason: str 
     await replay_rejects(settings, run, reason, dry_run=dry_run)
 
 
-@main.job(HarvesterSettings)
+@main.job()
 @click.option("--host", metavar="HOST", help="Only this host, as `files` shows it.")
 @click.argument("glob")
 async def reload(settings: HarvesterSettings, run: Run, glob: str, host: str | None) -> None:
@@ -101,7 +109,7 @@ async def reload(settings: HarvesterSettings, run: Run, glob: str, host: str | N
     await reload_files(settings, run, glob, host, partial(harvest, settings, run))
 
 
-@main.job(MigrateSettings)
+@main.job()
 @dry_run_option
 async def migrate(settings: MigrateSettings, run: Run, dry_run: bool) -> None:
     """Add the columns that the mapping has and the table lacks."""

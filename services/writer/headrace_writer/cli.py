@@ -1,26 +1,41 @@
 """`headrace-writer`. Each command imports what it needs, so that the light ones start fast."""
 
+from __future__ import annotations
+
 from itertools import cycle
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
-from pydantic import TypeAdapter, ValidationError
 
-from headrace.cli.checks import Report
-from headrace.cli.output import Style, dry_run_option, rejects_options, replay_options, style_option
+from headrace.cli.options import dry_run_option, rejects_options, replay_options, style_option
 from headrace.cli.program import Program
 from headrace.errors import quote
-from headrace.runtime.lifecycle import Run
-from headrace.settings import Duration
-from headrace_writer.settings import ParseSettings, ReplaySettings, TableSettings, WriterSettings
-from headrace_writer.sparkplug import addresses
+
+if TYPE_CHECKING:
+    from headrace.cli.checks import Report
+    from headrace.cli.output import Style
+    from headrace.runtime.lifecycle import Run
+    from headrace_writer.settings import (
+        ParseSettings,
+        ReplaySettings,
+        TableSettings,
+        WriterSettings,
+    )
 
 SAMPLE_TOPIC = "sample/topic"
 
-main = Program("writer", WriterSettings, "Writes MQTT messages to CrateDB or PostgreSQL.")
+main = Program(
+    "writer",
+    "headrace_writer.settings:WriterSettings",
+    "Writes MQTT messages to CrateDB or PostgreSQL.",
+)
 
 
 def _duration(text: str) -> float:
+    from pydantic import TypeAdapter, ValidationError
+
+    from headrace.settings import Duration
+
     try:
         with_unit = f"{text}s" if text[-1:].isdigit() else text
         return TypeAdapter[float](Duration).validate_python(with_unit)
@@ -61,7 +76,7 @@ def _subscribers(routes: list[ParseSettings], options: dict[str, Any]) -> list[P
     raise click.UsageError(f"the topic {quote(topic)} reaches none of these routes: {names}")
 
 
-@main.command(ParseSettings, narrow=_subscribers)
+@main.command(narrow=_subscribers)
 @click.argument("files", metavar="FILE...", type=click.File("rb"), nargs=-1, required=True)
 @click.option(
     "--topic",
@@ -80,6 +95,7 @@ def parse(
     one payload. - is standard input.
     """
     from headrace_writer.commands.parse import show
+    from headrace_writer.sparkplug import addresses
 
     topics = list(topics) or [addresses.SAMPLE if settings.format == "sparkplug" else SAMPLE_TOPIC]
     if len(topics) not in (1, len(files)):
@@ -87,7 +103,7 @@ def parse(
     show(settings, list(zip(files, cycle(topics))), style)
 
 
-@main.job(TableSettings)
+@main.job()
 @rejects_options
 async def rejects(
     settings: TableSettings, run: Run, limit: int, reason: str | None, style: Style | None
@@ -99,7 +115,7 @@ async def rejects(
     await show_rejects(settings.db, run, rejects_of(settings.table), limit, reason, style)
 
 
-@main.job(ReplaySettings)
+@main.job()
 @replay_options
 async def replay(settings: ReplaySettings, run: Run, dry_run: bool, reason: str | None) -> None:
     """Run the rejects through the present mapping, and remove those that now load."""
@@ -108,7 +124,7 @@ async def replay(settings: ReplaySettings, run: Run, dry_run: bool, reason: str 
     await replay_all(settings, run, dry_run=dry_run, reason=reason)
 
 
-@main.job(TableSettings)
+@main.job()
 @dry_run_option
 async def migrate(settings: TableSettings, run: Run, dry_run: bool) -> None:
     """Add the columns that the mapping has and the table lacks."""

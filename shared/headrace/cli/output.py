@@ -3,10 +3,10 @@
 import csv
 import json
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import chain, islice
-from typing import Any, Literal
+from typing import Literal
 
 import click
 import orjson
@@ -21,32 +21,6 @@ Record = Sequence[object]
 MEASURED_RECORDS = 1000
 WIDEST_PADDING = 60
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
-
-style_option = click.option(
-    "--output",
-    "-o",
-    "style",
-    type=click.Choice(["table", "csv", "json"], case_sensitive=False),
-    help="A table, CSV or JSON lines.  [default: a table on a terminal, else JSON lines]",
-)
-
-
-def rejects_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The options of `rejects`: `limit`, `reason` and `style`."""
-    limit = click.option(
-        "--limit", "-n", type=click.IntRange(0), default=20, show_default=True, help="How many."
-    )
-    return limit(click.option("--reason", help="Only those of this reason.")(style_option(command)))
-
-
-dry_run_option = click.option(
-    "--dry-run", is_flag=True, help="Show what it would do. Change nothing."
-)
-
-
-def replay_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The options of `replay`: `dry_run` and `reason`."""
-    return dry_run_option(click.option("--reason", help="Only those of this reason.")(command))
 
 
 def of_route(line: str) -> str:

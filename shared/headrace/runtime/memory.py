@@ -1,6 +1,5 @@
 """When the garbage collector runs, and when freed memory goes back to the system."""
 
-import asyncio
 import ctypes
 import gc
 
@@ -41,6 +40,8 @@ def collect_by_the_clock() -> None:
     A batch is many containers and no cycles, so collecting by their number wastes time. The
     cycles that a broken connection leaves are few, so by their number they would pile up.
     """
+    import asyncio  # `--help` imports this module too
+
     loop = asyncio.get_running_loop()
 
     def collect() -> None:

@@ -31,7 +31,7 @@ class Sample(DaemonSettings):
 
 @pytest.fixture
 def call(tmp_path):
-    program = Program("sample", Sample, "A sample.")
+    program = Program("sample", f"{__name__}:Sample", "A sample.")
 
     async def fail():
         raise Stop("the table does not fit")
@@ -43,7 +43,7 @@ def call(tmp_path):
                 tasks.create_task(fail())
         metrics.RECEIVED.inc(len(settings.topics))
 
-    @program.job(Sample)
+    @program.job()
     async def show(settings, run):
         row = settings.table, settings.topics, settings.columns, settings.wait
         print_records(("table", "topics", "columns", "wait"), [row], "csv")
