@@ -1,9 +1,15 @@
 """A table that is created if it is missing, checked, and filled batch by batch."""
 
+from dataclasses import replace
+
+import asyncpg
+
 from headrace.errors import Stop, TryAgain
 from headrace.rows import Cells
+from headrace.rows.cells import pick
 from headrace.runtime.logs import log
 from headrace.sql.batches import Batch
+from headrace.sql.dialect import Fault
 from headrace.sql.pace import Pace
 from headrace.sql.schema import Shape, TableName, TableSpec, Target, mismatches, missing_columns
 from headrace.sql.session import Session
@@ -68,6 +74,26 @@ class Table:
 
     def encode(self, session: Session, cells: Cells) -> Batch:
         return session.dialect.text_form.of(self.spec.columns, cells)
+
+    async def find(self, session: Session, batch: Batch, positions: list[int]) -> set[int]:
+        """Those of these rows that a table with no key has already. It may scan the table."""
+        if session.rehearses or not positions:
+            return set()
+        shape = (self._target or await self.open(session)).shape
+        key = tuple(each.name for each in self.spec.columns if each.key)
+        target, cells = Target(self.spec, replace(shape, keys=[key])), batch.cells()
+
+        async def among(some: list[int]) -> set[int]:
+            try:
+                found = await session.dialect.find(session, target, pick(cells, some))
+                return {some[at] for at in found}
+            except asyncpg.PostgresError as error:
+                if session.dialect.classify(error, target) is not Fault.ROW:
+                    raise
+            half = len(some) // 2  # a value does not fit its column, so its row is not there
+            return await among(some[:half]) | await among(some[half:]) if half else set()
+
+        return await among(positions)
 
     async def store(
         self, session: Session, batch: Batch, *, locate: bool = False, in_parts: bool = False

@@ -57,3 +57,25 @@ async def test_a_dry_run_writes_nothing_and_a_reason_picks_the_rejects(db, write
     assert [row["s"] for row in await db.rows()] == ["one"]
     reasons = [row["reason"] for row in await db.rows(rejects, order_by="reason")]
     assert reasons == ["missing_value", "not_json"]
+
+
+async def test_a_table_with_no_key_gets_the_rest_of_a_partly_refused_message_once(db, writer_for):
+    rejects, tags = f"{db.table}_rejects", "object(ignored)" if db.is_crate else "jsonb"
+    await db.execute(
+        f'CREATE TABLE {db.table} ("timestamp" timestamptz, source text, metric text, tags {tags}, '
+        "value float8 CONSTRAINT low CHECK (value IS NULL OR value < 9), value_text text)"
+    )
+    writer = await writer_for(db, columns="readings").up()
+    await writer.send({"a": 1, "b": 10, "c": "x", "d": "\0"})
+    await eventually(lambda: db.count(rejects), 1)
+    await writer.terminate()
+
+    async def replayed():
+        await writer.run("replay")
+        return "".join(row["metric"] for row in await db.rows(order_by="metric"))
+
+    nul = "d" * db.is_crate  # which PostgreSQL never takes, not even to look for it
+    assert await replayed() == f"ac{nul}"
+    await db.execute(f"ALTER TABLE {db.table} DROP CONSTRAINT low")
+    assert await replayed() == f"abc{nul}"
+    assert await db.count(rejects) == (not db.is_crate)

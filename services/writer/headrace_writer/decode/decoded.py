@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from headrace.errors import SetAside, describe
 from headrace.rows import Cell
+from headrace.rows.cells import pick
 from headrace_writer.messages import Message, parts_of
 
 # Raising one of these would stop every start at its message, with all later ones behind it.
@@ -45,6 +46,12 @@ class Decoded:
         self.skipped += more.skipped
         self.nulled += more.nulled
         self.growth += more.growth
+
+    def only(self, rows: list[int]) -> "Decoded":
+        """These rows, and nothing of what gave none."""
+        messages, ids = [self.messages[at] for at in rows], [self.ids[at] for at in rows]
+        parts = [self.parts[at] for at in rows] if self.parts else []
+        return Decoded(list(map(list, pick(self.cells, rows))), messages, ids, parts)
 
     def sources(self, rows: list[int]) -> list[Message]:
         """The message, or the part of one, that each of these rows came from."""

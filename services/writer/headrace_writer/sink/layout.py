@@ -17,6 +17,7 @@ class Layout:
     spec: TableSpec
     key: tuple[str, ...]  # the unique key that the table has, or will have, among our columns
     may_be_undated: bool = False  # some rows may have their arrival for a key timestamp
+    has_readings: bool = False  # so a message may be stored in part, and be a reject too
 
     @classmethod
     def of(cls, name: TableName, columns: Sequence[Column], shape: Shape | None) -> Self:

@@ -11,6 +11,7 @@ from headrace.sql.batches import Batch, Form, join
 from headrace.sql.rejects import Reject, Rejects
 from headrace.sql.schema import TableName
 from headrace.sql.session import Session
+from headrace.sql.storing import REFUSAL_REASONS
 from headrace.sql.table import Table, inspect
 from headrace_writer.decode.decoded import Decoded, Refusal
 from headrace_writer.decode.mapping import Mapping
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from headrace_writer.sink.births import Births
 
 AT_ONCE = 5000  # one array can give ten times as many, and each takes kilobytes to send
+# The reasons of the rejects whose other readings were stored.
+PARTLY_STORED = (*REFUSAL_REASONS, "unknown_alias")
 
 # All that a replay needs to give the row and the id that the message would have had.
 CONTEXT = (
@@ -54,7 +57,9 @@ async def find_layout(session: Session, settings: TableSettings) -> Layout:
             f"the table {settings.table} has the key ({', '.join(layout.key)}), and "
             f"COLUMNS=readings needs ({', '.join(READINGS_KEY)}): name another TABLE"
         )
-    return replace(layout, may_be_undated=settings.may_be_undated)
+    return replace(
+        layout, may_be_undated=settings.may_be_undated, has_readings=settings.takes_readings
+    )
 
 
 class Sink:
@@ -119,7 +124,8 @@ class Sink:
         known, handled = set(map(arrival_id, messages)), set[str]()
         faults: dict[str, SetAside] = {}
         for rows in mapping.decode_in_parts(messages, AT_ONCE):
-            _, refused = await self.store(session, rows, self.encode(rows))
+            missing = await self._missing(session, rows, rejects)
+            _, refused = await self.store(session, missing, self.encode(missing))
             refusals = rows.refusals + refused
             # An array that was rejected whole gives way to its rows and its elements' rejects.
             news = [each for each in refusals if arrival_id(each.message) not in known]
@@ -135,6 +141,15 @@ class Sink:
             if name in faults or name not in handled:  # a skip is no row, so it stays as it is
                 staying[at] = faults.get(name, SetAside(reject.reason, reject.detail))
         return staying
+
+    async def _missing(self, session: Session, rows: Decoded, rejects: Sequence[Reject]) -> Decoded:
+        """With no key, the table would take a message's other readings again at each replay."""
+        if self.layout.key or not self.layout.has_readings:
+            return rows
+        partly = {each.context["received_us"] for each in rejects if each.reason in PARTLY_STORED}
+        suspects = [at for at, each in enumerate(rows.messages) if each.received in partly]
+        there = await self._table.find(session, self.encode(rows), suspects)
+        return rows.only([at for at in range(len(rows.ids)) if at not in there])
 
 
 def _as_reject(refusal: Refusal) -> Reject:
