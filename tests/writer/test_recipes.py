@@ -52,6 +52,8 @@ def rows_of(recipe):
 
 
 def shown(value):
+    if type(value) is bool:
+        return json.dumps(value)
     return "" if value is None else f"{value:g}" if type(value) is float else str(value)
 
 
