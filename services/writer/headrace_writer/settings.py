@@ -121,7 +121,7 @@ class MappingSettings(CsvSettings, RowSettings):
     columns: Columns = setting(
         json.dumps(MEASUREMENT_BOX),
         "Each column's type and source, as JSON; or readings, for a row for each value, which is "
-        "the default for sparkplug, influx and senml",
+        "the default for sparkplug, influx and senml. csv has no default",
     )
     takes_readings: bool = Field(False, exclude=True)  # COLUMNS=readings
     influx_precision: Annotated[Literal["ns", "us", "ms", "s"], AnyCase] = setting(
@@ -142,7 +142,14 @@ class MappingSettings(CsvSettings, RowSettings):
     @model_validator(mode="before")
     @classmethod
     def _spell_out_readings(cls, given: dict[str, Any]) -> dict[str, Any]:
-        has_times = given.get("format", "").strip().lower() in FORMATS_OF_READINGS
+        format_ = given.get("format", "").strip().lower()
+        if format_ == "csv" and "columns" not in given:  # the default's arrays fit no CSV
+            raise WrongSetting(
+                "columns",
+                "is required with FORMAT=csv: set it to readings, for a row for each field, or to "
+                'a JSON object such as {"celsius": "float"}',
+            )
+        has_times = format_ in FORMATS_OF_READINGS
         if given.get("columns", "readings" * has_times).strip().lower() != "readings":
             return given
         time = {"type": "timestamp", "from": "timestamp" if has_times else RECEIVED, "key": True}
@@ -198,7 +205,9 @@ class MappingSettings(CsvSettings, RowSettings):
     @property
     def may_be_undated(self) -> bool:
         """Whether the format gives the time of arrival to a reading that has none."""
-        return self.takes_readings and self.format in ("influx", "senml")
+        if self.format == "senml":  # a user's own key column may read a relative time too
+            return bool(sources.key_time(self.columns))
+        return self.takes_readings and self.format == "influx"
 
     @property
     def knows_repeats(self) -> bool:

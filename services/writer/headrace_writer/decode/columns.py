@@ -107,7 +107,8 @@ class ColumnRows:
             # Without its time, a message cannot be told from an equal one that came before.
             time = None if self._key_time is None else raw[self._key_time][at]
             has_time = not isinstance(time, SetAside | None)
-            name = digest if has_time and fault.reason != "bad_timestamp" else arrival_id
+            has_time &= fault.reason != "bad_timestamp" and not self._settings.may_be_undated
+            name = digest if has_time else arrival_id
             decoded.refusals.append(Refusal(name(messages[at]), messages[at], fault))
         decoded.cells = [list(column) for column in rows.cells]
         decoded.messages = [messages[at] for at in rows.kept] if rows.refused else messages

@@ -143,6 +143,15 @@ def test_a_setting_that_cannot_work_is_refused(given, message):
     assert str(refusal.value) == message
 
 
+def test_there_are_no_default_columns():
+    with pytest.raises(BadSettings) as refusal:
+        settings_of(format="CSV")
+    assert str(refusal.value) == (
+        "WRITER_COLUMNS: is required with FORMAT=csv: set it to readings, for a row for each "
+        'field, or to a JSON object such as {"celsius": "float"}'
+    )
+
+
 def test_fuzz(size):
     """What Python's own writer wrote comes back, and a record gives the same when it is alone."""
     chance, names = random.Random(3), ["one", "two", "three"]

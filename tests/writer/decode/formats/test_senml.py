@@ -3,14 +3,21 @@
 import json
 import random
 from datetime import timedelta
-from types import SimpleNamespace
 
 import pytest
 
 from headrace.errors import SetAside
 from headrace_writer.decode.formats.senml import Senml
 from headrace_writer.decode.readings import Readings
-from tests.writer.decode.formats.texts import ARRIVAL, MOMENT, SECONDS, damaged, decoded
+from headrace_writer.messages import Message
+from tests.writer.decode.formats.texts import (
+    ARRIVAL,
+    MOMENT,
+    SECONDS,
+    damaged,
+    decoded,
+    settings_of,
+)
 
 GOOD = {"n": "ok", "v": 1}
 PACK = [
@@ -125,6 +132,17 @@ def test_a_foreign_or_vast_pack_is_one_reject(pack, reason):
     assert (len(outcome.rows), [each[0] for each in outcome.rejects]) == (2, [reason])
 
 
+def test_a_relative_time_in_a_key_column_does_not_make_equal_messages_one_event():
+    columns = {"t": {"type": "timestamp", "format": "s", "key": True}, "v": "int"}
+    given = {"format": "senml", "columns": columns}
+    assert not settings_of(**given).knows_repeats
+    pack = json.dumps([GOOD, GOOD | {"t": SECONDS}]).encode()
+    outcome = decoded(pack, retained=True, **given)
+    assert (outcome.rows, outcome.skips) == ([(MOMENT, 1)], ["retained"])
+    bad = json.dumps([GOOD | {"v": 1.5}]).encode()
+    assert len(decoded(bad, bad, **given).rejects) == 2
+
+
 def test_fuzz(size):
     """Nothing but `SetAside` comes out, and each record ends as readings or as a fault."""
     chance = random.Random(2)
@@ -136,7 +154,7 @@ def test_fuzz(size):
             chance.choice(pack)[chance.choice(labels)] = chance.choice(values)
         payload = json.dumps(pack).encode()
         payload = damaged(payload, chance) if chance.random() < 0.3 else payload
-        message = SimpleNamespace(topic="t", payload=payload, received=SECONDS * 10**6)
+        message = Message("t", payload, len(payload), False, SECONDS * 10**6, "token")
         try:
             Senml().readings(message, found := Readings())
         except SetAside:

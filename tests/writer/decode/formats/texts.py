@@ -29,11 +29,11 @@ def settings_of(**given):
     return Environment({f"WRITER_{n.upper()}": v for n, v in texts.items()}).load(MappingSettings)
 
 
-def decoded(*payloads, token="token", **given):
+def decoded(*payloads, token="token", retained=False, **given):
     settings = settings_of(**given)
     received, mapping = (SECONDS + 3600) * 10**6, Mapping(settings)
     rows = mapping.decode(
-        [Message("t", p, len(p), False, received, f"{token}{n}") for n, p in enumerate(payloads)]
+        [Message("t", p, len(p), retained, received, f"{token}{n}") for n, p in enumerate(payloads)]
     )
     kept = sorted(
         mapping.to_keep(rows.refusals), key=lambda each: (each.message.token, each.message.element)

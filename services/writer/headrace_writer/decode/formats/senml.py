@@ -12,6 +12,7 @@ from headrace_writer.decode.format import (
     MOST_PARTS,
     Parts,
     ReadingsFormat,
+    Skipped,
     check_count,
     check_repeated,
 )
@@ -63,11 +64,16 @@ class Senml(ReadingsFormat):
     def read(self, message: Message) -> Parts:
         pack = _resolved_pack(message)
         documents = [
-            each if isinstance(each, SetAside) else each.record | {"t": each.time / 10**6}
-            for each in pack
+            each if isinstance(each, SetAside) else _document(each, message) for each in pack
         ]
         repeated = sum(each.size for each in pack if isinstance(each, Resolved))
         return Parts(documents, shared=repeated // len(pack))
+
+
+def _document(resolved: Resolved, message: Message) -> Record | Skipped:
+    if resolved.is_relative and message.retained:  # it would be another event at each start
+        return Skipped("retained")
+    return resolved.record | {"t": resolved.time / 10**6}
 
 
 def _resolved_pack(message: Message) -> list[Resolved | SetAside]:
