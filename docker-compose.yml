@@ -1,6 +1,8 @@
 # docker compose up                     everything, with a dashboard at http://127.0.0.1:3000
 # docker compose up writer              one daemon and its back ends, with no sample traffic
 # docker compose up --no-deps writer    one daemon alone, against the servers named in .env
+#
+# Under SELinux a container may read a mounted file only if it is labelled for that, hence each `z`.
 name: headrace
 
 x-server: &server
@@ -26,7 +28,13 @@ x-routes: &routes
   type: bind
   target: /etc/headrace/routes.toml
   read_only: true
-  bind: {create_host_path: false}
+  bind: {create_host_path: false} # or else a mistyped path is created, as a folder
+
+# Compose ignores `z` on a mount that may not create its path, so a second mount sets the label.
+x-routes-label: &routes-label
+  <<: *routes
+  target: /etc/headrace/labelled.toml
+  bind: {create_host_path: true, selinux: z}
 
 x-sample: &sample
   <<: *confined
@@ -64,7 +72,8 @@ services:
     environment: {WRITER_ROUTES_FILE: "${WRITER_ROUTES_FILE:+/etc/headrace/routes.toml}"}
     volumes:
       - spool:/var/lib/headrace
-      - {<<: *routes, source: "${WRITER_ROUTES_FILE:-/dev/null}"}
+      - {<<: *routes, source: "${WRITER_ROUTES_FILE:-deploy/compose/no-routes.toml}"}
+      - {<<: *routes-label, source: "${WRITER_ROUTES_FILE:-deploy/compose/no-routes.toml}"}
     ports: ["127.0.0.1:9471:9471"]
     mem_limit: 384m
     depends_on:
@@ -85,7 +94,8 @@ services:
     environment: {HARVESTER_ROUTES_FILE: "${HARVESTER_ROUTES_FILE:+/etc/headrace/routes.toml}"}
     volumes:
       - client-key:/keys/client:ro
-      - {<<: *routes, source: "${HARVESTER_ROUTES_FILE:-/dev/null}"}
+      - {<<: *routes, source: "${HARVESTER_ROUTES_FILE:-deploy/compose/no-routes.toml}"}
+      - {<<: *routes-label, source: "${HARVESTER_ROUTES_FILE:-deploy/compose/no-routes.toml}"}
     ports: ["127.0.0.1:9472:9472"]
     mem_limit: 640m
     depends_on:
@@ -105,7 +115,8 @@ services:
       - deploy/compose/enricher.names.env
     environment: {ENRICHER_ROUTES_FILE: "${ENRICHER_ROUTES_FILE:+/etc/headrace/routes.toml}"}
     volumes:
-      - {<<: *routes, source: "${ENRICHER_ROUTES_FILE:-/dev/null}"}
+      - {<<: *routes, source: "${ENRICHER_ROUTES_FILE:-deploy/compose/no-routes.toml}"}
+      - {<<: *routes-label, source: "${ENRICHER_ROUTES_FILE:-deploy/compose/no-routes.toml}"}
     ports: ["127.0.0.1:9473:9473"]
     mem_limit: 384m
     depends_on:
@@ -119,8 +130,8 @@ services:
     # Outside /mosquitto, all of which the entry point tries to chown.
     command: [mosquitto, -c, /etc/headrace/compose.conf]
     volumes:
-      - ./deploy/compose/mosquitto.conf:/etc/headrace/compose.conf:ro
-      - ./deploy/mosquitto:/etc/headrace/mosquitto:ro
+      - ./deploy/compose/mosquitto.conf:/etc/headrace/compose.conf:ro,z
+      - ./deploy/mosquitto:/etc/headrace/mosquitto:ro,z
       - mosquitto:/mosquitto/data
     ports: ["127.0.0.1:${MOSQUITTO_PORT:-1883}:1883"]
     mem_limit: 640m # its queues are in memory
@@ -130,7 +141,7 @@ services:
 
   cratedb:
     <<: *server
-    image: crate:6.4.3
+    image: crate:6.4.3 # needs an ARM64 or x86-64-v3 (AVX2) processor
     command:
       - crate
       - -Cdiscovery.type=single-node
@@ -201,9 +212,9 @@ services:
       ERL_MAX_PORTS: "65536"
     volumes:
       - couchdb:/opt/couchdb/data
-      - ./deploy/healthcheck.sh:/healthcheck.sh:ro
+      - ./deploy/healthcheck.sh:/healthcheck.sh:ro,z
     ports: ["127.0.0.1:${COUCHDB_PORT:-5984}:5984"]
-    mem_limit: 256m
+    mem_limit: 320m
     healthcheck:
       <<: *health
       test: [CMD, bash, /healthcheck.sh, "5984", /_up]
@@ -255,7 +266,7 @@ services:
     <<: *server
     image: prom/prometheus:v3.13.2
     volumes:
-      - ./deploy/prometheus:/etc/prometheus:ro
+      - ./deploy/prometheus:/etc/prometheus:ro,z
       - prometheus:/prometheus
     ports: ["127.0.0.1:${PROMETHEUS_PORT:-9090}:9090"]
     mem_limit: 192m
@@ -265,7 +276,7 @@ services:
 
   grafana:
     <<: *server
-    image: grafana/grafana:13.1.0
+    image: grafana/grafana:13.1.5 # earlier releases of 13 leak memory in their gzip
     environment:
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/headrace/dashboards/headrace.json
       GF_AUTH_ANONYMOUS_ENABLED: "true"
@@ -273,14 +284,15 @@ services:
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
       GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
       GF_NEWS_NEWS_FEED_ENABLED: "false"
-      GOMEMLIMIT: 256MiB
+      GF_PLUGINS_PREINSTALL_DISABLED: "true" # downloads at each start that the dashboard doesn't need
+      GOMEMLIMIT: 512MiB
     volumes:
-      - ./deploy/grafana/datasource.yml:/etc/grafana/provisioning/datasources/headrace.yml:ro
-      - ./deploy/grafana/provider.yml:/etc/grafana/provisioning/dashboards/headrace.yml:ro
-      - ./deploy/grafana/dashboards:/etc/headrace/dashboards:ro
+      - ./deploy/grafana/datasource.yml:/etc/grafana/provisioning/datasources/headrace.yml:ro,z
+      - ./deploy/grafana/provider.yml:/etc/grafana/provisioning/dashboards/headrace.yml:ro,z
+      - ./deploy/grafana/dashboards:/etc/headrace/dashboards:ro,z
       - grafana:/var/lib/grafana
     ports: ["127.0.0.1:${GRAFANA_PORT:-3000}:3000"]
-    mem_limit: 400m
+    mem_limit: 768m
     depends_on:
       prometheus: {condition: service_healthy}
     healthcheck:

@@ -1,4 +1,5 @@
 # From the repository's root:  docker build -f deploy/Dockerfile --target writer .
+# It keeps to the syntax that Docker's classic builder and buildah know too.
 ARG BASE=python:3.13.18-slim-trixie
 
 FROM ${BASE} AS builder
@@ -35,7 +36,8 @@ RUN /tools/bin/pip --python /opt/headrace install --constraint /locks/dev.txt cl
 
 FROM ${BASE} AS runtime
 RUN groupadd --gid 10001 headrace && useradd --uid 10001 --gid 10001 --create-home headrace
-COPY --chmod=755 deploy/healthcheck.sh /usr/local/bin/healthcheck
+COPY deploy/healthcheck.sh /usr/local/bin/healthcheck
+RUN chmod 755 /usr/local/bin/healthcheck
 ENV PATH=/opt/headrace/bin:$PATH
 
 # Compose's SFTP hosts and sample traffic. A new volume takes its owner from the folder under it.
