@@ -4,7 +4,8 @@ kind: StatefulSet
 metadata:
   name: each
 spec:
-  podManagementPolicy: Parallel # a replica whose back end is away must not hold up the others
+  podManagementPolicy: Parallel # a replica that cannot start must not hold up the others
+  minReadySeconds: 30 # a rollout stops at a pod that starts and then exits, as on a wrong table
   template:
     spec:
       terminationGracePeriodSeconds: 40 # longer than SHUTDOWN_TIMEOUT
@@ -24,8 +25,10 @@ spec:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
             failureThreshold: 6
+          # Not /readyz either. A rollout waits for each pod, so it would stall while a back end is
+          # away, even if the new settings are the remedy. No traffic depends on readiness.
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
           securityContext:
             readOnlyRootFilesystem: true

@@ -5,7 +5,7 @@ metadata:
   labels: {app.kubernetes.io/name: headrace-enricher}
 spec:
   clusterIP: None
-  publishNotReadyAddresses: true # an unready pod's metrics are the ones that matter most
+  publishNotReadyAddresses: true # so that Prometheus sees a pod as down, not as gone
   selector: {app.kubernetes.io/name: headrace-enricher}
   ports:
     - {name: http, port: 9473}

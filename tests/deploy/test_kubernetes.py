@@ -1,9 +1,13 @@
 """The manifests, and two replicas of each daemon with the variables that their pods would get."""
 
+from functools import partial
+from urllib.parse import urlsplit
+
 import pytest
 import yaml
 
 from headrace.settings import Share
+from headrace_sandbox.ports import HOST
 from headrace_sandbox.reference import MODELS, ROOT
 from headrace_sandbox.servers import Sshd
 from headrace_sandbox.traffic import boxes, companies, logs
@@ -43,7 +47,8 @@ def test_a_pod_has_probes_limits_a_secret_and_its_ordinal(stateful_sets, name):
     [port] = container["ports"]
     assert port["containerPort"] == MODELS[name].model_fields["http_port"].default
     assert container["livenessProbe"]["httpGet"] == {"path": "/healthz", "port": port["name"]}
-    assert container["readinessProbe"]["httpGet"] == {"path": "/readyz", "port": port["name"]}
+    assert container["readinessProbe"]["httpGet"]["port"] == port["name"]
+    assert stateful_sets[name]["minReadySeconds"] > 0
     assert container["resources"]["limits"].keys() == {"cpu", "memory"}
     assert container["envFrom"] == [{"secretRef": {"name": f"headrace-{name}"}}]
     assert container["securityContext"]["readOnlyRootFilesystem"]
@@ -55,6 +60,29 @@ def test_a_pod_has_probes_limits_a_secret_and_its_ordinal(stateful_sets, name):
     claims = stateful_sets[name].get("volumeClaimTemplates", [])
     volumes += [each["metadata"]["name"] for each in claims]
     assert sorted(volumes) == sorted(mount["name"] for mount in container["volumeMounts"])
+
+
+async def test_a_rollout_goes_on_while_every_back_end_is_away(stateful_sets, daemon, sshd, proxy):
+    link = proxy(sshd.source())
+    link.refuse()
+    away = urlsplit(link.url_for(sshd.source())).port
+    settings = {
+        "writer": {"mqtt_url": f"mqtt://{HOST}:{away}", "db_url": f"postgresql://{HOST}:{away}/a"},
+        "harvester": {
+            "sources": link.url_for(sshd.source()),
+            "ssh_key_file": sshd.client_key,
+            "ssh_known_hosts": sshd.known_hosts,
+            "db_url": f"postgresql://{HOST}:{away}/a",
+        },
+        "enricher": {"couch_url": f"http://{HOST}:{away}", "es_url": f"http://{HOST}:{away}"},
+    }
+    for name, workload in stateful_sets.items():
+        pod = await daemon(name, env=variables(workload, 0), **settings[name]).start()
+        await eventually(partial(pod.metric, "headrace_errors_total"), lambda errors: errors > 0)
+        [container] = workload["template"]["spec"]["containers"]
+        for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+            assert await pod.get(container[probe]["httpGet"]["path"]) == (200, "ok\n")
+        assert not await pod.ready()
 
 
 async def test_two_writers_share_the_messages_and_one_retires_without_loss(
