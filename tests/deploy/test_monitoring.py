@@ -16,11 +16,12 @@ from tests.support import eventually
 
 DASHBOARD = json.loads((ROOT / "deploy/grafana/dashboards/headrace.json").read_text())
 QUERIES = [
-    target["expr"].replace("$__rate_interval", "1m").replace("$route", ".*")
+    target["expr"].replace("$__rate_interval", "1m")
     for panel in DASHBOARD["panels"]
     for target in panel.get("targets", [])
 ]
 WRITTEN = "headrace_records_written_total"
+ROUTES = ["first", "second"]
 
 
 @pytest.fixture
@@ -46,7 +47,11 @@ async def daemons(mosquitto, sshd, couchdb, es_url, pg, name, daemon, traffic):
     stores = ["--couch-url", couchdb.url, "--database", name, "--es-url", es_url, "--index", name]
     traffic("companies", *stores)
     writer = daemon(
-        "writer", mqtt_url=mosquitto.url, mqtt_topics=f"{name}/#", db_url=pg.url, table=pg.table
+        "writer",
+        mqtt_url=mosquitto.url,
+        mqtt_topics=f"{name}/#",
+        db_url=pg.url,
+        routes="".join(f'[{route}]\ntable = "{pg.table}_{route}"\n' for route in ROUTES),
     )
     harvester = daemon(
         "harvester",
@@ -73,17 +78,31 @@ async def writes_more(daemon, records):
     await eventually(lambda: daemon.metric(WRITTEN), lambda written: written >= goal)
 
 
-async def test_every_panel_has_data_while_the_logs_stay_quiet(daemons, serve, promtool):
+async def test_every_panel_has_data_by_route_while_the_logs_stay_quiet(daemons, serve, promtool):
     prometheus = serve(Prometheus({f"headrace-{each.name}": [each.port] for each in daemons}))
     for each in daemons:
         await writes_more(each, 60)
     await eventually(lambda: daemons[2].metric("headrace_sweep_passes_total"), lambda n: n > 1)
     opening_lines = [each.output for each in daemons]
 
-    def has_data(query):
-        return any(series["value"][1] != "NaN" for series in prometheus.query(query))
+    def routes_in(query, chosen=".*"):
+        found = prometheus.query(query.replace("$route", chosen))
+        return {each["metric"].get("route", "") for each in found if each["value"][1] != "NaN"}
 
-    await eventually(lambda: [query for query in QUERIES if not has_data(query)], [])
+    await eventually(lambda: [query for query in QUERIES if not routes_in(query)], [])
+    for query in filter(lambda query: "$route" in query, QUERIES):
+        if routes_in(query) != {""}:  # it covers the writer
+            await eventually(lambda query=query: routes_in(query) - {""}, set(ROUTES))
+        assert routes_in(query, "second") <= {"second", ""}
+    [tiles] = [panel["targets"][0] for panel in DASHBOARD["panels"] if panel["title"] == "Routes"]
+    states = prometheus.query(tiles["expr"].replace("$route", ".*"))
+    assert {
+        (*map(each["metric"].get, ("daemon", "route")), each["value"][1]) for each in states
+    } == {
+        *(("writer", route, "0") for route in ROUTES),
+        ("harvester", None, "0"),
+        ("enricher", None, "0"),
+    }
     for each, records in zip(daemons, (300, 500, 100), strict=True):
         await writes_more(each, records)
     assert [each.output for each in daemons] == opening_lines
@@ -102,6 +121,16 @@ async def test_every_panel_has_data_while_the_logs_stay_quiet(daemons, serve, pr
         promtool("check", "metrics", input=text)
         names = re.findall(r"(?m)^# TYPE (headrace_\w+)", text)
         assert not [name for name in names if f"`{name}`" not in reference]
+
+
+def test_a_panel_that_follows_the_choice_of_routes_names_the_route():
+    targets = [target for panel in DASHBOARD["panels"] for target in panel.get("targets", [])]
+    for target in targets:
+        is_of_routes = "headrace_" in target["expr"]
+        assert ("$route" in target["expr"], "{{route}}" in target["legendFormat"]) == (
+            is_of_routes,
+            is_of_routes,
+        ), target
 
 
 def test_grafana_finds_the_dashboard_and_its_data_source(compose):
