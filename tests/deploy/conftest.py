@@ -20,10 +20,10 @@ def output_of(*command, **options):
 def compose(tmp_path):
     """`compose(text, *names)` gives the services as Compose sees them when .env holds the text."""
 
-    def services(env="", *names):
+    def services(env="", *names, options=()):
         (tmp_path / ".env").write_text(env)
         program = installed("docker-compose") / "bin/docker-compose"
-        arguments = ["--env-file", tmp_path / ".env", "config", "--format=json", *names]
+        arguments = [*options, "--env-file", tmp_path / ".env", "config", "--format=json", *names]
         text = output_of(program, *arguments, cwd=ROOT, env={"PATH": os.defpath})
         found = json.loads(text.replace("$$", "$"))["services"]  # `config` escapes each $ again
         for variables in (each.get("environment", {}) for each in found.values()):

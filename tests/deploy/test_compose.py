@@ -63,9 +63,50 @@ def test_every_file_that_the_images_copy_is_in_the_build_context():
         assert any(source.is_relative_to(each) for each in allowed), source
 
 
-def test_services_are_pinned_private_and_fit_in_six_gigabytes(compose):
+def test_the_dockerfile_needs_no_buildkit():
+    instructions = re.sub(r"(?m)^#(?!\s*syntax\b).*\n", "", DOCKERFILE)
+    options = re.findall(r"(?m)^(\w+)((?: +--\S+)+)", instructions)
+    used = {(word, name) for word, flags in options for name in re.findall(r" --([\w-]+)", flags)}
+    assert used <= {
+        *(("COPY", name) for name in ("from", "chown")),
+        *(("HEALTHCHECK", name) for name in ("interval", "timeout", "start-period", "retries")),
+    }
+    assert not re.findall(r"(?m)^#.*|<<|\b(?:TARGET|BUILD)(?:PLATFORM|OS|ARCH)\b", instructions)
+
+
+def test_each_mounted_file_is_read_only_and_labelled_for_selinux(compose):
+    for service in compose("WRITER_ROUTES_FILE=own.toml").values():
+        binds = [each for each in service.get("volumes", []) if each["type"] == "bind"]
+        labelled = {each["source"] for each in binds if each["bind"].get("selinux") == "z"}
+        for each in binds:
+            assert each["read_only"]
+            assert each["source"] in labelled
+            assert Path(each["source"]).is_relative_to(ROOT)  # never relabel the system's files
+
+
+def test_a_checkout_with_windows_line_ends_gives_the_same_stack(compose, tmp_path):
+    copy = tmp_path / "docker-compose.yml"
+    copy.write_text((ROOT / copy.name).read_text(), newline="\r\n")
+    own = "WRITER_MQTT_URL=mqtt://broker.example\nWRITER_ROUTES_FILE=routes.toml\n"
+    services = compose(own)
+    options = ["--file", copy, "--project-directory", ROOT]
+    assert compose(own.replace("\n", "\r\n"), options=options) == services
+    # What a container reads keeps its line ends, since it lies under deploy/.gitattributes.
+    assert "* text=auto eol=lf" in (ROOT / "deploy/.gitattributes").read_text().splitlines()
+    for service in compose().values():
+        for each in service.get("volumes", []):
+            assert each["type"] == "volume" or Path(each["source"]).is_relative_to(ROOT / "deploy")
+
+
+def test_grafana_is_past_its_memory_leak_and_has_room(compose):
+    grafana = compose()["grafana"]
+    assert tuple(map(int, grafana["image"].partition(":")[2].split("."))) >= (13, 1, 5)
+    assert int(grafana["mem_limit"]) >= 768 * 2**20
+
+
+def test_services_are_pinned_private_and_fit_in_six_gibibytes(compose):
     services = compose()
-    assert sum(int(service["mem_limit"]) for service in services.values()) <= 6 * 10**9
+    assert sum(int(service["mem_limit"]) for service in services.values()) <= 6 * 2**30
     for name, service in services.items():
         assert "build" in service or re.search(r":v?\d+\.\d+\.\d+$", service["image"])
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
@@ -154,9 +195,23 @@ def test_a_routes_file_is_mounted_for_its_own_daemon_in_place_of_the_samples(com
     services = compose(f"{variable}=./own.toml")
     service = services.pop(daemon)
     assert service["environment"] == {variable: MOUNTED_ROUTES}
-    mount = service["volumes"][-1]
-    assert (mount["source"], mount["target"]) == (str(ROOT / "own.toml"), MOUNTED_ROUTES)
+    [mount] = [each for each in service["volumes"] if each["target"] == MOUNTED_ROUTES]
+    assert mount["source"] == str(ROOT / "own.toml")
     assert "own.toml" not in json.dumps(services)
+
+
+def test_the_manual_points_the_writer_at_its_readers_servers_in_three_lines(compose):
+    section = (ROOT / "docs/operations.md").read_text().partition("### Your own servers")[2]
+    lines, commands = re.findall(r"(?s)```\w+\n(.*?)```", section)[:2]
+    given = dict(line.split("=", 1) for line in lines.splitlines())
+    assert list(given) == ["WRITER_MQTT_URL", "WRITER_DB_URL", "WRITER_ROUTES_FILE"]
+
+    writer = compose(lines)["writer"]
+
+    assert writer["environment"] == given | {"WRITER_ROUTES_FILE": MOUNTED_ROUTES}
+    mounts = {each["target"]: each["source"] for each in writer["volumes"]}
+    assert mounts[MOUNTED_ROUTES] == str(ROOT / "routes.toml")
+    assert all(" --no-deps writer" in command for command in commands.splitlines())
 
 
 def test_a_tuning_setting_keeps_the_samples(compose):
