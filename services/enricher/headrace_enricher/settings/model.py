@@ -1,33 +1,36 @@
-"""The enricher's settings."""
+"""Each setting, and what must hold between them and between two routes."""
 
-import re
 from itertools import combinations, product
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import model_validator
 
-from headrace.documents.conditions import parse_condition
-from headrace.documents.paths import Path, as_typed
-from headrace.documents.syntax import Template, Vocabulary, parse_path, parse_source
 from headrace.errors import quote
 from headrace.settings import (
     DaemonSettings,
     Duration,
-    Endpoint,
     FromJson,
     Port,
-    Secret,
     ShareSetting,
     Size,
     WrongSetting,
-    items_of,
     setting,
 )
-from headrace.settings.fields import Array
 from headrace.settings.model import AnyCase
-
-STAMP = "headrace"
-VOCABULARY = Vocabulary()
+from headrace_enricher.settings.endpoints import CouchEndpoint, SearchEndpoint
+from headrace_enricher.settings.index import IndexDefinition
+from headrace_enricher.settings.values import (
+    Condition,
+    Fill,
+    IndexField,
+    JoinSetting,
+    KeyPattern,
+    KeyTemplate,
+    Paths,
+    SinglePath,
+    Source,
+    path_of,
+)
 
 COMPANY_FILL = (
     '{"company": {"marker": "NO_COMPANY", "from": "company_name"},'
@@ -41,167 +44,8 @@ COMPANY_FIELDS = (
 )
 
 
-def path_of(text: str) -> Path:
-    return parse_path(text, VOCABULARY)
-
-
-def source_of(text: str) -> Path | Template:
-    return parse_source(text, VOCABULARY)
-
-
-# The settings keep each path as its text, of which the checkpoint holds a digest.
-def _path(text: str) -> str:
-    path_of(text.strip())
-    return text.strip()
-
-
-def _single_path(text: str) -> str:
-    if path_of(text.strip()).is_wild:
-        raise ValueError(f"{quote(text)} finds a list, and a document has one key and one id")
-    return text.strip()
-
-
-def _path_or_template(text: str) -> str:
-    return text if isinstance(source_of(text.strip()), Template) else text.strip()
-
-
-def _index_field(text: str) -> str:
-    """The cluster's name for the field."""
-    path = path_of(text.strip())
-    if path.is_wild:
-        plain = ".".join(str(step) for step in path.steps if not step.pattern)
-        advice = f": write {as_typed(plain)}, which is in each object of an array" * bool(plain)
-        raise ValueError(f"{quote(text)} has a wildcard, and names no one field{advice}")
-    if path.whole.key.partition(".")[0] in (STAMP, "_id"):
-        raise ValueError(f"{quote(text)} is reserved")
-    return path.whole.key
-
-
-def _pattern(text: str) -> str:
-    try:
-        groups = re.compile(text).groups
-    except re.error as error:
-        raise ValueError(f"is not a regular expression: {error}") from None
-    if groups != 1:
-        raise ValueError("needs exactly one group, around the parent's key")
-    return text
-
-
-def _template(text: str) -> str:
-    if "{key}" not in text:
-        raise ValueError("must contain {key}")
-    return text
-
-
-def _markers(value: object) -> list[object]:
-    markers = value if isinstance(value, list) else [value]
-    if not markers or any(isinstance(each, dict | list) for each in markers):
-        raise ValueError("must be a text, a number, null, or a list of those")
-    return markers
-
-
-def _condition(definition: object) -> object:
-    parse_condition(definition, VOCABULARY)
-    return definition
-
-
-def _paths(text: str) -> object:
-    """Between commas or as JSON, in which a path may hold a comma."""
-    return items_of(Array(text) if text.lstrip().startswith("[") else text)
-
-
 def _overlap(one: str, other: str) -> bool:
     return f"{one}.".startswith(f"{other}.") or other.startswith(f"{one}.")
-
-
-Condition = Annotated[dict[str, Any], BeforeValidator(_condition), FromJson]
-SinglePath = Annotated[str, AfterValidator(_single_path)]
-IndexField = Annotated[str, AfterValidator(_index_field)]
-Source = Annotated[str, AfterValidator(_path_or_template)]
-
-
-class Fill(BaseModel):
-    """What stands in a field that is still to be filled, and where the parent has the value."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-
-    markers: Annotated[list[object], BeforeValidator(_markers)] = Field(alias="marker")
-    source: Annotated[str, AfterValidator(_path)] = Field(alias="from")
-
-
-class JoinSetting(BaseModel):
-    """Where a child has the key, the parent's id for that key, and the fields that it gets."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-
-    key: Source
-    template: Annotated[str, AfterValidator(_template)] = "{key}"
-    fields: dict[IndexField, Source] = Field(min_length=1)
-
-
-def _mappings(given: dict[str, Any]) -> dict[str, Any]:
-    """The cluster judges the rest. This is what we need in order to add our own part."""
-    templates = given.get("dynamic_templates", [])
-    listed = templates if isinstance(templates, list) else [None]
-    rules = [each.values() if isinstance(each, dict) else [None] for each in listed]
-    if not all(isinstance(r, dict) for rs in rules for r in rs):
-        raise ValueError("dynamic_templates must be a list of objects, each with one named rule")
-    if not isinstance(given.get("_meta", {}), dict):
-        raise ValueError("_meta must be an object")
-    waiting = [given]
-    while waiting:
-        fields = waiting.pop().get("properties", {})
-        if not isinstance(fields, dict) or not all(isinstance(f, dict) for f in fields.values()):
-            raise ValueError('properties must give each field an object, such as {"type": "text"}')
-        waiting += fields.values()
-    if any(name.partition(".")[0] == STAMP for name in given.get("properties", {})):
-        raise ValueError(f"the field {STAMP} is reserved, and sync maps it itself")
-    return given
-
-
-class IndexDefinition(BaseModel):
-    """The body of the request that creates an index."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-
-    settings: dict[str, Any] = {}
-    mappings: Annotated[dict[str, Any], AfterValidator(_mappings)] = {}
-
-    @model_validator(mode="before")
-    @classmethod
-    def _has_two_parts(cls, given: object) -> object:
-        for name in given if isinstance(given, dict) else ():
-            if name not in cls.model_fields:
-                raise ValueError(f"{quote(name)} must lie inside `settings` or `mappings`")
-        return given
-
-
-class CouchEndpoint(Endpoint):
-    default_ports: ClassVar[dict[str, int]] = {"http": 80, "https": 443}
-
-
-class SearchEndpoint(Endpoint):
-    default_ports: ClassVar[dict[str, int]] = {"http": 80, "https": 443}
-    several_nodes: ClassVar[bool] = True
-
-    url: str = setting(..., "URL of {server}, or of several nodes with commas between", repr=False)
-    api_key: Secret | None = setting(None, "API key at {server}, encoded or as id:key")
-
-    @model_validator(mode="after")
-    def _one_login(self) -> Self:
-        if self.api_key and any(self.credentials):
-            raise WrongSetting("api_key", "cannot be used together with a user or a password")
-        if len({address.scheme for address in self.addresses}) > 1:
-            raise WrongSetting("url", "mixes http:// and https://")
-        return self
-
-    @property
-    def nodes(self) -> set[tuple[str, int, str]]:
-        """Two endpoints that have one of these in common are one cluster."""
-        return {
-            (each.host.replace("localhost", "127.0.0.1"), each.port, each.path.rstrip("/"))
-            for each in self.addresses
-        }
 
 
 class EnricherSettings(DaemonSettings):
@@ -227,21 +71,17 @@ class EnricherSettings(DaemonSettings):
     joins: Annotated[dict[str, JoinSetting], FromJson] = setting(
         "{}", "For sync, JSON: left joins by name, each with a key, fields and perhaps a template"
     )
-    omit: Annotated[list[Annotated[str, AfterValidator(_path)]], BeforeValidator(_paths)] = setting(
-        "", "For sync: paths to leave out of a document, with commas between"
-    )
+    omit: Paths = setting("", "For sync: paths to leave out of a document, with commas between")
     key_field: SinglePath = setting(
         "duns",
         "Field that leads to a document's parent. Setting it drops the company defaults of"
         " KEY_PATTERN, FILL and FIELDS",
     )
-    key_pattern: Annotated[str, AfterValidator(_pattern)] = setting(
+    key_pattern: KeyPattern = setting(
         "^(.{11}).+", "Regular expression whose group is the parent's key"
     )
     key_strip: str = setting("", "Characters to drop from the parent's key")
-    key_template: Annotated[str, AfterValidator(_template)] = setting(
-        "{key}", "The parent's CouchDB id"
-    )
+    key_template: KeyTemplate = setting("{key}", "The parent's CouchDB id")
     fill: Annotated[dict[IndexField, Fill], FromJson] = setting(
         COMPANY_FILL, "JSON: each index field's marker, and the parent's field that replaces it"
     )

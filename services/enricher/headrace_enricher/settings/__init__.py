@@ -1,0 +1,16 @@
+"""The enricher's settings."""
+
+from headrace_enricher.settings.endpoints import CouchEndpoint, SearchEndpoint
+from headrace_enricher.settings.model import EnricherSettings
+from headrace_enricher.settings.values import STAMP, VOCABULARY, JoinSetting, path_of, source_of
+
+__all__ = [
+    "STAMP",
+    "VOCABULARY",
+    "CouchEndpoint",
+    "EnricherSettings",
+    "JoinSetting",
+    "SearchEndpoint",
+    "path_of",
+    "source_of",
+]
