@@ -27,7 +27,7 @@ class Column:
     format: str = "iso"
     key: bool = False
     required: bool = False
-    index: bool | None = None  # on CrateDB; unset, text has one and an array of texts has none
+    index: bool | None = None  # on CrateDB; unset, text has one and an array has none
     strict: bool = True  # or else a value that does not fit is NULL, and counted
     constant: str | None = None  # its `value`, as JSON
 

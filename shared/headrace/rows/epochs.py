@@ -43,6 +43,11 @@ def moment_of(cell: str | int) -> datetime:
     )
 
 
+def microseconds_of(cell: str | int) -> int:
+    """Since 1970."""
+    return cell if isinstance(cell, int) else (moment_of(cell) - UNIX_EPOCH) // MICROSECOND
+
+
 def plain_epochs(unit: str, ticks: Sequence[int]) -> list[int] | None:
     """Microseconds since 1970, or None if any of them needs `from_epoch`."""
     since_1970 = EPOCHS[unit].microseconds(ticks)

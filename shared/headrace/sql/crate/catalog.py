@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from headrace.errors import TryAgain
 from headrace.rows import Column, Kind
+from headrace.rows.columns import NUMBER_ARRAYS
 from headrace.sql.commits import History
 from headrace.sql.crate import copies
 from headrace.sql.schema import ExistingColumn, Location, Shape, TableName, TableSpec, quote_name
@@ -156,4 +157,6 @@ def _definition(spec: TableSpec, column: Column) -> str:
     is_indexed = column.index or column.name in spec.key or may_overflow(spec, column)
     is_unlimited = column.kind.startswith("text") and not is_indexed
     storage = f" {WITHOUT_LENGTH_LIMIT}" * is_unlimited
+    if column.kind in NUMBER_ARRAYS and not column.index:
+        storage = " INDEX OFF"  # each element would be indexed, and the column store serves filters
     return f"{quote_name(column.name)} {TYPES[column.kind]}{storage}"

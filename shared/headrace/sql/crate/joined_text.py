@@ -3,11 +3,14 @@
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
+
+import orjson
 
 from headrace.rows import Cells, Column
 from headrace.rows.columns import NUMBER_ARRAYS
-from headrace.sql.spelling import Texts, as_texts
+from headrace.rows.epochs import microseconds_of
+from headrace.sql.spelling import Text, Texts, as_texts
 
 _MARKS = "\x1f", "\x1e"
 
@@ -28,7 +31,7 @@ class JoinedText:
 
     @classmethod
     def of(cls, columns: Sequence[Column], cells: Cells) -> Self:
-        spelt = as_texts(columns, cells)
+        spelt = [_spelt(column, each) for column, each in zip(columns, cells, strict=True)]
         everything = ["".join(filter(None, each)) for each in spelt]
         # Each mark starts with a character that it holds once, so none can begin inside a value.
         separator, null = _MARKS
@@ -36,10 +39,7 @@ class JoinedText:
             token = secrets.token_hex(8)
             separator, null = f"\x1f{token}", f"\x1e{token}"
         braceless = [column.kind in NUMBER_ARRAYS for column in columns]
-        texts = []
-        for each, is_braceless in zip(spelt, braceless, strict=True):
-            text = separator.join([null if cell is None else cell for cell in each])
-            texts.append(text.replace("{", "").replace("}", "") if is_braceless else text)
+        texts = [separator.join([null if c is None else c for c in each]) for each in spelt]
         return cls(len(cells[0]), separator, null, texts, braceless)
 
     @classmethod
@@ -59,3 +59,21 @@ class JoinedText:
             ]
             for text, is_braceless in zip(self.texts, self.braceless, strict=True)
         ]
+
+
+def _spelt(column: Column, cells: Sequence[Any]) -> Sequence[Text]:
+    """The cells may be those that an earlier batch gave back."""
+    if column.kind == "timestamp":
+        return list(map(_milliseconds, cells))
+    if column.kind not in NUMBER_ARRAYS:
+        return cells
+    if set(map(type, cells)) == {list}:
+        return orjson.dumps(cells)[2:-2].decode().split("],[")
+    return [each and each[1:-1] for each in as_texts([column], [cells])[0]]
+
+
+def _milliseconds(time: str | int | None) -> Text:
+    """CrateDB keeps no more. It tries each time as a number first, and an exception is costly."""
+    if time is None or (isinstance(time, str) and ":" not in time):
+        return time
+    return str(microseconds_of(time) // 1000)

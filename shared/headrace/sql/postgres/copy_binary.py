@@ -7,7 +7,7 @@ from itertools import chain, repeat
 from typing import Any, Self
 
 from headrace.rows import Cells, Column, Kind
-from headrace.rows.timestamps import MICROSECOND, UNIX_EPOCH, moment_of
+from headrace.rows.epochs import microseconds_of, moment_of
 from headrace.rows.values import Numbers
 from headrace.sql.spelling import Texts, as_texts
 
@@ -26,7 +26,7 @@ _WRITERS: dict[Kind, Callable[[Any], bytes]] = {
     "int": lambda cell: _INT.pack(int(cell)),
     "float": lambda cell: _FLOAT.pack(float(cell)),
     "bool": lambda cell: bytes([cell == "true"]),
-    "timestamp": lambda cell: _INT.pack(_since_1970(cell) - _YEAR_2000),
+    "timestamp": lambda cell: _INT.pack(microseconds_of(cell) - _YEAR_2000),
     "json": lambda cell: _JSONB_VERSION + cell.encode(),
     "int[]": lambda cell: _write_array("int[]", cell),
     "float[]": lambda cell: _write_array("float[]", cell),
@@ -86,10 +86,6 @@ def _fields(kind: Kind, cells: Sequence[Any]) -> list[bytes]:
             pass
     write, length = _WRITERS[kind], _LENGTH.pack
     return [_NULL if cell is None else length(len(data := write(cell))) + data for cell in cells]
-
-
-def _since_1970(cell: str | int) -> int:
-    return cell if isinstance(cell, int) else (moment_of(cell) - UNIX_EPOCH) // MICROSECOND
 
 
 def _even_arrays(kind: Kind, arrays: Sequence[Numbers]) -> Iterator[bytes]:

@@ -57,3 +57,30 @@ async def test_a_write_waits_for_two_copies_where_there_can_be_two(crate, sink):
             await crate.execute(weakness.partition(": ")[2])
             assert await session.dialect.weakness(session, old) is None
             assert await crate.execute(f"INSERT INTO {old.name} (n) VALUES (2)") == "INSERT 0 1"
+
+
+@pytest.mark.parametrize("key", [(), ("at",)])
+async def test_a_time_keeps_its_millisecond_in_any_year(crate, sink, key):
+    times = ["1500-02-03T04:05:06.007", "1969-12-31T23:59:59.999", "1970-01-01T00:00:00.005"]
+    times += ["2023-11-26T15:06:40.000", "9999-12-31T23:59:59.999"]
+    table = sink(crate, {"at": "timestamp"}, key=key)
+    for batch in (times[:1], times[1:]):
+        assert (await table.store([(f"{each}9Z",) for each in batch])).inserted == len(batch)
+    await crate.refresh()
+    spelt = "date_format('%Y-%m-%dT%H:%i:%s.%f', at)"
+    found = await crate.fetch(f"SELECT {spelt} AS spelt FROM {crate.table} ORDER BY at")
+    assert [row["spelt"] for row in found] == [f"{each}000" for each in times]
+
+
+async def test_filters_find_the_elements_of_an_array_without_an_index(crate, sink):
+    rows = [(0, [1.5, 2]), (1, [2, None]), (2, []), (3, None)]
+    await sink(crate, {"id": "int", "volts": "float[]"}).store(rows)
+    await crate.refresh()
+    for condition, ids in [
+        ("2 = ANY(volts)", [0, 1]),
+        ("volts[1] < 2", [0]),
+        ("volts = []", [2]),
+        ("volts IS NULL", [3]),
+    ]:
+        found = await crate.fetch(f"SELECT id FROM {crate.table} WHERE {condition} ORDER BY id")
+        assert [row["id"] for row in found] == ids, condition
