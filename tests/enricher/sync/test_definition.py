@@ -118,16 +118,16 @@ async def test_keys_that_are_ids_leave_room_for_the_other_documents(site, copier
 
 
 @pytest.mark.parametrize(
-    ("document", "path"),
+    ("document", "path", "end"),
     [
-        (lambda n: {"by": {f"user{n}": {"at": 1, "note": "x"}}}, "of 'by'"),
-        (lambda n: {"by": [{chr(0x4E00 + n): 1}]}, "of 'by'"),
-        (lambda n: {f"a.{n}.b": 1}, "of 'a'"),
-        (lambda n: {f"2024-{n}": 1}, "at the top of the document"),
-        (lambda n: {chr(0x4E00 + 60 * n + i): 1 for i in range(60)}, "at the top of the document"),
+        (lambda n: {"by": {f"user{n}": {"at": 1, "note": "x"}}}, "of 'by'", 750),
+        (lambda n: {"by": [{chr(0x4E00 + n): 1}]}, "of 'by'", 950),
+        (lambda n: {f"a.{n}.b": 1}, "of 'a'", 750),
+        (lambda n: {f"2024-{n}": 1}, "at the top of the document", 950),
+        (lambda n: {chr(0x4E00 + 60 * n + i): 1 for i in range(60)}, "at the top", 950),
     ],
 )
-def test_a_crowd_of_keys_ends_where_a_quarter_of_the_limit_is_left(document, path):
+def test_a_crowd_of_keys_ends_where_the_reserve_begins(document, path, end):
     room, used = Room(Shape("index", {"settings": {"index.uuid": ""}})), 0
     for number in range(1000):
         if objection := room.objection(fields := room.newcomers(document(number))):
@@ -135,9 +135,43 @@ def test_a_crowd_of_keys_ends_where_a_quarter_of_the_limit_is_left(document, pat
         room.add(fields)
         used += sum(fields.values())
 
-    assert objection.startswith(f"the keys {path} look like ids")
-    assert 690 <= used <= 750
+    assert objection.startswith(f"the keys {path} ")
+    assert end - 60 <= used <= end
     assert room.objection(room.newcomers({"ordinary": {"street1": "x", "street2": "y"}})) is None
+
+
+def texts(name, count):
+    return {name(number): "x" for number in range(count)}
+
+
+def word(number):
+    return chr(0x4E00 + number)
+
+
+async def test_real_fields_may_fill_most_of_the_limit(site, copier):
+    numbered = "f{}".format
+    keywords = [{"all": {"match_mapping_type": "string", "mapping": {"type": "keyword"}}}]
+    answers = {"properties": {numbered(n): {"type": "keyword"} for n in range(800)}}
+    cases = {
+        "wide": ({}, texts(numbered, 450)),
+        "words": ({}, {"specs": texts(word, 450)}),
+        "mixed": ({}, {"specs": texts(word, 300), "sizes": texts(numbered, 100)}),
+        "keywords": ({"dynamic_templates": keywords}, texts(word, 900)),
+        "filled": ({"properties": {"answers": answers}}, {"answers": texts(numbered, 850)}),
+    }
+    for name, (mappings, document) in cases.items():
+        site.es("PUT", f"-{name}", {"mappings": mappings})
+        site.save({"_id": name, "case": name, **document})
+    routes = "".join(f'[{site.name}-{name}]\nselect.case = "{name}"\n' for name in cases)
+
+    assert rejects(await once(copier, routes=routes, es_index=None)) == {}
+    assert [list(site.documents(f"-{name}")) for name in cases] == [[name] for name in cases]
+
+
+def test_an_index_that_ignores_fields_beyond_its_limit_rejects_none():
+    lenient = {"index.uuid": "", "index.mapping.total_fields.ignore_dynamic_beyond_limit": "true"}
+    room = Room(Shape("index", {"settings": lenient}))
+    assert room.objection(room.newcomers({"votes": texts(str, 2000)})) is None
 
 
 async def test_check_adds_up_the_keys_of_many_documents_and_of_the_index(site, copier):

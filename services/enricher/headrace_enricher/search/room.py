@@ -1,7 +1,8 @@
 """Keeps documents whose keys are ids from using up an index's field limit.
 
 The cluster maps each key that it has not seen as a field, and at its limit it refuses every
-document that has a new one. So the last quarter of the limit is kept for ordinary fields.
+document that has a new one. So the last quarter of the limit is kept for ordinary fields. A crowd
+of keys may also be real fields, and where that is likely only the last few are kept from it.
 """
 
 import asyncio
@@ -19,11 +20,13 @@ from headrace_enricher.search.client import Search
 from headrace_enricher.search.shape import Shape, takes_fields
 
 OPEN_PART = 0.75
+LAST_FIELDS = 50
 # Ids mostly have a digit. Keys that have none must be many more to count as a crowd.
 CROWD_OF_NUMBERED, CROWD_OF_WORDS = 10, 50
 # Replicas cannot see what the others are about to add, so each looks again after this many.
 FIELDS_AT_ONCE = 40
 
+_LIMITS = "index.mapping.total_fields"
 _NUMBERED = re.compile(r"[\d@]")
 
 
@@ -75,18 +78,22 @@ class Room:
 
     def __init__(self, shape: Shape) -> None:
         self._root = _Node(shape.mapping, is_dynamic=True)
-        self._limit = int(shape.settings.get("index.mapping.total_fields.limit", 1000))
+        self._limit = int(shape.settings.get(f"{_LIMITS}.limit", 1000))
         self._fields: set[str] = set()
         self._members: Counter[Family] = Counter()
         self._weights: Counter[Family] = Counter()
         self._used = 0
+        templates = shape.mapping.get("dynamic_templates", [])
+        rules = [rule for template in templates for rule in template.values()]
         # A template may map a new object as one field, whatever its keys.
-        self._opens_objects = not any(
-            _closes_objects(rule.get("mapping", {}))
-            for template in shape.mapping.get("dynamic_templates", [])
-            for rule in template.values()
+        self._opens_objects = not any(_closes_objects(rule.get("mapping", {})) for rule in rules)
+        # A text gets a keyword too, unless a template says otherwise. In doubt the cluster judges.
+        self._text_weight = min(
+            (_weight(rule.get("mapping", {})) for rule in rules if _may_take_texts(rule)), default=2
         )
-        self.add({path: 1 + len(each.get("fields", {})) for path, each in shape.fields.items()})
+        # With this setting the cluster takes every document, and leaves the rest unmapped.
+        self._refuses = shape.settings.get(f"{_LIMITS}.ignore_dynamic_beyond_limit") != "true"
+        self.add({path: _weight(each) for path, each in shape.fields.items()})
 
     def newcomers(self, document: Document) -> dict[str, int]:
         """The fields that the cluster would add for it, each with how many it counts as."""
@@ -103,7 +110,7 @@ class Room:
                         waiting.append((node.objects[name], f"{path}.", inner))
                 elif (node is None or node.is_dynamic) and inner is not None:
                     if path not in self._fields:
-                        found[path] = 1 + isinstance(inner, str)  # a text gets a keyword too
+                        found[path] = self._text_weight if isinstance(inner, str) else 1
                     if self._opens_objects:
                         waiting.append((None, f"{path}.", inner))
         return found
@@ -116,20 +123,32 @@ class Room:
 
     def objection(self, fields: dict[str, int]) -> str | None:
         """Why a document that brings these fields is not to be written, with the remedy."""
-        if self._used + sum(fields.values()) <= self._limit * OPEN_PART:
+        used = self._used + sum(fields.values())
+        if used <= self._limit * OPEN_PART or not self._refuses:
             return None
         brought, weights = Counter(map(Family.of, fields)), _weights(fields)
         # An ordinary field in an object that an id names belongs to that crowd too.
         members = {family: brought[family] + self._members[family] for family in weights}
         if _ORDINARY in members:
             members[_ORDINARY] = brought[_ORDINARY]
-        return self._about_crowd(members, weights + self._weights, fields)
+        weights += self._weights
+        if used <= self._limit - LAST_FIELDS:
+            members = {f: n for f, n in members.items() if self._is_surely_ids(f, weights[f])}
+        return self._about_crowd(members, weights, fields)
 
     def complaint(self) -> str | None:
         """The same, of keys that have taken more than their part already."""
         members = {family: count for family, count in self._members.items() if family != _ORDINARY}
         is_full = self._used > self._limit * OPEN_PART
         return self._about_crowd(members, self._weights, sorted(self._fields)) if is_full else None
+
+    def _is_surely_ids(self, family: Family, weight: int) -> bool:
+        """Words, and keys at the top, are as likely the columns of a wide table. And keys that hold
+        more than the open part already were let in by somebody who wanted them.
+        """
+        was_let_in = self._weights[family] > self._limit * OPEN_PART
+        is_numbered_inside = family.is_numbered and bool(family.path)
+        return is_numbered_inside and weight >= self._limit // 2 and not was_let_in
 
     def _about_crowd(
         self, members: dict[Family, int], weights: Counter[Family], fields: Iterable[str]
@@ -157,6 +176,15 @@ class Room:
             f" index's limit of {self._limit:,} fields: {remedy} in ENRICHER_MAPPING and run"
             " `rebuild`. If they are real fields, raise index.mapping.total_fields.limit"
         )
+
+
+def _weight(field: Document) -> int:
+    return 1 + len(field.get("fields", {}))
+
+
+def _may_take_texts(rule: Document) -> bool:
+    kinds = rule.get("match_mapping_type", "*")
+    return not {"*", "string"}.isdisjoint([kinds] if isinstance(kinds, str) else kinds)
 
 
 def _closes_objects(mapping: Document) -> bool:
