@@ -3,7 +3,8 @@
 import pytest
 
 from headrace_enricher.rules.joins import MOST_KEYS
-from tests.enricher.site import counts, findings, logged, once, snapshot_reasons
+from headrace_enricher.sync.rejects import MOST_CHARACTERS, RejectedChildren
+from tests.enricher.site import counts, findings, logged, once, rejects, snapshot_reasons
 from tests.support import eventually
 
 CUSTOMER = {"key": "customer_id", "template": "customer:{key}", "fields": {"buyer": "name"}}
@@ -177,6 +178,53 @@ async def test_bad_input_is_a_reject_that_names_the_document_and_the_join(site, 
     }
     result = await shop.run("verify")
     assert (result.code, details(result)) == (1, expected)
+
+    site.save(*({"_id": f"big{n}", "name": "B"} for n in range(5)))
+    await once(shop)
+    assert [len(site.get(key)["products"]) for key in ("repeats", "large")] == [MOST_KEYS, 5]
+
+
+async def test_a_rejected_child_follows_its_mended_parent_in_each_route_and_share(site, enricher):
+    """The index has no stamp that leads from the parent to the version that it refused."""
+
+    def prices():
+        found = (site.documents(suffix) for suffix in ("", "-b"))
+        return [{key: each["prices"] for key, each in index.items()} for index in found]
+
+    places = {"a": ("", "0/2"), "b": ("", "1/2"), "c": ("-b", "0/1")}
+    routes = "".join(
+        f'[{route}]\nes_index = "{site.name}{suffix}"\nshare = "{share}"\n'
+        for route, (suffix, share) in places.items()
+    )
+    typed = {"mappings": {"properties": {"prices": {"type": "double"}}}}
+    daemon = enricher(
+        mode="sync", select={"type": "order"}, joins=JOINS, mapping=typed, routes=routes
+    )
+    never = [f"never{number}" for number in range(6)]
+    site.save({"_id": "pen", "price": 1}, {"_id": "ink", "price": "ask"})
+    site.save(order("moved", 1, "pen"), order("gone", 1, "ink"))
+    site.save(*(order(each, 1, "ink") for each in never))
+    await once(daemon)
+    site.save(order("moved", 1, "ink"), customer(1, "Ada"))
+    site.remove("gone")
+    assert rejects(await once(daemon)) == dict.fromkeys([*never, "moved"], "refused")
+    assert prices() == [{"moved": [1]}] * 2
+
+    site.save({"_id": "ink", "price": 2})
+    await once(daemon)
+
+    assert prices() == [{key: [2] for key in [*never, "moved"]}] * 2
+    assert site.checkpoint()["rejected_children"] == {}
+
+
+def test_the_list_of_rejected_children_is_bounded():
+    parents, half = {}, "p" * (MOST_CHARACTERS // 2)
+    rejected = RejectedChildren(parents)
+    for child in "ab":
+        rejected.add(child, [half, None])
+    assert (rejected.take({"other"}), rejected.take({half}), parents) == ([], ["a"], {})
+    rejected.add("b", [[half]])
+    assert parents == {"b": [half]}
 
 
 async def test_check_names_a_choice_or_a_join_that_finds_nothing(site, shop):

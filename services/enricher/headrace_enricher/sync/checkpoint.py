@@ -78,6 +78,7 @@ class Checkpoint(BaseModel):
     absences_deleted: int = 0  # since `absences_since`, in seconds of the epoch
     absences_since: int = 0
     parents_waiting: list[str] = []  # changed before `sequence`, with children still to rewrite
+    rejected_children: dict[str, list[str]] = {}  # each with its parents, by CouchDB id
 
     def sealed(self) -> Document:
         """With a checksum: a damaged sequence can look valid, and would skip changes."""

@@ -7,7 +7,8 @@ Each call waits while a server is away, and rejects what cannot be written. Afte
 `Stuck` the caller opens the checkpoint again. `compare` alone may raise `TooLarge`: ask for less.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count
 from typing import Literal, NamedTuple
 
@@ -15,8 +16,9 @@ from headrace.documents.paths import Document
 from headrace.errors import SetAside, TryAgain
 from headrace.runtime import metrics
 from headrace_enricher.flow.batches import in_halves
+from headrace_enricher.flow.errors import TooLarge
 from headrace_enricher.metrics import reject
-from headrace_enricher.rules.joins import Inherited, listed
+from headrace_enricher.rules.joins import Inherited, ParentIds, listed
 from headrace_enricher.rules.parents import Parents
 from headrace_enricher.rules.selection import MATCHED_SKIP, NOT_SELECTED
 from headrace_enricher.search import Hit, Shape, Write, create, delete, replace
@@ -40,10 +42,19 @@ class Difference(NamedTuple):
     claim: Claim
     write: Write | SetAside
     doubt: Doubt | None = None
+    parent_ids: Sequence[ParentIds] = ()  # of which one may be the cause, if it is rejected
 
 
 class Mirror:
-    def __init__(self, settings: EnricherSettings, servers: Servers, shape: Shape) -> None:
+    def __init__(
+        self,
+        settings: EnricherSettings,
+        servers: Servers,
+        shape: Shape,
+        on_reject: Callable[[str, Sequence[ParentIds]], None] = lambda *_: None,
+    ) -> None:
+        """`on_reject` hears the CouchDB id and the parents of each document that is rejected."""
+        self._on_reject = on_reject
         self._couch, self._search, bulk = servers
         self._bulk = GuardedBulk(bulk, self._search, shape)
         self._shape = shape
@@ -133,7 +144,9 @@ class Mirror:
             reading = readings[couch_id]
             if isinstance(reading, Indexable) and reading.index_id in candidates:
                 owners.setdefault(reading.index_id, []).append(reading)
-        inherited = await self._inherited([each[0] for each in owners.values()], stamps, parents)
+        children = [each[0] for each in owners.values()]
+        with self._noting_reject(children):
+            inherited = await self._inherited(children, stamps, parents)
 
         ownerless = [Claim(key, s.couch_ids[0]) for key, s in stamps.items() if key not in owners]
         proven = tombstones | await self._moved([readings.get(c.couch_id) for c in ownerless])
@@ -156,14 +169,29 @@ class Mirror:
     async def write(self, differences: Sequence[Difference]) -> tuple[list[Claim], list[Claim]]:
         """Return the claims that were written, and those that another write overtook."""
         claims, writes = [], []
-        for _, claim, write, _ in differences:
+        for _, claim, write, _, _ in differences:
             if isinstance(write, SetAside):
                 reject(claim.couch_id, write.reason, write.detail)
             else:
                 claims.append(claim)
                 writes.append(write)
         written, stale = await self._bulk.write(writes)
+        if len(written) + len(stale) < len(differences):
+            ended = {claims[at] for at in (*written, *stale)}
+            for each in differences:
+                if each.claim not in ended:
+                    self._on_reject(each.claim.couch_id, each.parent_ids)
         return [claims[at] for at in written], [claims[at] for at in stale]
+
+    @contextmanager
+    def _noting_reject(self, children: Sequence[Indexable]) -> Iterator[None]:
+        """Around a look-up of parents. `in_halves` rejects a child that is too large alone."""
+        try:
+            yield
+        except TooLarge:
+            if len(children) == 1:
+                self._on_reject(children[0].couch_id, children[0].parent_ids)
+            raise
 
     async def _inherited(
         self, owners: Sequence[Indexable], stamps: dict[str, Stamp], parents: Parents
@@ -212,7 +240,8 @@ class Mirror:
         parents: Parents,
     ) -> list[Difference]:
         # Ids often put a parent next to its children, which spares the look-up.
-        found = await parents.of(self.projection.wanted(indexables), at_hand=page)
+        with self._noting_reject(indexables):
+            found = await parents.of(self.projection.wanted(indexables), at_hand=page)
         compared = (self._difference(each, hits.get(each.index_id), found) for each in indexables)
         differences = [each for each in compared if each]
         metrics.SKIPPED.labels("unchanged").inc(len(indexables) - len(differences))
@@ -225,17 +254,18 @@ class Mirror:
         inherited: Sequence[Inherited],
         duplicates: Sequence[str] = (),
     ) -> Difference | None:
-        claim = Claim.of(indexable)
+        claim, parent_ids = Claim.of(indexable), indexable.parent_ids
         ours = self.projection.source(indexable, inherited, duplicates)
         if isinstance(ours, SetAside):
-            return Difference("stale" if hit else "missing", claim, ours)
+            return Difference("stale" if hit else "missing", claim, ours, None, parent_ids)
         if hit is None:
-            return Difference("missing", claim, create(self._shape.name, claim.index_id, ours))
+            write = create(self._shape.name, claim.index_id, ours)
+            return Difference("missing", claim, write, None, parent_ids)
         merged = self.projection.merged(hit.source, ours)
         if merged is hit.source or not (changed := changes(hit.source, merged)):
             return None
         if self.projection.stamp(hit.source) or (self._adopt and STAMP not in hit.source):
             write = replace(hit, merged, may_rewrite=self._shape.may_rewrite)
-            return Difference("stale", claim, write)
+            return Difference("stale", claim, write, None, parent_ids)
         foreign = SetAside("foreign", f"another writer has the id {claim.index_id}")
         return Difference("stale", claim, foreign) if changed.keys() - {STAMP} else None

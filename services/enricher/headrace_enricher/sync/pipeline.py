@@ -22,6 +22,7 @@ from headrace_enricher.sync.children import Children
 from headrace_enricher.sync.claims import CLAIMS_AT_ONCE, Claim
 from headrace_enricher.sync.mirror import Doubt, Mirror
 from headrace_enricher.sync.moves import watching
+from headrace_enricher.sync.rejects import RejectedChildren
 from headrace_enricher.sync.store import CheckpointStore
 
 CHANGES_AT_ONCE = 2000
@@ -54,7 +55,8 @@ class _Sync:
         self._settings, self._run, self._store = settings, run, store
         self._couch, self._search, _ = servers
         self._checkpoint = store.checkpoint
-        self._mirror = Mirror(settings, servers, store.shape)
+        self._rejected = RejectedChildren(self._checkpoint.rejected_children)
+        self._mirror = Mirror(settings, servers, store.shape, self._rejected.add)
         self._absences = Absences(settings, servers.search, store, self._mirror)
         self._children = Children(settings, run, servers, self._mirror)
 
@@ -218,13 +220,20 @@ class _Sync:
         metrics.LAST_SUCCESS.set_to_current_time()
 
     async def _touched(self, changes: Changes) -> AsyncGenerator[tuple[list[Claim], int], None]:
-        for ids in batches(list(changes.revisions), portion(self._run, CLAIMS_AT_ONCE)):
+        rejected, at_once = (
+            self._rejected.take(changes.revisions),
+            portion(self._run, CLAIMS_AT_ONCE),
+        )
+        for ids in batches(list(changes.revisions), at_once):
             claims, size = await self._current_claims(ids, changes)
             yield claims, 2 * size  # each document is read from both servers
             covered = {claim.index_id for claim in claims}
             async with aclosing(self._mirror.claims.stamped(ids)) as pages:
                 async for stamped, size in pages:
                     yield [claim for claim in stamped if claim.index_id not in covered], size
+        for ids in batches(rejected, at_once):
+            claims, _, size = await self._mirror.claims.current(ids)
+            yield claims, 2 * size
 
     async def _current_claims(
         self, ids: Sequence[str], changes: Changes
