@@ -78,13 +78,32 @@ async def test_it_asks_the_cluster_why_it_refuses_a_document(site, copier):
     site.save({"_id": "first", "size": 1})
     await once(copier)
     site.save({"_id": "second", "size": "large", "unmapped": 1})
+    site.save({"_id": "third", "size": {"width": 1}})
     mapping = site.es("GET", "/_mapping")
 
-    [verdict] = await verdicts(copier, "second")
-
-    assert verdict.startswith(f"rejected as refused by {site.name} (")
-    assert "failed to parse field [size] of type [double]" in verdict
+    for verdict in await verdicts(copier, "second", "third"):
+        assert verdict.startswith(f"rejected as refused by {site.name} (")
+        assert "failed to parse field [size] of type [double]" in verdict
     assert site.es("GET", "/_mapping") == mapping
+
+
+@pytest.mark.only_on("elasticsearch")
+async def test_a_user_who_may_only_read_gets_the_rest_of_the_answer(site, syncer, elasticsearch):
+    names = [site.name, site.checkpoints]
+    rights = {"indices": [{"names": names, "privileges": ["read", "view_index_metadata"]}]}
+    reader = syncer(**SHOP, es_url=elasticsearch.add_user(site.name, rights))
+    site.save(order("right", size=1), order("gone"))
+    assert await verdicts(reader, "right") == ["missing: sync has not run yet"]
+    await once(syncer(**SHOP))
+    site.save(order("refused", size="large"))
+    site.remove("gone")
+    await once(syncer(**SHOP))
+
+    assert await verdicts(reader, "right", "gone", "refused") == [
+        "the index holds what it should",
+        "not indexed, since it was deleted",
+        "missing: sync has caught up, so see its log for a reject or a hold, and `verify --repair`",
+    ]
 
 
 @pytest.mark.usefixtures("only_full")

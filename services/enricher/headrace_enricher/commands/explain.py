@@ -198,7 +198,7 @@ class _Explanation:
                 name: value
                 for name, value in source.items()
                 if not room.newcomers({name: value})
-                and all(path in shape.fields for path, _ in leaves({name: value}))
+                and all(shape.covers(path) for path, _ in leaves({name: value}))
             }
             problem = await self._search.objection(shape.name, mapped)
         remedy = "mend the document, or ENRICHER_MAPPING and run `rebuild`"

@@ -79,12 +79,13 @@ class Shape:
     def largest_page(self) -> int:
         return int(self.settings.get("index.max_result_window", 10_000))
 
+    def covers(self, path: str) -> bool:
+        """Whether it is a field, or lies inside one that takes no new ones, such as a point."""
+        return path in self.fields or not takes_fields(self.around(path))
+
     def refuses_field(self, path: str) -> bool:
         """Whether a strict mapping turns down each document that has this field."""
-        around = self.around(path)
-        if path in self.fields or not takes_fields(around):
-            return False
-        return dynamic_mode(around) == "strict"
+        return not self.covers(path) and dynamic_mode(self.around(path)) == "strict"
 
     def around(self, path: str) -> list[Document]:
         """The mapping and the fields that enclose a path, outermost first."""
