@@ -278,6 +278,9 @@ async def test_it_shows_progress_and_a_killed_fill_is_not_repeated(site, copier,
     await copier.start("rebuild", max_rate=10, concurrency=1)
     shown = rf"filling {site.name}-[0-9-]+ from {site.name}: [0-9]+% \([0-9]+ of 1,000\)\n"
     await eventually(lambda: re.search(shown, copier.output))
+    [new] = indices(site) - {aliased}
+    stored = f"-checkpoints/_doc/{new}:{site.name}:0"  # a line may come before the first save
+    await eventually(lambda: site.es("GET", stored)["_source"]["rows_loaded"])
     await copier.kill()
 
     result = await copier.run("rebuild")
