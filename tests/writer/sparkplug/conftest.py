@@ -56,7 +56,7 @@ class Host:
         for part in self.mapping.decode_in_parts(spooled, 10**6):
             for record in typed_records(columns, part.cells):
                 row = {c.name: v for c, v in zip(columns, record, strict=True)}
-                outcome.rows.append(row | {"tags": orjson.loads(orjson.dumps(row["tags"]))})
+                outcome.rows.append(row | {"tags": orjson.loads(orjson.dumps(row.get("tags")))})
             outcome.rejects.extend((e.fault.reason, e.fault.detail) for e in part.refusals)
             outcome.skipped.update(+part.skipped)
         return outcome

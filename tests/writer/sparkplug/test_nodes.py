@@ -70,6 +70,7 @@ def test_an_alias_that_the_birth_lacks_gives_twice_or_gave_another_type_has_no_n
 
 def test_a_death_is_matched_by_bd_seq(host):
     edge, arrival = Edge(), 1_750_000_200_000
+    at = {"received": "2025-06-15T15:10:00.000000+00:00"}
 
     def events(*messages):
         rows = host.hear(*messages, arrival=arrival).rows
@@ -77,7 +78,7 @@ def test_a_death_is_matched_by_bd_seq(host):
 
     assert events(edge.birth(named("a"), bd_seq=5))[1:] == [
         ("g/n", "bdSeq", 5, None),
-        ("g/n", "@online", 1, {"event": "NBIRTH", "bdSeq": 5}),
+        ("g/n", "@online", 1, {"event": "NBIRTH", "bdSeq": 5} | at),
     ]
     assert events(edge.will(4), edge.data(ONE)) == [
         ("g/n", "bdSeq", 4, {"event": "NDEATH", "stale": True}),
@@ -85,12 +86,12 @@ def test_a_death_is_matched_by_bd_seq(host):
     ]
     heard = host.hear(edge.will(5), edge.will(5), edge.data(ONE), arrival=arrival)
     assert [(row["timestamp"], row["value"], row["tags"]) for row in heard.rows[1:]] == [
-        (datetime.fromtimestamp(arrival / 1000, UTC), 0, {"event": "NDEATH", "bdSeq": 5})
+        (datetime.fromtimestamp(arrival / 1000, UTC), 0, {"event": "NDEATH", "bdSeq": 5} | at)
     ]
     assert heard.skipped == {"duplicate": 1}
     assert (heard.rejects, heard.gaps) == (unproved("a death came after the last birth"), [])
     assert events(Edge(node="x").will(1))[1:] == [
-        ("g/x", "@online", 0, {"event": "NDEATH", "unmatched": True, "bdSeq": 1})
+        ("g/x", "@online", 0, {"event": "NDEATH", "unmatched": True, "bdSeq": 1} | at)
     ]
 
 

@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from headrace_writer.decode.mapping import Mapping
+from headrace_writer.settings import MappingSettings
 from tests.writer.sparkplug import wire
 from tests.writer.sparkplug.wire import Edge, dataset, metric, payload, prop, properties, template
 
@@ -248,3 +250,12 @@ def test_no_damage_raises_or_goes_uncounted(host, size):
 
         assert heard.rows or heard.rejects or heard.skipped
         assert not [why for _, why in heard.rejects if why.startswith("the payload cannot be read")]
+
+
+def test_own_columns_do_not_repeat_a_long_name_without_end(host):
+    edge = Edge()
+    host.settings = MappingSettings(format="sparkplug", columns='{"metric": "text"}')
+    host.mapping = Mapping(host.settings)
+    born = edge.birth(metric("n" * 2000, 1, wire.INT8, int=0))
+    data = edge.data(*[metric(alias=1, int=1)] * 9000)
+    assert host.hear(born, data).reasons == ["too_large"]

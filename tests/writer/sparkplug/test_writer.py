@@ -216,3 +216,12 @@ async def test_parse_takes_a_birth_and_then_its_data(daemon, tmp_path):
         "value": -10,
     }
     assert done.stderr == "4 rows, 0 rejected, 0 skipped\n"
+
+
+async def test_a_node_with_a_slow_clock_is_online_after_its_next_birth(db, listener, name):
+    writer, edge = await listener(db).up(), Edge(name)
+    await writer.tell(edge.birth(), edge.will(), edge.birth(bd_seq=1))
+    await eventually(db.count, 6)
+    received = "tags['received']::text" if db.is_crate else "tags->>'received'"
+    query = f"SELECT value FROM {db.table} WHERE metric = '@online' ORDER BY {received} DESC"
+    assert [row["value"] for row in await db.fetch(query)] == [1, 0, 1]

@@ -67,6 +67,8 @@ class ReadingsFormat(Format):
         """For a user's own columns: a document for each reading."""
         self.readings(message, found := Readings())
         check_count(len(found), "values", MOST_PARTS)
+        # An alias of a few bytes can stand for a long name, which each of its rows then has.
+        check_repeated(sum(map(len, found.metrics)))
         whole = found.faults.pop(None, None)
         numbers, earlier = [], Counter[int]()
         for part in found.parts:  # a part's further readings each need a number of their own

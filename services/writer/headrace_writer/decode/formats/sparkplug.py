@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from headrace.errors import SetAside, quote
+from headrace.rows.epochs import moment_of
 from headrace_writer.decode.format import MOST_READINGS, ReadingsFormat, check_repeated
 from headrace_writer.decode.readings import Readings
 from headrace_writer.messages import Message
@@ -64,7 +65,7 @@ class Sparkplug(ReadingsFormat):
             for part, metric in enumerate(payload.metrics):
                 self._add_any(part, metric, source, into)
             if message.element is None:
-                _add_event(payload, source, into)
+                _add_event(payload, source, message.received, into)
 
     def alone(self, message: Message, parts: Sequence[int]) -> list[bytes]:
         """A replay may have no proof of the birth, so what was read is kept as readings."""
@@ -204,13 +205,15 @@ def _tags_of_all(address: Address, standing: Standing) -> dict[str, Any]:
     return {"event": address.kind} | ({standing.remark: True} if standing.remark else {})
 
 
-def _add_event(payload: Any, source: _Source, into: Readings) -> None:
+def _add_event(payload: Any, source: _Source, received: int, into: Readings) -> None:
     kind = source.address.kind
     if source.standing.remark == node.STALE:  # the node is online, in a later session
         return
     tags = {"event": kind} | source.within.tags
     if kind.startswith("N") and (bd_seq := bd_seq_of(payload)) is not None:
         tags["bdSeq"] = bd_seq
+    # A birth has the node's clock and a death ours, so their times can be in the wrong order.
+    tags["received"] = moment_of(received).isoformat(timespec="microseconds")
     # A node writes its will when it connects, so only the arrival says when it died.
     time = None if kind == "NDEATH" else payload.timestamp * 1000 or None
     reading = source.address.source, ONLINE, kind in addresses.BIRTHS, _spelt(tags)
