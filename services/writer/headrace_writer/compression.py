@@ -4,6 +4,7 @@ import zlib
 
 from headrace.errors import SetAside
 
+MAGIC = b"\x1f\x8b\x08"  # no format's payload starts so
 MOST_MEMBERS = 1000  # each costs a copy of what follows it
 _GZIP = 16 + zlib.MAX_WBITS
 

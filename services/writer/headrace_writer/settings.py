@@ -158,8 +158,10 @@ class MappingSettings(CsvSettings, RowSettings):
 
     @classmethod
     def defaults_under(cls, given: Callable[[str], str | None]) -> dict[str, str]:
-        has_readings = (given("FORMAT") or "").strip().lower() in FORMATS_OF_READINGS
-        return {"COLUMNS": "readings"} if has_readings else {}
+        format_ = (given("FORMAT") or "").strip().lower()
+        if format_ == "csv":
+            return {"COLUMNS": ""}
+        return {"COLUMNS": "readings"} if format_ in FORMATS_OF_READINGS else {}
 
     @field_validator("columns", mode="before")
     @classmethod

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from headrace.errors import SetAside
+from headrace_writer import compression
 from headrace_writer.decode import keeping
 from headrace_writer.decode.columns import ColumnRows
 from headrace_writer.decode.decoded import Decoded, Refusal
@@ -41,6 +43,8 @@ class Mapping:
         news = messages if self._keep_retained else [each for each in messages if not each.retained]
         decoded = self._rows.decode(news, room)
         decoded.skipped["retained"] += len(messages) - len(news)
+        if self._settings.compression == "none":
+            decoded.refusals = list(map(_naming_gzip, decoded.refusals))
         return decoded
 
     def decode_in_parts(self, messages: Sequence[Message], room: int) -> Iterator[Decoded]:
@@ -52,3 +56,10 @@ class Mapping:
     def to_keep(self, refusals: Sequence[Refusal]) -> list[Refusal]:
         """One for each reject, with the payload that it is to hold."""
         return keeping.to_keep(refusals, self.format, self._settings)
+
+
+def _naming_gzip(refusal: Refusal) -> Refusal:
+    if not refusal.message.payload.startswith(compression.MAGIC):
+        return refusal
+    detail = f"{refusal.fault.detail}. It starts as gzip does: set COMPRESSION=gzip"
+    return refusal._replace(fault=SetAside(refusal.fault.reason, detail))
