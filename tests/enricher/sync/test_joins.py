@@ -217,12 +217,25 @@ async def test_a_rejected_child_follows_its_mended_parent_in_each_route_and_shar
     assert site.checkpoint()["rejected_children"] == {}
 
 
+async def test_a_change_that_no_join_reads_tries_no_rejected_child(site, shop):
+    site.save({"_id": "ink", "price": "ask"}, order("a", 1, "ink"))
+    await shop.start(mapping={"mappings": {"properties": {"prices": {"type": "double"}}}})
+    await eventually(site.is_caught_up)
+    site.save({"_id": "ink", "price": "ask", "stock": 3})
+    await eventually(site.is_caught_up)
+    site.save({"_id": "ink", "price": 2})
+
+    await eventually(lambda: joined(site), {"a": {"products": [None], "prices": [2]}})
+    assert len(logged(await shop.terminate(), "document rejected")) == 1
+
+
 def test_the_list_of_rejected_children_is_bounded():
     parents, half = {}, "p" * (MOST_CHARACTERS // 2)
     rejected = RejectedChildren(parents)
     for child in "ab":
         rejected.add(child, [half, None])
-    assert (rejected.take({"other"}), rejected.take({half}), parents) == ([], ["a"], {})
+    assert [rejected.outdated({each}, {}) for each in ("other", half)] == [[], ["a"]]
+    rejected.forget(["a"])
     rejected.add("b", [[half]])
     assert parents == {"b": [half]}
 

@@ -144,7 +144,7 @@ class _Findings:
 
         async def examine(some: Sequence[Claim]) -> None:
             found = [d for d in await self._mirror.compare(some, parents) if only in (None, d.kind)]
-            for kind, (index_id, couch_id), write, _, _ in found:
+            for kind, (index_id, couch_id), write, *_ in found:
                 self._counts[kind] += 1
                 source = "" if couch_id == index_id else f" (CouchDB id {couch_id})"
                 _say(f"{kind:<7}  {index_id}{source}")

@@ -92,6 +92,17 @@ class Children:
 
         return await overlap(pages(), mend, self._at_once, self._run)
 
+    async def states(self, ids: Sequence[str]) -> dict[str, str | None]:
+        """For each link that these parents may have left in a child, the state that is right."""
+        states: dict[str, str | None] = dict.fromkeys(self._links(ids))
+        wanted = self._with_states(ids)
+        # Without states each child is looked at, and the mirror names those that are too large.
+        with suppress(TooLarge):
+            inherited = await Parents(self._couch, self._joins).of(wanted)
+            for join, some, found in zip(self._joins, wanted, inherited, strict=True):
+                states |= {join.link(each): join.state(each, found.get(each)) for each in some}
+        return states
+
     async def aclose(self) -> None:
         for group in self._groups:
             if group.pages:
@@ -126,14 +137,7 @@ class Children:
 
     async def _stale(self, ids: Sequence[str]) -> Document:
         """A query for the children that may hold something other than these parents hand down."""
-        states: dict[str, str | None] = dict.fromkeys(self._links(ids))
-        wanted = self._with_states(ids)
-        # Without states each child is looked at, and the mirror names those that are too large.
-        with suppress(TooLarge):
-            inherited = await Parents(self._couch, self._joins).of(wanted)
-            for join, some, found in zip(self._joins, wanted, inherited, strict=True):
-                states |= {join.link(each): join.state(each, found.get(each)) for each in some}
-        return self._claims.marked_without(states)
+        return self._claims.marked_without(await self.states(ids))
 
     def _links(self, ids: Sequence[str]) -> list[str]:
         return [join.link(each) for join in self._joins for each in ids if join.may_name(each)]

@@ -43,6 +43,7 @@ class Difference(NamedTuple):
     write: Write | SetAside
     doubt: Doubt | None = None
     parent_ids: Sequence[ParentIds] = ()  # of which one may be the cause, if it is rejected
+    ours: Document | None = None  # with the stamp that says what they handed down
 
 
 class Mirror:
@@ -51,9 +52,9 @@ class Mirror:
         settings: EnricherSettings,
         servers: Servers,
         shape: Shape,
-        on_reject: Callable[[str, Sequence[ParentIds]], None] = lambda *_: None,
+        on_reject: Callable[[str, Sequence[ParentIds], Sequence[str]], None] = lambda *_: None,
     ) -> None:
-        """`on_reject` hears the CouchDB id and the parents of each document that is rejected."""
+        """`on_reject` hears of each rejected document: its CouchDB id, parents and marks."""
         self._on_reject = on_reject
         self._couch, self._search, bulk = servers
         self._bulk = GuardedBulk(bulk, self._search, shape)
@@ -169,7 +170,7 @@ class Mirror:
     async def write(self, differences: Sequence[Difference]) -> tuple[list[Claim], list[Claim]]:
         """Return the claims that were written, and those that another write overtook."""
         claims, writes = [], []
-        for _, claim, write, _, _ in differences:
+        for _, claim, write, _, _, _ in differences:
             if isinstance(write, SetAside):
                 reject(claim.couch_id, write.reason, write.detail)
             else:
@@ -180,7 +181,10 @@ class Mirror:
             ended = {claims[at] for at in (*written, *stale)}
             for each in differences:
                 if each.claim not in ended:
-                    self._on_reject(each.claim.couch_id, each.parent_ids)
+                    stamp = self.projection.stamp(each.ours or {})
+                    self._on_reject(
+                        each.claim.couch_id, each.parent_ids, stamp.marks if stamp else ()
+                    )
         return [claims[at] for at in written], [claims[at] for at in stale]
 
     @contextmanager
@@ -190,7 +194,7 @@ class Mirror:
             yield
         except TooLarge:
             if len(children) == 1:
-                self._on_reject(children[0].couch_id, children[0].parent_ids)
+                self._on_reject(children[0].couch_id, children[0].parent_ids, ())
             raise
 
     async def _inherited(
@@ -260,12 +264,12 @@ class Mirror:
             return Difference("stale" if hit else "missing", claim, ours, None, parent_ids)
         if hit is None:
             write = create(self._shape.name, claim.index_id, ours)
-            return Difference("missing", claim, write, None, parent_ids)
+            return Difference("missing", claim, write, None, parent_ids, ours)
         merged = self.projection.merged(hit.source, ours)
         if merged is hit.source or not (changed := changes(hit.source, merged)):
             return None
         if self.projection.stamp(hit.source) or (self._adopt and STAMP not in hit.source):
             write = replace(hit, merged, may_rewrite=self._shape.may_rewrite)
-            return Difference("stale", claim, write, None, parent_ids)
+            return Difference("stale", claim, write, None, parent_ids, ours)
         foreign = SetAside("foreign", f"another writer has the id {claim.index_id}")
         return Difference("stale", claim, foreign) if changed.keys() - {STAMP} else None

@@ -220,10 +220,8 @@ class _Sync:
         metrics.LAST_SUCCESS.set_to_current_time()
 
     async def _touched(self, changes: Changes) -> AsyncGenerator[tuple[list[Claim], int], None]:
-        rejected, at_once = (
-            self._rejected.take(changes.revisions),
-            portion(self._run, CLAIMS_AT_ONCE),
-        )
+        at_once = portion(self._run, CLAIMS_AT_ONCE)
+        self._rejected.forget(changes.revisions)  # the mirror adds each that is still rejected
         for ids in batches(list(changes.revisions), at_once):
             claims, size = await self._current_claims(ids, changes)
             yield claims, 2 * size  # each document is read from both servers
@@ -231,7 +229,9 @@ class _Sync:
             async with aclosing(self._mirror.claims.stamped(ids)) as pages:
                 async for stamped, size in pages:
                     yield [claim for claim in stamped if claim.index_id not in covered], size
-        for ids in batches(rejected, at_once):
+        states = await self._children.states(self._rejected.parents_among(changes.revisions))
+        for ids in batches(self._rejected.outdated(changes.revisions, states), at_once):
+            self._rejected.forget(ids)
             claims, _, size = await self._mirror.claims.current(ids)
             yield claims, 2 * size
 

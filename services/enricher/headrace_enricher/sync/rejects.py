@@ -4,7 +4,7 @@ Children are found by their stamps. But the stamp of a rejected version never re
 so no search would find that child once its parent is mended.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from headrace.runtime.logs import log
 from headrace_enricher.rules.joins import ParentIds, listed
@@ -22,34 +22,42 @@ class RejectedChildren:
 
     def __init__(self, parents: dict[str, list[str]]) -> None:
         self._parents = parents  # by the child's CouchDB id
+        # Those of the rejected version, where known. They only spare tries, and are not stored.
+        self._marks: dict[str, Sequence[str]] = {}
         self._room = MOST_CHARACTERS - sum(map(_size, parents, parents.values()))
         self._has_warned = False
 
-    def add(self, couch_id: str, by_join: Sequence[ParentIds]) -> None:
-        self._forget(couch_id)
+    def add(self, couch_id: str, by_join: Sequence[ParentIds], marks: Sequence[str] = ()) -> None:
+        self.forget([couch_id])
         if not (parent_ids := sorted({each for ids in by_join for each in listed(ids)})):
             return
         if (size := _size(couch_id, parent_ids)) <= self._room:
-            self._parents[couch_id] = parent_ids
+            self._parents[couch_id], self._marks[couch_id] = parent_ids, [*set(marks)]
             self._room -= size
         elif not self._has_warned:
             self._has_warned = True
             log.warning("too many rejects to remember: run `verify --repair` once they are mended")
 
-    def take(self, changed: Collection[str]) -> list[str]:
-        """Forget those that these changes touch, and return those that only a parent's does.
+    def forget(self, couch_ids: Iterable[str]) -> None:
+        for couch_id in self._parents.keys() & couch_ids:
+            self._room += _size(couch_id, self._parents.pop(couch_id))
+            self._marks.pop(couch_id, None)
 
-        The caller tries them again, and adds each that is still rejected.
+    def parents_among(self, couch_ids: Iterable[str]) -> list[str]:
+        return sorted({each for ids in self._parents.values() for each in ids} & {*couch_ids})
+
+    def outdated(self, changed: Collection[str], states: Mapping[str, str | None]) -> list[str]:
+        """Those to which a changed parent may now hand down something else, and that have not
+        changed themselves. `states` has each such parent's, by its link.
         """
-        touched = [
+
+        def is_outdated(marks: set[str]) -> bool:
+            return not marks or any(states[link] not in marks for link in marks & states.keys())
+
+        return [
             couch_id
             for couch_id, parent_ids in self._parents.items()
-            if couch_id in changed or any(each in changed for each in parent_ids)
+            if couch_id not in changed
+            and any(each in changed for each in parent_ids)
+            and is_outdated({*self._marks.get(couch_id, ())})
         ]
-        for couch_id in touched:
-            self._forget(couch_id)
-        return [each for each in touched if each not in changed]
-
-    def _forget(self, couch_id: str) -> None:
-        if parent_ids := self._parents.pop(couch_id, None):
-            self._room += _size(couch_id, parent_ids)
