@@ -40,7 +40,8 @@ _COLUMNS = """
 """
 _KEYS = """
     SELECT array(SELECT attname::text FROM pg_attribute
-                 WHERE attrelid = indrelid AND attnum = ANY(indkey[:indnkeyatts - 1]))
+                 WHERE attrelid = indrelid AND attnum = ANY(indkey[:indnkeyatts - 1])
+                 ORDER BY array_position(indkey::int2[], attnum))
     FROM pg_index WHERE indrelid = $1 AND indisunique AND indpred IS NULL AND indexprs IS NULL
     ORDER BY NOT indisprimary
 """
