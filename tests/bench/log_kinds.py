@@ -79,6 +79,11 @@ def _csv(event, time):
     return time + ',{level},{seq},"{message}",worker-1'.format_map(event), event
 
 
+def _order(event, time):
+    row = {"order_number": event["seq"], "placed_at": event["timestamp"]}
+    return f"{event['seq']},{time},{event['seq'] % 97},2,9.50,EUR,DE,card,", row
+
+
 def _syslog(event, time):
     row = {"timestamp": event["timestamp"], "pid": event["seq"], "message": event["message"]}
     return f"{time} web1 orders[{event['seq']}]: {event['message']}", row
@@ -102,6 +107,11 @@ def _kind(write, header=b"", **settings):
 
 _TYPES = {"timestamp": "timestamp", "level": "text", "seq": "int", "message": "text"}
 _W3C_FIELDS = b"date time cs-method cs-uri-stem c-ip cs(User-Agent) sc-status sc-bytes time-taken"
+_ORDER_FIELDS = (
+    b"order_number,placed_at,article_number,quantity_ordered,unit_price_net,currency_code,"
+    b"shipping_country,payment_method,remark_of_the_customer\n"
+)
+_ORDER_TYPES = {"order_number": "int", "placed_at": "timestamp", "unit_price_net": "float"}
 
 REGEX = Kind({"format": "regex", "pattern": logs.PATTERN, "columns": logs.COLUMNS}, _application)
 COMBINED = Kind({"format": "combined"}, _access)
@@ -110,6 +120,7 @@ JSON = _kind(_json, format="json", columns=_TYPES)
 HALF_REJECTS = _kind(_half_json, format="json", columns=_TYPES)
 LOGFMT = _kind(_logfmt, format="logfmt", columns=_TYPES)
 CSV = _kind(_csv, b"timestamp,level,seq,message,thread\n", format="csv", columns=_TYPES)
+ORDERS = _kind(_order, _ORDER_FIELDS, format="csv", columns=_ORDER_TYPES)
 SYSLOG = _kind(_syslog, format="syslog")
 W3C = _kind(_w3c, b"#Fields: %s\n" % _W3C_FIELDS, format="w3c")
 SEVERAL_LINES = _kind(_stack_trace, record_start=r"^\d{4}-")

@@ -17,6 +17,7 @@ from tests.bench.trial import Printed, Trial, headrace, require, run
 
 ONCE = ("run", "--once")
 LINES_A_FILE = 20
+LINES_A_CSV_FILE = 2
 LINES_A_HOST = 2_000
 
 
@@ -34,12 +35,12 @@ def _gzip(lab, size):
     return Trial(size, harvester.command(lab, table, source, *ONCE), table)
 
 
-def _write_logs(paths, lines):
+def _write_logs(paths, lines, kind=log_kinds.LINES):
     """The checksum of their rows. No two are alike."""
     return checksum(
         row
         for number, path in enumerate(paths)
-        for row in harvester.write_log(path, log_kinds.LINES, lines, number * lines)
+        for row in harvester.write_log(path, kind, lines, number * lines)
     )
 
 
@@ -49,6 +50,15 @@ def small_files(lab, size):
     table = Table(lab, "postgres", _write_logs(paths, LINES_A_FILE))
     source = harvester.source(lab.sshd, folder / "*.log")
     return Trial(table.expected.count, harvester.command(lab, table, source, *ONCE), table)
+
+
+def _small_csv_files(lab, size):
+    """They start alike, and their names differ only in numbers, as those of rotated logs do."""
+    folder, kind = lab.sshd.root / new_name(), log_kinds.ORDERS
+    paths = [folder / f"orders-{number}.csv" for number in range(size)]
+    table = Table(lab, "postgres", _write_logs(paths, LINES_A_CSV_FILE, kind))
+    source = harvester.source(lab.sshd, folder / "*.csv")
+    return Trial(size, harvester.command(lab, table, source, *ONCE, **kind.settings), table)
 
 
 def _equal_files(lab, size):
@@ -212,6 +222,7 @@ CASES = {
     "logs-gzip": (30_000, _gzip),
     "logs-several-lines": (20_000, partial(harvest_log, log_kinds.SEVERAL_LINES)),
     "logs-5000-files": (500 * LINES_A_FILE, small_files),
+    "logs-6000-csv-files": (600, _small_csv_files),
     "logs-equal-files": (1_000, _equal_files),
     "logs-50-hosts": (5 * LINES_A_HOST, _many_hosts),
     "logs-50-ms-link": (10_000, _distant_host),

@@ -83,6 +83,8 @@ class Pipeline:
         """
         async with asyncio.TaskGroup() as commits, self._turns:
             listing = await self._run.unless_stopped(tracker.list_files(sftp))
+            if listing and await tracker.rests(sftp.host_key):
+                return Polled(listing.problems)
             history = await tracker.history(sftp.host_key, listing) if listing else None
             if history is None:
                 return None

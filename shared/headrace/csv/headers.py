@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import islice, takewhile
+from typing import NamedTuple
 
 from headrace.csv.cells import LONGEST_HEADER
 from headrace.csv.names import Names, Spelling, plain
@@ -25,8 +26,7 @@ _SEPARATOR_LINE = re.compile(r'"?sep=."?', re.IGNORECASE)  # which only Excel ne
 _IN_APOSTROPHES = re.compile(r"'[^']*+'(?:. *+'[^']*+')++")
 
 
-@dataclass(frozen=True)
-class CsvOptions:
+class CsvOptions(NamedTuple):
     """The `CSV_` settings. What is None is left to the header."""
 
     delimiter: str | None = None
@@ -55,7 +55,15 @@ class Header:
     def words(self) -> Counter[str]:
         return Counter(Spelling.of(cell).plain or cell for cell in self.cells if cell)
 
-    @property
+    @cached_property
+    def spellings(self) -> set[str]:
+        return {*self.words, *map(plain, self.cells)}
+
+    @cached_property
+    def has_number(self) -> bool:
+        return any(map(_is_number, self.words))
+
+    @cached_property
     def breadth(self) -> int:
         """How many different names it has. A spreadsheet pads a title to the table's width."""
         return len(set(self.cells) - {""})
@@ -107,8 +115,7 @@ class Headers:
 
     def fits(self, text: str) -> bool:
         """Whether it names a column, if there are any."""
-        header = self.read(text)
-        known = self._known & {*header.words, *map(plain, header.cells)}
+        known = self._known & self.read(text).spellings
         return bool(known) or not self._known or text == self._options.header
 
     def find(self, texts: Sequence[str], header: str) -> dict[int, str]:
@@ -187,7 +194,7 @@ class Headers:
             return header.breadth > 1 or header.words.keys() == self._known
         shown = _read(text, CsvOptions(), self._known).punctuation.delimiter
         is_one_kind = shown in (",", header.punctuation.delimiter)
-        return header.breadth > 1 and is_one_kind and not any(map(_is_number, header.words))
+        return header.breadth > 1 and is_one_kind and not header.has_number
 
     def awaits_lines(self, text: str, below: Sequence[str]) -> bool:
         """Whether lines that are yet to come could change `is_title`."""
@@ -205,7 +212,7 @@ class Headers:
         header = self.read(text)
         known = len(self._known & header.words.keys())
         is_wide = known > 1 or header.breadth != 2
-        return known * 2 > len(self._known) and is_wide and not any(map(_is_number, header.words))
+        return known * 2 > len(self._known) and is_wide and not header.has_number
 
     def is_title(self, text: str, below: Sequence[str]) -> bool:
         """A title may look like a header. But a better one follows, and the data fits that."""
@@ -219,7 +226,7 @@ class Headers:
         header, width = self.read(line), len(title.cells)
         rows = [_split(each, header.punctuation).cells for each in below]
         rows = [cells for cells in rows if len(cells) == len(header.cells) and any(cells)]
-        if any(map(_is_number, header.words)) or not any(map(_has_number, rows)):
+        if header.has_number or not any(map(_has_number, rows)):
             return False
         if header.punctuation.delimiter != title.punctuation.delimiter:
             return len(_split(line, title.punctuation).cells) != width

@@ -36,12 +36,18 @@ class Reader:
         """Raises `ValueError` if CSV_HEADER lacks a field that the mapping needs."""
         self._options, self._mapping, self._are_given = options, mapping, are_given
         self._wanted = mapping.names
+        self._lacks: dict[str, list[str]] = {}  # of the last header, which many files share
         self.headers = Headers(options, mapping, are_given=are_given)
         if options.header and (absent := self.lacking(options.header)):
             raise ValueError(f"CSV_HEADER has no field {' or '.join(map(quote, absent))}")
 
     def lacking(self, header: str) -> list[str]:
         """The names that this header lacks, and that a condition or a column cannot do without."""
+        if header not in self._lacks:
+            self._lacks = {header: self._lacking(header)}
+        return self._lacks[header]
+
+    def _lacking(self, header: str) -> list[str]:
         found = self.headers.read(header).names.find(self._wanted)
         absent = {name for name, places in zip(self._wanted, found, strict=True) if not places}
         needed = names_of(self._mapping.tested_fields)

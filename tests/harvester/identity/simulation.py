@@ -4,6 +4,7 @@ Before each request is answered the files may change, so a poll meets a rotation
 """
 
 import asyncio
+import pickle
 import stat
 import time
 from collections import Counter
@@ -26,7 +27,8 @@ from headrace_harvester.records.source import SourceFiles
 from headrace_harvester.settings import ParseSettings
 from headrace_harvester.sftp.files import ReadAhead
 from headrace_harvester.sftp.listing import list_files
-from headrace_harvester.sftp.sftp import Changed, Missing, Stat
+from headrace_harvester.sftp.packets import Stat
+from headrace_harvester.sftp.sftp import Changed, Missing
 
 QUIET_PERIOD = 10
 _PARSING = ParseSettings()
@@ -50,12 +52,14 @@ class _Folder:
     async def resolve(self, path):
         return path
 
-    async def entries(self, _):
+    async def pages(self, _):
         found = []
         for name in sorted(self._files, key=lambda name: name[::-1]):
             with suppress(Missing):
                 found.append((name.encode(), await self.stat(f"/{name}".encode())))
-        return found
+        return [pickle.dumps(found)]
+
+    entries = staticmethod(pickle.loads)
 
     async def stat(self, path):
         return _stat(self._find(path))

@@ -253,3 +253,18 @@ async def test_a_gzip_file_that_never_gets_its_end_is_reported(harvester, pg, ss
     follower = await harvester(pg).start()
     await eventually(lambda: follower.metric("headrace_files_unreadable"), 1)
     assert "without its end" in follower.output
+
+
+async def test_a_change_among_files_at_rest_is_found(harvester, pg, sshd):
+    paths, lines = [sshd.root / f"{number}.log" for number in range(250)], []
+    for number, path in enumerate(paths):
+        lines += write(path, numbered(number, 1))
+        os.utime(path, (1e9, 1e9))
+    follower = await harvester(pg).start()
+    await eventually(pg.count, len(lines))
+    for path in (paths[0], paths[-1], sshd.root / "new.log"):
+        await more_polls(follower, sshd, 4)
+        lines += write(path, numbered(len(lines), 1))
+        os.utime(path, (1e9, 1e9))
+        await eventually(pg.count, len(lines))
+    await assert_exact(pg, lines)

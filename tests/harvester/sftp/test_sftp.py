@@ -2,14 +2,16 @@
 
 import asyncio
 import stat
+import struct
 from contextlib import ExitStack
 from pathlib import Path
+from unittest.mock import Mock
 
-import asyncssh
 import psutil
 import pytest
 
-from headrace_harvester.sftp import sftp
+from headrace_harvester.sftp import packets, sftp
+from headrace_harvester.sftp.channel import Channel
 from headrace_harvester.sftp.login import HostAway
 from tests.harvester.support import assert_exact, harvest_here, numbered, settings_for, write
 
@@ -37,33 +39,39 @@ async def test_a_file_that_never_matches_its_listing_is_named(harvester, pg, ssh
 
 
 async def test_a_server_that_hangs_within_a_listing_is_given_up(sshd, monkeypatch, request):
-    read_folder = asyncssh.sftp.SFTPClientHandler.readdir
+    ask = Channel.ask
 
-    async def after_stopping_the_server(handler, handle):
+    def after_stopping_the_server(channel, kind, body):
         for process in psutil.Process(sshd.pid).children(recursive=True):
-            if not process.children():
+            if kind == packets.READDIR and not process.children():
                 process.suspend()
                 request.addfinalizer(process.kill)
-        return await read_folder(handler, handle)
+                channel.timeout, channel._timer = 0.5, None
+        return ask(channel, kind, body)
 
     with ExitStack() as cleanup:
         session = await sftp.start_session(settings_for([sshd]).hosts[0], 60, cleanup)
-        monkeypatch.setattr(session, "_timeout", 0.5)
-        monkeypatch.setattr(asyncssh.sftp.SFTPClientHandler, "readdir", after_stopping_the_server)
+        monkeypatch.setattr(Channel, "ask", after_stopping_the_server)
         with pytest.raises(
             HostAway, match=rf"^lost the link to 127.0.0.1:{sshd.port}: no answer in time$"
         ):
-            await asyncio.wait_for(session.entries(bytes(sshd.root)), 30)
+            await asyncio.wait_for(session.pages(bytes(sshd.root)), 30)
 
 
 @pytest.mark.parametrize("fault", ["size 0", "no attributes", "failure"])
 async def test_a_server_whose_fstat_is_wrong_loads_by_its_listing(pg, sshd, monkeypatch, fault):
-    async def fstat(*_, **__):
-        if fault == "failure":
-            raise asyncssh.SFTPOpUnsupported("not supported")
-        return asyncssh.SFTPAttrs(size=0, mtime=0) if fault == "size 0" else asyncssh.SFTPAttrs()
-
-    monkeypatch.setattr(asyncssh.sftp.SFTPClientHandler, "fstat", fstat)
+    ask, reply = Channel.ask, asyncio.Future()
+    answers = {
+        "size 0": (packets.ATTRS, struct.pack(">IQII", 9, 0, 0, 0)),
+        "no attributes": (packets.ATTRS, bytes(4)),
+        "failure": (packets.STATUS, struct.pack(">I", 8)),
+    }
+    reply.set_result(answers[fault])
+    monkeypatch.setattr(
+        Channel,
+        "ask",
+        lambda it, kind, body: reply if kind == packets.FSTAT else ask(it, kind, body),
+    )
     log, lines = sshd.root / "app.log", []
     for count in (10, 5000):
         lines += write(log, numbered(len(lines), count))
@@ -71,8 +79,49 @@ async def test_a_server_whose_fstat_is_wrong_loads_by_its_listing(pg, sshd, monk
         await assert_exact(pg, lines)
 
 
-def test_attributes_that_a_server_leaves_out():
-    assert stat.S_ISREG(sftp._listed(asyncssh.SFTPAttrs(size=1, permissions=0o644)).mode)
-    assert stat.S_ISLNK(sftp._listed(asyncssh.SFTPAttrs()).mode)
+def page_of(*attributes):
+    entries = [packets.string(b"a") + packets.string(b"") + each for each in attributes]
+    return struct.pack(">I", len(entries)) + b"".join(entries)
+
+
+def test_attributes_that_a_server_leaves_out_or_adds():
+    extension = struct.pack(">I", 1) + packets.string(b"name") + packets.string(b"value")
+    page = page_of(
+        struct.pack(">IQI", 5, 1, 0o644),
+        bytes(4),
+        struct.pack(">IQII", 0x80000029, 2, 3, 4) + extension,
+        struct.pack(">II", 4, stat.S_IFDIR),
+    )
+    assert [found[:3] for _, found in sftp.Sftp.entries(page)] == [
+        (1, 0, stat.S_IFREG),
+        (0, 0, stat.S_IFLNK),
+        (2, 4, stat.S_IFREG),
+        (0, 0, stat.S_IFDIR),
+    ]
     with pytest.raises(sftp.Unreadable, match=r"^the server does not tell its size$"):
-        sftp._stat(asyncssh.SFTPAttrs())
+        sftp._sized(packets.stat_at(bytes(4))[0])
+
+
+def test_a_page_that_is_cut_short_makes_its_folder_unreadable():
+    page = page_of(struct.pack(">IQI", 5, 1, 0o644))
+    for end in range(len(page)):
+        with pytest.raises(sftp.Unreadable, match=r"^the server's answer is malformed: "):
+            sftp.Sftp.entries(page[:end])
+
+
+@pytest.mark.parametrize("size", [1, 7, 10, 1000])
+async def test_replies_are_found_wherever_the_stream_is_cut(size):
+    channel = Channel(Mock(), 60)
+    channel.connection_made(Mock())
+    bodies = [b"", b"abc", bytes(50)]
+    replies = [channel.ask(packets.READ, b"") for _ in bodies]
+    numbered_bodies = reversed([*enumerate(bodies, packets.PROTOCOL_VERSION)])
+    stream = b"".join(packets.HEADER.pack(len(b) + 5, 103, n) + b for n, b in numbered_bodies)
+    for start in range(0, len(stream), size):
+        channel.data_received(stream[start : start + size], None)
+    assert [each.result() for each in replies] == [(103, body) for body in bodies]
+
+    last = channel.ask(packets.READ, b"")
+    channel.data_received(b"Welcome to web1\n", None)
+    assert await last is None
+    assert str(channel.failure) == "its answer is not in SFTP version 3"

@@ -7,7 +7,7 @@ a catalog that is never stored.
 import time
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from headrace_harvester.commands.check import require_loadable
 from headrace_harvester.hosts.busy import BusyRoutes
@@ -71,7 +71,7 @@ async def find_holdings(
         if path := next((each.path for each in holders if matches_any([glob], each.path)), None):
             if problem := await _lack(settings, form, sources, holders[0], before, catalog):
                 found.problems.append(f"{host.name}{path} {problem}")
-            found.files.append(replace(entry, content=replace(before, path=path)))
+            found.files.append(entry._replace(content=before._replace(path=path)))
         elif not holders and any(matches_any([glob], e) for e in (before.path, *before.names)):
             lines = found.problems if before.names else found.departed
             lines.append(f"{host.name}{before.path} {GONE}")

@@ -1,7 +1,6 @@
 """`replay`: rejects through today's settings, with the ledger kept in step."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 
 from headrace.errors import SetAside
@@ -111,4 +110,4 @@ async def _survey(settings: ReplaySettings, tables: Tables, session: Session) ->
 
 
 def _with_trails(entries: Sequence[LedgerRow], trails: Mapping[str, Trail]) -> list[LedgerRow]:
-    return [replace(e, trail=e.trail.joined(trails.get(e.content.id, Trail()))) for e in entries]
+    return [e._replace(trail=e.trail.joined(trails.get(e.content.id, Trail()))) for e in entries]

@@ -56,7 +56,7 @@ class Status:
     def committed(self, size: int) -> None:
         self.loaded += size
         self.set_behind(self.behind - size)
-        self._succeeded()
+        self.succeeded()
 
     def hold(self, reason: tuple[Concern, str] | None) -> None:
         """The host is not read until a person has acted. None takes that back."""
@@ -79,9 +79,9 @@ class Status:
         self._route.set_concern("unread_files", self.host, first and first + more)
         metrics.FILES_TRACKED.labels(self.host).set(tracked)
         metrics.FILES_UNREADABLE.labels(self.host).set(len(problems))
-        self._succeeded()
+        self.succeeded()
 
-    def _succeeded(self) -> None:
+    def succeeded(self) -> None:
         metrics.HOST_LAST_SUCCESS.labels(self.host).set(time.time())
         for attempts in self.attempts:
             attempts.succeeded()

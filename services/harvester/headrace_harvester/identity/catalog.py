@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 
 from headrace_harvester.identity.content import Content, Seen
 
@@ -63,8 +62,7 @@ class Catalog:
     def note(self, content: Content, path: str, seen: Seen) -> None:
         """The file at this path holds the content."""
         is_shorter = 0 < seen.length < content.length  # and says nothing of the later bytes' time
-        noted = replace(
-            content,
+        noted = content._replace(
             path=content.path if content.names else path,
             length=max(content.length, seen.length),
             modified=max(seen.modified, content.modified) if is_shorter else seen.modified,
@@ -78,7 +76,7 @@ class Catalog:
             self.put(content.without(path))
 
     def mark_absent(self, content: Content, now: float) -> None:
-        self.put(replace(content, absent_since=now))
+        self.put(content._replace(absent_since=now))
 
     def expired(self, now: float) -> list[Content]:
         """The last slot stays, or its number would be given out twice."""

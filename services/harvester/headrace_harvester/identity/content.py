@@ -1,15 +1,15 @@
 """What the ledger remembers of a file: its hashes, its names, and how far it is loaded."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
-from headrace_harvester.identity.digests import Digest
-from headrace_harvester.identity.marks import Marks, doublings, mark
+from headrace_harvester.identity.digests import NO_BLOCKS, Digest
+from headrace_harvester.identity.marks import Marks, PackedMarks, doublings, mark
 from headrace_harvester.identity.position import WINDOW, Position, Span
 
 KEPT_ENDS = 8
 KEPT_ARCHIVES = 8
+NOTHING: Mapping[Any, Any] = {}  # is shared, since a host may have a hundred thousand files
 
 
 class Seen(NamedTuple):
@@ -22,8 +22,7 @@ class Seen(NamedTuple):
     refusal: str = ""  # why it cannot be loaded
 
 
-@dataclass(frozen=True, slots=True)
-class Content:
+class Content(NamedTuple):
     """One file's life, under all of its names."""
 
     slot: int  # counts up on each host, so two harvesters that found a content at once collide
@@ -34,22 +33,22 @@ class Content:
     since: int = 0  # its modification time when it was first listed
     length: int = 0  # the most that any of its files was seen to hold
     modified: int = 0
-    marks: Marks = field(default_factory=dict)
+    marks: Marks = NOTHING
     ends: Sequence[int] = ()  # where shorter copies end; their hashes are kept
-    digests: Mapping[int, str] = field(default_factory=dict)  # at those ends, and at `known`
+    digests: Mapping[int, str] = NOTHING  # at those ends, and at `known`
     # None where the bytes were not all hashed, as in format 1. The marks then stand as proof.
-    chain: str | None = Digest().chain
-    position: Position = field(default_factory=Position)
-    names: Mapping[str, Seen] = field(default_factory=dict)
+    chain: str | None = NO_BLOCKS
+    position: Position = Position()
+    names: Mapping[str, Seen] = NOTHING
     # The fingerprints of compressed files that are all loaded, each with its content's length.
-    archives: Mapping[str, int] = field(default_factory=dict)
+    archives: Mapping[str, int] = NOTHING
     absent_since: float | None = None
     # A copy outside the glob that is older than the tracking. It is known so that it stays out.
     is_left_out: bool = False
     # It was met outside the glob, and never under its log's name, which may yet prove to hold it.
     is_met_as_copy: bool = False
     # With UNWRAP, by stream: its last span of a record, then those of that record in later files.
-    continued: Mapping[str, tuple[Span, ...]] = field(default_factory=dict)
+    continued: Mapping[str, tuple[Span, ...]] = NOTHING
 
     @property
     def known(self) -> int:
@@ -82,7 +81,7 @@ class Content:
         end, known = position.loaded, self.known
         position = position._replace(loaded=max(end, self.position.loaded))
         if end <= known:
-            return replace(self, position=position)
+            return self._replace(position=position)
         others = (seen.length for name, seen in self.names.items() if name != path)
         ends = (*self.ends, known) if known and known in others else self.ends
         marks = {**passed, **self.marks, end: mark(end, window)}
@@ -99,20 +98,20 @@ class Content:
 
     def with_archive(self, fingerprint: str, length: int) -> Self:
         archives = [*self.archives.items(), (fingerprint, length)]
-        return replace(self, archives=dict(archives[-KEPT_ARCHIVES:]))
+        return self._replace(archives=dict(archives[-KEPT_ARCHIVES:]))
 
     def without(self, path: str) -> Self:
         names = {name: seen for name, seen in self.names.items() if name != path}
         shown = self.path if self.path in names else next(reversed(names), self.path)
-        return replace(self, names=names, path=shown)
+        return self._replace(names=names, path=shown)
 
     def _keeping(
         self, marks: Marks, digests: Mapping[int, str], ends: Sequence[int], known: int, **also: Any
     ) -> Self:
         ends = tuple(ends[-KEPT_ENDS:])
-        return replace(
-            self,
-            marks={end: marks[end] for end in {*doublings(known), *ends, known} if end in marks},
+        kept = {*doublings(known), *ends, known}
+        return self._replace(
+            marks=PackedMarks({end: marks[end] for end in kept if end in marks}),
             digests={end: digests[end] for end in (*ends, known) if end in digests},
             ends=ends,
             **also,

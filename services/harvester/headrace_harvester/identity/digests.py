@@ -17,13 +17,14 @@ EXCERPT_BYTES = 16 * WINDOW
 EXCERPTS_BYTES = 4 * EXCERPT_BYTES  # for each host
 
 _SIZE = 16  # bytes of SHA-256 that are kept
+NO_BLOCKS = "00" * _SIZE
 
 
 class Digest(NamedTuple):
     """Of a content's first `end` bytes."""
 
     end: int = 0
-    chain: str = "00" * _SIZE  # of the whole blocks among them
+    chain: str = NO_BLOCKS  # of the whole blocks among them
     value: str = ""
 
 
@@ -70,7 +71,7 @@ class Digester:
         """The digest up to a position that was fed, whose last bytes are `window`."""
         chain = self._chain_before(end // WINDOW)
         value = _hashed(chain, window[len(window) - end % WINDOW :])
-        return Digest(end, chain.hex(), value.hex())
+        return Digest(end, chain.hex() if end >= WINDOW else NO_BLOCKS, value.hex())
 
     def forget_before(self, end: int) -> None:
         """No digest before this will be asked for. So memory does not grow with the file."""

@@ -31,10 +31,7 @@ class History:
         self.doubted: set[str] = set()  # names whose size and time do not show what they hold
         self._decided: set[str] = set()
         self._index: Candidates | None = None
-        self._generations: dict[str, list[Content]] = {}  # by log, as they were before this poll
-        for content in catalog.contents.values():
-            if not content.is_left_out:
-                self._generations.setdefault(content.log, []).append(content)
+        self._before = list(catalog.contents.values())
 
     def stays(self, content: Content, path: str) -> bool:
         """Whether this name is known to hold the content still, without another look."""
@@ -168,6 +165,15 @@ class History:
             return [], False
         is_alike = own.kind in (before.kind, "unrotated")
         return [each.path for each in places[before]], is_alike and before.number + 1 >= own.number
+
+    @cached_property
+    def _generations(self) -> dict[str, list[Content]]:
+        """By log, as they were before this poll."""
+        found: dict[str, list[Content]] = {}
+        for content in self._before:
+            if not content.is_left_out:
+                found.setdefault(content.log, []).append(content)
+        return found
 
     @cached_property
     def _rotations(self) -> dict[str, dict[Place, list[Listed]]]:

@@ -5,13 +5,36 @@ each doubling distance from its start, and one at the last byte that was read.
 """
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from array import array
+from collections.abc import Iterable, Iterator, Mapping
 
 from headrace_harvester.identity.position import WINDOW, window_at
 
 FIRST_MARK = 32
 
 Marks = Mapping[int, int]  # by the position at which the window ends
+
+
+class PackedMarks(Marks):
+    """In a third of a dict's memory, since those of each known file are held."""
+
+    __slots__ = ("_words",)  # the ends, and then their marks
+
+    def __init__(self, marks: Marks) -> None:
+        self._words = array("Q", [*marks, *marks.values()])
+
+    def __getitem__(self, end: int) -> int:
+        count = len(self._words) // 2
+        try:
+            return self._words[count + self._words.index(end, 0, count)]
+        except ValueError:
+            raise KeyError(end) from None
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._words[: len(self._words) // 2])
+
+    def __len__(self) -> int:
+        return len(self._words) // 2
 
 
 def mark(end: int, window: bytes) -> int:

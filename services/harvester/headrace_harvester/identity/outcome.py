@@ -1,7 +1,5 @@
 """What a verdict changes in the catalog."""
 
-from dataclasses import replace
-
 from headrace_harvester.identity.catalog import Catalog
 from headrace_harvester.identity.content import Content, Seen
 from headrace_harvester.identity.evidence import Opened
@@ -21,7 +19,7 @@ def enter(listed: Listed, file: Opened, verdict: Same | New, history: History) -
     else:
         content = _unread(listed, history)
     if content.is_left_out and (isinstance(verdict, New) or found.length > content.known):
-        content = replace(content, marks={**file.head, **found.marks}, chain=None)
+        content = content._replace(marks={**file.head, **found.marks}, chain=None)
     catalog.note(content, file.path, seen)
     return content
 
@@ -69,9 +67,9 @@ def _unread(listed: Listed, history: History) -> Content:
     target = listing.targets.get(path, "")
     here = history.catalog.at(path)
     if here and not here.known:
-        content = replace(here, target=target, length=0)
+        content = here._replace(target=target, length=0)
     else:
         content = history.catalog.new(path, log, listed.modified, target)
         if log == path and is_wanted:
             return content
-    return replace(content, is_left_out=not is_wanted, is_met_as_copy=content.log != path)
+    return content._replace(is_left_out=not is_wanted, is_met_as_copy=content.log != path)

@@ -1,6 +1,6 @@
 """A file is a known content only if both its history and every shared byte say so."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 
 from headrace_harvester.identity.content import Content
@@ -174,9 +174,9 @@ def _same(
         digest = yield from digest_of(file.path, found, end)
         content = content.with_copy(end, found.marks[end], digest or "")
     if relation is Relation.ORIGINAL:
-        content = replace(content, log=file.path, is_met_as_copy=False)
+        content = content._replace(log=file.path, is_met_as_copy=False)
     elif relation is Relation.RENAMED:
-        content = replace(content, log=file.path if content.log in content.names else content.log)
+        content = content._replace(log=file.path if content.log in content.names else content.log)
     if relation not in (Relation.LINK, Relation.SAME_NAME):
         content = content.without((yield from name_it_has_left(file, found, content, history)))
     return Same(content, found)

@@ -45,6 +45,10 @@ class Waiting:
     def is_shelved(self, path: str) -> bool:
         return path in self._watches and self._watches[path].is_shelved
 
+    @property
+    def awaits_an_end(self) -> bool:
+        return any(watch.lack for watch in self._watches.values())
+
     def is_quiet(self, watch: Watch, now: float) -> bool:
         return now - watch.since >= self._quiet_period
 

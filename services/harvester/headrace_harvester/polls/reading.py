@@ -32,6 +32,7 @@ from headrace_harvester.sftp.sftp import Changed
 from headrace_harvester.sink.loader import Loader
 
 NO_HEADER = f"has no whole header line: {HEADER_ADVICE}"
+NOT_WORTH_A_WORKER = 8 * 1024  # bytes, which are cut sooner than they are handed over
 
 
 class Reader:
@@ -51,9 +52,14 @@ class Reader:
         self._catalog, self._excerpts = history.catalog, history.excerpts
         self._loader, self._sink = loader, loader.sink
         self._allowance = allowance
+        self._splitters: dict[tuple[str | None, Format], Splitter] = {}
 
     def splitter(self, file: SourceFile) -> Splitter:
-        return self._settings.splitter(file.head, self._sink.tables.format)
+        """Files share one, which is then handed to a worker once a batch."""
+        key = marked_encoding(file.head), self._sink.tables.format
+        if key not in self._splitters:
+            self._splitters[key] = self._settings.splitter(file.head, key[1])
+        return self._splitters[key]
 
     async def read(
         self,
@@ -106,6 +112,7 @@ class Reader:
             await self._loader.flush_if_full()
 
         cuts: list[Cut] = []
+        unread = found.length - content.position.offset
         if has_more:
             async with aclosing(file.chunks(cutter.start)) as chunks:
                 async for chunk in chunks:
@@ -115,7 +122,7 @@ class Reader:
                     if digester:
                         digester.feed(chunk)
                     for portion in self._portions(cutter, chunk):
-                        cutter, cuts = await self._cut(cutter, portion)
+                        cutter, cuts = await self._cut(cutter, portion, unread)
                         for cut in cuts:
                             await add(cut, await unwrapping.feed(cut.piece) if unwrapping else ())
                     if cuts and sampler.position < found.length and self._must_pause(file, name):
@@ -179,8 +186,11 @@ class Reader:
                 yield rest[:size]
                 rest = rest[size:]
 
-    async def _cut(self, cutter: Cutter, portion: bytes) -> tuple[Cutter, list[Cut]]:
-        if cutter.splitter.is_cheap:
+    async def _cut(self, cutter: Cutter, portion: bytes, unread: int) -> tuple[Cutter, list[Cut]]:
+        """A user's pattern may take any time, so it runs in a worker however short the text."""
+        splitter = cutter.splitter
+        has_pattern = splitter.record_start or splitter.mask
+        if splitter.is_cheap or (unread <= NOT_WORTH_A_WORKER and not has_pattern):
             return cutter.feed(portion)
         return await self._sink.workers.call(cutter.feed, portion)
 

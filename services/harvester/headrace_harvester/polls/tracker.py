@@ -1,6 +1,7 @@
 """What is known of one host's files from poll to poll, in the ledger and beside it."""
 
 import time
+from typing import NamedTuple
 
 from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
@@ -18,6 +19,15 @@ from headrace_harvester.sink.mirror import Mirror
 from headrace_harvester.sink.refusals import Refusals
 from headrace_harvester.sink.tables import Sink
 
+LONGEST_REST = 600.0  # seconds, after which the ledger may have files to forget
+
+
+class _Rest(NamedTuple):
+    """The last poll had nothing to do. Nor has the next, if the host gives the same answers."""
+
+    folders: tuple[set[str], set[str]]  # to search
+    until: float
+
 
 class Tracker:
     """A poll calls its methods in their order here. One that is awaited makes a single try."""
@@ -33,14 +43,29 @@ class Tracker:
         self.refusals = Refusals()
         self._excluded, self._once = settings.exclude, run.once
         self._excerpts = Excerpts()
+        self._listing = Listing()
+        self._rest: _Rest | None = None
 
     async def list_files(self, sftp: Sftp) -> Listing:
-        globs = self.host.globs
         if not self.mirror.was_read:  # it says into which other folders the logs are rotated
             await self.mirror.read()
-        also, below = self.departures.folders_to_search(self.mirror.catalog, Listing(globs))
+        folders, last = self._rest.folders if self._rest else self._folders(), self._listing
         with metrics.REQUEST_DURATION.labels(self.host.backend).time():
-            return await list_files(sftp, globs, self._excluded, also, below)
+            listing = await list_files(sftp, self.host.globs, self._excluded, *folders, last=last)
+        self._listing, self._rest = listing, self._rest if listing == last else None
+        return listing
+
+    async def rests(self, host_key: str) -> bool:
+        """Whether the poll ends here, which spares it several passes over all of the files."""
+        rest, self._rest = self._rest, None
+        if not rest or time.monotonic() > rest.until or host_key != self.mirror.owner.host_key:
+            return False
+        if await self.mirror.is_outdated():
+            return False
+        self._rest = rest
+        self.status.succeeded()
+        metrics.LAST_SUCCESS.set(time.time())
+        return True
 
     async def history(self, host_key: str, listing: Listing) -> History | None:
         """The listing beside the ledger, or None while that must not be relied on or written."""
@@ -72,9 +97,14 @@ class Tracker:
         """Once all of the poll's commits are done. Without it, the ledger is read again."""
         await self.mirror.confirm()
         self.waiting.put_off = polled.put_off
-        self.files_to_open(history)
+        is_busy = self.files_to_open(history) or self.refusals.sitting_out or polled.has_visited
         refused = self.waiting.refusals(history, time.time())
         if not polled.has_more:
             refused |= self.refusals.end_round(self.status.loaded)
         self.status.polled(self.mirror.file_count, polled.problems, refused)
         metrics.LAST_SUCCESS.set(time.time())
+        if not (is_busy or self.departures.are_unconfirmed or self.waiting.awaits_an_end):
+            self._rest = _Rest(self._folders(), time.monotonic() + LONGEST_REST)
+
+    def _folders(self) -> tuple[set[str], set[str]]:
+        return self.departures.folders_to_search(self.mirror.catalog, Listing(self.host.globs))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, aclosing, suppress
-from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -173,4 +172,4 @@ def with_continuation(content: Content, joined: Joined) -> Content:
         for each in streams
     )
     position = content.position._replace(streams=streams)
-    return replace(content, continued={**content.continued, **continued}, position=position)
+    return content._replace(continued={**content.continued, **continued}, position=position)

@@ -39,6 +39,7 @@ class Polled:
     """What a poll leaves for the next."""
 
     problems: dict[str, str]  # by path
+    has_visited: bool = False  # any file
     has_more: bool = False  # its turn was over, or a file that was passed over can now be read
     awaits_rest: bool = False  # a file has to rest before it can be identified
     put_off: Counter[str] = field(default_factory=Counter)  # files that need a newer listing
@@ -78,6 +79,7 @@ class Visits:
         The caller flushes the loader.
         """
         waiting, allowance = deque(listed_files), self._allowance
+        self._result.has_visited = bool(listed_files)
         self._unread = {each.path for each in listed_files if each.size}
         opening: deque[tuple[Listed, asyncio.Task[SourceFile]]] = deque()
         patience: float | None = CLOSING_TIME

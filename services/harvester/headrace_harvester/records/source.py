@@ -190,5 +190,4 @@ class SourceFiles:
         raw_path = os.fsencode(path)
         if await self._sftp.resolve(raw_path) == os.fsencode(self._listing.real(file.path)):
             return None
-        found = await self._sftp.stat(raw_path)
-        return Listed(path, raw_path, found.size, found.modified)
+        return Listed.of(raw_path, await self._sftp.stat(raw_path))

@@ -8,7 +8,8 @@ from typing import Self
 
 from headrace_harvester.hosts.busy import BusyRoutes
 from headrace_harvester.sftp.listing import Listed
-from headrace_harvester.sftp.sftp import Changed, Handle, Sftp, Stat, Unreadable
+from headrace_harvester.sftp.packets import Stat
+from headrace_harvester.sftp.sftp import Changed, Handle, Sftp, Unreadable
 
 CHUNK = 4 * 255 * 1024
 OVERLAP = 16 * 1024

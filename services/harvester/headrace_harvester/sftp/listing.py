@@ -1,14 +1,17 @@
 """Finds the files that match a host's globs, and those beside them, with one listing a folder."""
 
 import asyncio
+import hashlib
 import posixpath
 import stat
+import sys
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from headrace_harvester.hosts.globs import ANY_DEPTH, Glob, is_literal, matches_any, name_pattern
-from headrace_harvester.sftp.sftp import Missing, Sftp, Stat, Unreadable, together
+from headrace_harvester.sftp.packets import Entries, Stat
+from headrace_harvester.sftp.sftp import Missing, Sftp, Unreadable, together
 
 FOLDERS_AT_ONCE = 16
 MOST_SUBFOLDERS = 64  # of one folder, in which to look for a rotated copy
@@ -16,10 +19,48 @@ MOST_SUBFOLDERS = 64  # of one folder, in which to look for a rotated copy
 
 class Listed(NamedTuple):
     path: str
-    raw_path: bytes
     size: int
     modified: int
     links: int = 1
+    odd_path: bytes = b""  # where `path` has escapes for bytes that are not UTF-8
+
+    @classmethod
+    def of(cls, raw_path: bytes, found: Stat) -> "Listed":
+        path = sys.intern(_text(raw_path))  # the ledger has the same text, for each of many files
+        return cls(path, found.size, found.modified, found.links, raw_path if "\\" in path else b"")
+
+    @property
+    def raw_path(self) -> bytes:
+        return self.odd_path or self.path.encode()
+
+
+class _Page:
+    """One answer's entries. The next listing uses it again if it gets the very same answer."""
+
+    def __init__(self, folder: bytes, entries: Entries, excluded: Sequence[Glob]) -> None:
+        self.files: dict[str, Listed] = {}
+        self.links: list[bytes] = []
+        self.folders: list[bytes] = []
+        self._by_step: dict[str, tuple[dict[str, Listed], dict[str, Listed]]] = {}
+        for name, found in entries:
+            path = folder + b"/" + name
+            if excluded and matches_any(excluded, _text(path)):
+                continue
+            if stat.S_ISREG(found.mode):  # opening a FIFO would block the whole connection
+                file = Listed.of(path, found)
+                self.files[file.path] = file
+            elif stat.S_ISLNK(found.mode):
+                self.links.append(path)
+            elif stat.S_ISDIR(found.mode):
+                self.folders.append(path)
+
+    def divided(self, step: str) -> tuple[dict[str, Listed], dict[str, Listed]]:
+        """The files whose names match, and the others."""
+        if step not in self._by_step:
+            others = {path: file for path, file in self.files.items() if not _fits(step, path)}
+            ours = {path: file for path, file in self.files.items() if path not in others}
+            self._by_step[step] = ours if others else self.files, others
+        return self._by_step[step]
 
 
 @dataclass
@@ -33,6 +74,8 @@ class Listing:
     targets: dict[str, str] = field(default_factory=dict)  # of the files that are symbolic links
     folders: dict[str, str] = field(default_factory=dict)  # those listed, each with its real path
     problems: dict[str, str] = field(default_factory=dict)  # by path
+    # By their folder and a digest of the answer.
+    pages: dict[tuple[bytes, bytes], _Page] = field(default_factory=dict, compare=False)
 
     def get(self, path: str) -> Listed | None:
         return self.files.get(path) or self.beside.get(path)
@@ -56,18 +99,25 @@ def _text(path: bytes) -> str:
     return path.decode(errors="backslashreplace")
 
 
+def _fits(step: str, path: str) -> bool:
+    return bool(name_pattern(step).match(path.rpartition("/")[2]))
+
+
 async def list_files(
     sftp: Sftp,
     globs: Sequence[Glob],
     excluded: Sequence[Glob],
     also: Collection[str] = (),
     below: Collection[str] = (),
+    *,
+    last: Listing | None = None,
 ) -> Listing:
     """Raises only `HostAway`. What cannot be read is among the listing's problems.
 
     The folders in `also`, and the subfolders of those in `below`, add their files to `beside`.
+    `last`, a listing with the same exclusions, spares decoding the answers that are as before.
     """
-    walk = _Walk(sftp, Listing(globs, excluded))
+    walk = _Walk(sftp, Listing(globs, excluded), last or Listing())
     for glob in globs:
         await walk.descend(b"", glob, must_exist=True)
     await walk.look_around(also, below)
@@ -75,10 +125,10 @@ async def list_files(
 
 
 class _Walk:
-    def __init__(self, sftp: Sftp, listing: Listing) -> None:
-        self._listing = listing
+    def __init__(self, sftp: Sftp, listing: Listing, last: Listing) -> None:
+        self._listing, self._last_pages = listing, last.pages
         self._sftp = sftp
-        self._folders: dict[bytes, list[tuple[bytes, Stat]]] = {}
+        self._folders: dict[bytes, list[_Page]] = {}
         self._real: dict[bytes, bytes] = {b"": b""}
         self._target_folders: set[bytes] = set()
         self._slots = asyncio.Semaphore(FOLDERS_AT_ONCE)
@@ -88,19 +138,14 @@ class _Walk:
         if rest and is_literal(step):
             await self.descend(folder + b"/" + step.encode(), rest, must_exist)
             return
-        pattern, links, folders = name_pattern(step), [], []
-        for name, found in await self._entries(folder, must_exist):
-            path = folder + b"/" + name
-            if not pattern.match(_text(name)):
-                if not rest:
-                    self._add(self._listing.beside, path, found)
-            elif stat.S_ISLNK(found.mode):
-                links.append(path)
-            elif stat.S_ISDIR(found.mode):
-                folders.append(path)
-                self._real[path] = self._real[folder] + b"/" + name
-            elif not rest:
-                self._add(self._listing.files, path, found)
+        pages = await self._pages(folder, must_exist)
+        links = [path for page in pages for path in page.links if _fits(step, _text(path))]
+        folders = [path for page in pages for path in page.folders if _fits(step, _text(path))]
+        self._real |= {path: self._real[folder] + path[len(folder) :] for path in folders}
+        for page in () if rest else pages:
+            matching, others = page.divided(step)
+            self._listing.files |= matching
+            self._listing.beside |= others
         if step == ANY_DEPTH:  # links to folders are left out here, since they may form a loop
             await self.descend(folder, rest)
             await together([self.descend(path, glob) for path in folders])
@@ -113,12 +158,12 @@ class _Walk:
         folders = {each.rstrip("/").encode() for each in also}
         folders |= self._target_folders - {self._real[each] for each in self._folders}
         for above in (each.rstrip("/").encode() for each in below):
-            names = [n for n, found in self._folders.get(above, ()) if stat.S_ISDIR(found.mode)]
-            folders.update(above + b"/" + name for name in names[:MOST_SUBFOLDERS])
+            inner = [path for page in self._folders.get(above, ()) for path in page.folders]
+            folders.update(inner[:MOST_SUBFOLDERS])
 
         async def look_into(folder: bytes) -> None:
-            for name, found in await self._entries(folder, False, is_optional=True):
-                self._add(self._listing.beside, folder + b"/" + name, found)
+            for page in await self._pages(folder, False, is_optional=True):
+                self._listing.beside |= page.files
 
         await together([look_into(folder) for folder in folders])
 
@@ -139,31 +184,37 @@ class _Walk:
                 taken.add(real)
         return listing
 
-    async def _entries(
+    async def _pages(
         self, folder: bytes, must_exist: bool, is_optional: bool = False
-    ) -> list[tuple[bytes, Stat]]:
+    ) -> list[_Page]:
         if folder in self._folders:
             return self._folders[folder]
-        entries, excluded = [], self._listing.excluded
+        pages = []
         async with self._slots:
             if folder not in self._real:
                 self._real[folder] = (await self._sftp.resolve(folder)).rstrip(b"/")
             try:
-                entries = await self._sftp.entries(folder or b"/")
+                answers = await self._sftp.pages(folder or b"/")
+                pages = [self._page(folder, answer) for answer in answers]
                 self._listing.folders[_text(folder)] = _text(self._real[folder])
             except Unreadable as error:
                 if isinstance(error, Missing) and not must_exist:
                     self._listing.folders[_text(folder)] = _text(folder)
                 elif not is_optional:
                     self._listing.problems[f"{_text(folder)}/"] = str(error)
-        if excluded:
-            entries = [e for e in entries if not matches_any(excluded, _text(folder + b"/" + e[0]))]
-        self._folders[folder] = entries
-        return entries
+        self._folders[folder] = pages
+        return pages
+
+    def _page(self, folder: bytes, answer: bytes) -> _Page:
+        key, listing = (folder, hashlib.sha256(answer).digest()), self._listing
+        page = self._last_pages.get(key)
+        listing.pages[key] = page or _Page(folder, self._sftp.entries(answer), listing.excluded)
+        return listing.pages[key]
 
     async def _add_link(self, path: bytes) -> None:
         try:
-            self._add(self._listing.files, path, await self._sftp.stat(path))
+            if stat.S_ISREG((found := await self._sftp.stat(path)).mode):
+                self._listing.files[_text(path)] = Listed.of(path, found)
         except Unreadable as error:
             if not isinstance(error, Missing):
                 self._listing.problems[_text(path)] = str(error)
@@ -178,8 +229,3 @@ class _Walk:
             return real
         target = await self._sftp.read_link(link)
         return target and posixpath.normpath(posixpath.join(real_folder, target))
-
-    def _add(self, files: dict[str, Listed], path: bytes, found: Stat) -> None:
-        if stat.S_ISREG(found.mode):  # opening a FIFO would block the whole connection
-            text = _text(path)
-            files[text] = Listed(text, path, found.size, found.modified, found.links)

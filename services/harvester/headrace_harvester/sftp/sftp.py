@@ -1,24 +1,28 @@
-"""One SFTP session, with a deadline on each request."""
+"""One SFTP session: what may be asked of a host, and what its answers mean."""
 
 import asyncio
 import stat
+import struct
 import sys
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack, suppress
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import asyncssh
 
 from headrace.errors import HeadraceError, describe
 from headrace_harvester import metrics
 from headrace_harvester.hosts.sources import Host
+from headrace_harvester.sftp import packets
+from headrace_harvester.sftp.channel import Channel, open_channel
 from headrace_harvester.sftp.login import Connection, HostAway, connect
+from headrace_harvester.sftp.packets import Entries, Stat, string
 
 Result = TypeVar("Result")
 
-# Not "bad message": that is OpenSSH's answer for one file, on EINVAL or a name that is too long.
-_LINK_ERRORS = (asyncssh.SFTPConnectionLost, asyncssh.SFTPNoConnection)
+_SAFE_REQUEST = 16 * 1024  # bytes, of a server that names no limit
 _LARGEST_REQUEST = 255 * 1024
+_AS_A_LINK = Stat(0, 0, stat.S_IFLNK)
 LONGEST_LAG = 0.5  # seconds that one route's reads may keep another's requests waiting
 
 
@@ -34,85 +38,67 @@ class Changed(HeadraceError):
     """A file was truncated or rewritten while we read it."""
 
 
-class Stat(NamedTuple):
-    size: int
-    modified: int
-    mode: int
-    links: int = 1  # how many names it has
+def _decoded(read: Callable[[bytes], Result], body: bytes) -> Result:
+    try:
+        return read(body)
+    except (struct.error, ValueError) as error:
+        raise Unreadable(f"the server's answer is malformed: {error}") from None
 
 
-def _stat(attributes: asyncssh.SFTPAttrs) -> Stat:
-    """The protocol makes each attribute optional."""
-    mode = stat.S_IFMT(attributes.permissions or 0) or stat.S_IFREG
-    if attributes.size is None and stat.S_ISREG(mode):
+def _sized(found: Stat) -> Stat:
+    if not found.has_size and stat.S_ISREG(found.mode):
         raise Unreadable("the server does not tell its size")
-    return Stat(attributes.size or 0, attributes.mtime or 0, mode)
-
-
-def _listed(attributes: asyncssh.SFTPAttrs) -> Stat:
-    """An entry that is listed without its size gets a request of its own, as a link does."""
-    if attributes.size is None and not stat.S_ISDIR(attributes.permissions or 0):
-        return Stat(0, 0, stat.S_IFLNK)
-    return _stat(attributes)
-
-
-def _with_links(found: Stat, long_name: bytes | str) -> Stat:
-    """Version 3 of the protocol has the count only in the line that `ls -l` would print."""
-    count = long_name[10:].split(None, 1)[:1]
-    is_many = count and count[0] != b"1" and count[0].isdigit()
-    return found._replace(links=int(count[0])) if is_many else found
+    return found
 
 
 class Sftp:
     """Paths are bytes, since one name that is not UTF-8 would fail a whole listing."""
 
-    def __init__(
-        self, connection: Connection, client: asyncssh.SFTPClient, host: Host, timeout: float
-    ) -> None:
+    def __init__(self, connection: Connection, channel: Channel, host: Host) -> None:
         self._connection = connection
-        self._client = client
+        self.channel = channel
         self.host = host.name
-        self.is_broken = self.is_shared = False
-        self.lag = 0.0  # how long the last answer took
-        self._timeout = timeout
-        self._last_answer = 0.0
-        self.block = min(client.limits.max_read_len, _LARGEST_REQUEST)
+        self.is_shared = False
+        self.block = _SAFE_REQUEST
 
-    async def entries(self, folder: bytes) -> list[tuple[bytes, Stat]]:
-        async def read() -> list[tuple[bytes, Stat]]:
-            found, loop = [], asyncio.get_running_loop()
-            async for entry in self._client.scandir(folder):
-                self._last_answer = loop.time()
-                if isinstance(name := entry.filename, bytes):
-                    found.append((name, _with_links(_listed(entry.attrs), entry.longname or b"")))
-            return found
+    @property
+    def is_broken(self) -> bool:
+        return self.channel.failure is not None
 
-        entries = await self.request(read())
-        if not entries:  # OpenSSH lists a folder that may be read, but not entered, as empty
+    async def pages(self, folder: bytes) -> list[bytes]:
+        """A folder's entries as the server sent them, for `entries` to read."""
+        handle, pages = await self._open(packets.OPENDIR, string(folder)), []
+        try:
+            while page := await self.request(packets.READDIR, handle, packets.NAME):
+                pages.append(page)
+        finally:
+            self.channel.ask(packets.CLOSE, handle)
+        if not pages:  # OpenSSH lists a folder that may be read, but not entered, as empty
             with suppress(Missing):
-                await self.request(self._client.stat(folder.rstrip(b"/") + b"/."))
-        return [entry for entry in entries if entry[0] not in (b".", b"..")]
+                await self.request(packets.STAT, string(folder.rstrip(b"/") + b"/."), packets.ATTRS)
+        return pages
+
+    @staticmethod
+    def entries(page: bytes) -> Entries:
+        """An entry that is listed without its size gets a request of its own, as a link does."""
+        return [
+            (name, found if found.has_size or stat.S_ISDIR(found.mode) else _AS_A_LINK)
+            for name, found in _decoded(packets.names_in, page)
+            if name not in (b".", b"..")
+        ]
 
     async def stat(self, path: bytes) -> Stat:
-        attributes = await self.request(self._client.stat(path))
-        if attributes.size is None and await self.read_link(path) is not None:
+        found = await self.attributes(packets.STAT, string(path))
+        if not found.has_size and await self.read_link(path) is not None:
             raise Missing("is a link that leads to no file")  # as MINA answers for a loop
-        return _stat(attributes)
+        return _sized(found)
 
     async def resolve(self, path: bytes) -> bytes:
         """The path without links. Some servers resolve none, and give it back as it is."""
-        try:
-            real = await self.request(self._client.realpath(path))
-        except Unreadable:
-            return path
-        return real if isinstance(real, bytes) else path
+        return await self._name(packets.REALPATH, path) or path
 
     async def read_link(self, path: bytes) -> bytes | None:
-        try:
-            target = await self.request(self._client.readlink(path))
-        except Unreadable:
-            return None
-        return target if isinstance(target, bytes) else None
+        return await self._name(packets.READLINK, path)
 
     @property
     def host_key(self) -> str:
@@ -120,47 +106,56 @@ class Sftp:
         return key.get_fingerprint() if key else ""
 
     async def open(self, path: bytes) -> "Handle":
-        # With blocks of its own, asyncssh fills a read past the end with NULs.
-        return Handle(self, await self.request(self._client.open(path, "rb", block_size=0)))
+        return Handle(self, await self._open(packets.OPEN, string(path) + packets.FOR_READING))
 
-    async def request(self, reply: Awaitable[Result]) -> Result:
-        """The deadline is on the host's silence: on a slow link a reply waits behind others."""
-        loop, limit = asyncio.get_running_loop(), asyncio.timeout(None)
-        asked_at = loop.time()
-        timers: list[asyncio.TimerHandle] = []
-        timers.append(loop.call_later(self._timeout, self._watch, limit, timers))
-        try:
-            async with limit:
-                result = await reply
-        except (OSError, asyncssh.Error) as error:
-            if not isinstance(error, asyncssh.SFTPError) or isinstance(error, _LINK_ERRORS):
-                self.is_broken = True
-                cause = TimeoutError() if limit.expired() else error  # which our abort raised
-                raise HostAway(f"lost the link to {self.host}: {describe(cause)}") from None
-            kind = Missing if isinstance(error, asyncssh.SFTPNoSuchFile) else Unreadable
-            raise kind(error.reason) from None
-        finally:
-            timers.pop().cancel()
-        self._last_answer = loop.time()
-        self.lag = self._last_answer - asked_at
-        return result
+    async def attributes(self, kind: int, subject: bytes) -> Stat:
+        return _decoded(packets.stat_at, await self.request(kind, subject, packets.ATTRS))[0]
 
-    def _watch(self, limit: asyncio.Timeout, timers: list[asyncio.TimerHandle]) -> None:
-        """No closure: it would refer to itself, and keep each reply until the collector came."""
-        loop = asyncio.get_running_loop()
-        if (due := self._last_answer + self._timeout) > loop.time():
-            timers[0] = loop.call_at(due, self._watch, limit, timers)
-        else:
-            limit.reschedule(loop.time())
-            self._connection.abort()  # or a cancelled listing waits to close its handle
+    async def request(self, kind: int, body: bytes, expected: int) -> bytes:
+        """The reply, which is empty at the end of a file or folder.
+
+        It raises `Unreadable` or `HostAway`, as all calls of a session and its handles do.
+        """
+        reply = await self.channel.ask(kind, body)
+        if reply and reply[0] == expected:
+            return reply[1]
+        if reply:
+            if reply[0] != packets.STATUS:
+                raise Unreadable(f"the server's answer has the unexpected type {reply[0]}")
+            code, reason = _decoded(packets.status_of, reply[1])
+            if code == packets.EOF and kind in (packets.READ, packets.READDIR):
+                return b""
+            if code not in (packets.NO_CONNECTION, packets.CONNECTION_LOST):
+                raise (Missing if code == packets.NO_SUCH_FILE else Unreadable)(reason)
+            self.channel.fail(HostAway(reason))
+        assert self.channel.failure
+        raise HostAway(f"lost the link to {self.host}: {describe(self.channel.failure)}")
+
+    async def learn_limits(self, extensions: bytes) -> None:
+        with suppress(Unreadable):
+            if _decoded(packets.extensions_in, extensions).get(packets.LIMITS) == b"1":
+                asking = packets.EXTENDED, string(packets.LIMITS), packets.EXTENDED_REPLY
+                [limit] = _decoded(packets.LIMITS_REPLY.unpack_from, await self.request(*asking))
+                self.block = min(limit or _SAFE_REQUEST, _LARGEST_REQUEST)
+
+    async def _open(self, kind: int, body: bytes) -> bytes:
+        """The handle, in the form in which requests name it."""
+        reply = await self.request(kind, body, packets.HANDLE)
+        return reply[: _decoded(packets.string_at, reply)[1]]
+
+    async def _name(self, kind: int, path: bytes) -> bytes | None:
+        with suppress(Unreadable):
+            reply = await self.request(kind, string(path), packets.NAME)
+            return _decoded(packets.string_at, reply[packets.UINT32.size :])[0]
+        return None
 
 
 class Handle:
     """An open file. It stays the same file when its name changes."""
 
-    def __init__(self, sftp: Sftp, file: asyncssh.SFTPClientFile) -> None:
+    def __init__(self, sftp: Sftp, handle: bytes) -> None:
         self._sftp = sftp
-        self._file = file
+        self._handle = handle
         self._bytes_read = metrics.BYTES_READ.labels(sftp.host)  # of the route that opened it
         self.block = sftp.block
 
@@ -169,10 +164,10 @@ class Handle:
         """How many more chunks to ask for early. Answers come in order, so others wait for them."""
         if not self._sftp.is_shared:
             return sys.maxsize
-        return 1 if self._sftp.lag < LONGEST_LAG else -1
+        return 1 if self._sftp.channel.lag < LONGEST_LAG else -1
 
     async def stat(self) -> Stat:
-        return _stat(await self._sftp.request(self._file.stat()))
+        return _sized(await self._sftp.attributes(packets.FSTAT, self._handle))
 
     async def read(self, start: int, end: int) -> bytes:
         """Exactly these bytes, which `stat` has shown to exist."""
@@ -184,14 +179,15 @@ class Handle:
         )
 
     async def close(self) -> None:
-        with suppress(Unreadable):
-            await self._sftp.request(self._file.close())
+        """Nothing depends on the answer, so it does not wait for that."""
+        self._sftp.channel.ask(packets.CLOSE, self._handle)
 
     async def _read_block(self, start: int, end: int) -> bytes:
         data = b""
         while (wanted := end - start - len(data)) > 0:
-            more: bytes = await self._sftp.request(self._file.read(wanted, start + len(data)))
-            if not more:
+            body = self._handle + packets.RANGE.pack(start + len(data), wanted)
+            reply = await self._sftp.request(packets.READ, body, packets.DATA)
+            if not (more := reply and _decoded(packets.string_at, reply)[0][:wanted]):
                 raise Changed
             data += more
         self._bytes_read.inc(len(data))
@@ -210,8 +206,9 @@ async def together(requests: Sequence[Awaitable[Result]]) -> list[Result]:
 async def start_session(host: Host, timeout: float, cleanup: ExitStack) -> Sftp:
     connection = await connect(host, timeout, cleanup)
     try:
-        async with asyncio.timeout(timeout):
-            client = await connection.start_sftp_client(path_encoding=None)
-    except (OSError, asyncssh.Error) as error:
+        channel, extensions = await open_channel(connection, timeout)
+    except (OSError, asyncssh.Error, HostAway) as error:
         raise HostAway(f"{host.name} starts no SFTP session: {describe(error)}") from None
-    return Sftp(connection, client, host, timeout)
+    sftp = Sftp(connection, channel, host)
+    await sftp.learn_limits(extensions)
+    return sftp

@@ -6,7 +6,7 @@ the claim ties the bytes to their identity before any row exists, and rows have 
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from headrace.errors import SetAside, TryAgain
 from headrace.rows.cells import pick
@@ -14,7 +14,7 @@ from headrace.sql.batches import Batch
 from headrace.sql.rejects import ManyRejects
 from headrace.sql.session import Session
 from headrace.sql.storing import Stored, TakesNoRows
-from headrace_harvester.identity.content import Content
+from headrace_harvester.identity.content import NOTHING, Content
 from headrace_harvester.parse.parsing import Origin, Outcome, Parsed
 from headrace_harvester.records.pieces import Piece
 from headrace_harvester.sink import provisional, reloading
@@ -108,8 +108,7 @@ class Commit:
             for record in (*outcome.kept, *outcome.faults):
                 coming[origin.file][piece.offset(outcome.bounds, record)] = UNKNOWN
         claims = [
-            replace(
-                entry := entries[each.id],
+            (entry := entries[each.id])._replace(
                 content=_claimed(each, entry.content),
                 provisional={**coming.get(each.id, {}), **entry.provisional},
             )
@@ -208,12 +207,11 @@ class Commit:
             rejects[origin.file] += len(outcome.faults)
             trails[origin.file] = trails[origin.file].joined(outcome.trail)
         return [
-            replace(
-                entry := entries[each.id],
+            (entry := entries[each.id])._replace(
                 content=each,
                 rows=entry.rows + rows[each.id],
                 rejects=entry.rejects + rejects[each.id],
-                provisional=tails[each.id],
+                provisional=tails[each.id] or NOTHING,
                 trail=trails[each.id],
             )
             for each in contents
@@ -223,14 +221,13 @@ class Commit:
 def _before(owner: Owner, content: Content, stored: LedgerRow | None) -> LedgerRow:
     if stored is None:
         return LedgerRow(owner, Content(content.slot, content.id, content.path))
-    return stored if stored.owner == owner else replace(stored, owner=owner)
+    return stored if stored.owner == owner else stored._replace(owner=owner)
 
 
 def _claimed(content: Content, stored: Content) -> Content:
     """With the hashes and the names that it will have, but with no more of it loaded."""
     names = {path: seen._replace(done=False) for path, seen in content.names.items()}
-    return replace(
-        content,
+    return content._replace(
         names=names,
         modified=stored.modified,
         position=stored.position,

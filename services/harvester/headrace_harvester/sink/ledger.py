@@ -1,7 +1,6 @@
 """The table `<table>_files`. Each write is a compare-and-set, so no two harvesters both win."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from headrace.errors import Stop, TryAgain
@@ -94,7 +93,7 @@ class Ledger:
         """Give the rows as they are now stored, or raise `Overtaken`."""
         # New slots go last and in order, so whoever wins one has seen all that came before.
         ordered = sorted(rows, key=lambda each: (each.revision == 0, each.content.slot))
-        written = [replace(each, revision=each.revision + 1) for each in ordered]
+        written = [each._replace(revision=each.revision + 1) for each in ordered]
         revised = [
             Revised(
                 encode(e, is_unicode=session.is_unicode), e.row_version if e.revision > 1 else None
@@ -105,7 +104,7 @@ class Ledger:
         versions = await session.dialect.compare_and_set(session, self.table.spec, revised, same)
         if versions is None:
             raise Overtaken("another process wrote to the ledger, or it takes no writes")
-        return [replace(row, row_version=v) for row, v in zip(written, versions, strict=True)]
+        return [row._replace(row_version=v) for row, v in zip(written, versions, strict=True)]
 
     async def remove(self, session: Session, rows: Sequence[LedgerRow]) -> None:
         statement = (

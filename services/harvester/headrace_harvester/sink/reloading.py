@@ -12,7 +12,6 @@ These wait for the database, and raise what a commit raises.
 
 import secrets
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from headrace.errors import Stop, TryAgain
@@ -41,9 +40,9 @@ async def begin(tables: Tables, session: Session, entry: LedgerRow, settings: st
     """`settings` is the fingerprint of those that are to make the new rows."""
     old = entry.content
     names = {path: seen._replace(done=False, refusal="") for path, seen in old.names.items()}
-    content, former = replace(old, position=Position(), names=names, archives={}), entry.former
+    content, former = old._replace(position=Position(), names=names, archives={}), entry.former
     if not session.dialect.has_transactions:
-        content = replace(content, id=new_id())
+        content = content._replace(id=new_id())
         former = (*(former if entry.reload else former[-KEPT_FORMER:]), old.id)
     again = LedgerRow(
         entry.owner,
@@ -90,11 +89,11 @@ async def remove_replaced(
         end = content.position.loaded
         is_read = any(e.done and e.length >= reload.until for e in content.names.values())
         if end >= reload.until or is_read:
-            end, moved[content.id] = _ALL, replace(entry, reload=None)
+            end, moved[content.id] = _ALL, entry._replace(reload=None)
         elif end > reload.cleared:
             if session.dialect.has_transactions:
                 end = max(end, reload.cleared + reload.until // MOST_SCANS)
-            moved[content.id] = replace(entry, reload=reload._replace(cleared=end))
+            moved[content.id] = entry._replace(reload=reload._replace(cleared=end))
         else:
             continue
         start = 0 if entry.former else reload.cleared

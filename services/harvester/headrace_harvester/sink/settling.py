@@ -5,7 +5,6 @@ records prove its time. The ledger says whether that is still to be tried, so a 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 
 from headrace.errors import SetAside
 from headrace.runtime import metrics
@@ -40,7 +39,7 @@ async def settle(
     # Only now: the news of one file may be what decides another.
     news = [each for each in entries if each.trail.has_news]
     async with sink.database.session() as session:
-        followed = [replace(each, trail=Trail(each.trail.minutes)) for each in news]
+        followed = [each._replace(trail=Trail(each.trail.minutes)) for each in news]
         entries += await sink.tables.ledger.write(session, followed)
     metrics.REJECTED.labels("bad_timestamp").inc(sum(each.trail.held for each in news))
     return {each.content.slot: each for each in entries}
@@ -95,8 +94,7 @@ def recounted(entries: Iterable[LedgerRow], mended: Sequence[Reject]) -> list[Le
         file, offset = reject.context["source_file"], reject.context["source_offset"]
         offsets.setdefault(file, set()).add(offset)
     return [
-        replace(
-            entry,
+        entry._replace(
             rows=entry.rows + len(ours),
             rejects=max(entry.rejects - len(ours), 0),
             provisional={at: ROW if at in ours else what for at, what in entry.provisional.items()},

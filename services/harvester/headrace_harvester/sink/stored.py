@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from functools import lru_cache
+from sys import intern
 from typing import Any, NamedTuple
 
 import orjson
@@ -10,12 +11,14 @@ import orjson
 from headrace.rows import Column
 from headrace.sql.dialect import Version
 from headrace.sql.escapes import escaped, is_ascii, is_text, unescaped
-from headrace_harvester.identity.content import Content, Seen
+from headrace_harvester.identity.content import NOTHING, Content, Seen
+from headrace_harvester.identity.marks import PackedMarks
 from headrace_harvester.identity.names import log_name
 from headrace_harvester.identity.position import Position, Span, Stream
 from headrace_harvester.parse.hours import Trail
 
 VERSION = 2
+NO_TRAIL = Trail()
 
 _NUMBERS = ("bytes_seen", "bytes_loaded", "row_count", "reject_count", "revision", "version")
 COLUMNS = (
@@ -45,16 +48,15 @@ class Reload(NamedTuple):
     cleared: int = 0  # those before this are gone
 
 
-@dataclass(frozen=True, slots=True)
-class LedgerRow:
+class LedgerRow(NamedTuple):
     owner: Owner
     content: Content
     rows: int = 0
     rejects: int = 0
-    provisional: Mapping[int, str] = field(default_factory=dict)
+    provisional: Mapping[int, str] = NOTHING
     revision: int = 0  # 0 until it is in the table
     row_version: Version = (0, 0)
-    trail: Trail = field(default_factory=Trail)
+    trail: Trail = NO_TRAIL
     reload: Reload | None = None
     former: tuple[str, ...] = ()  # its `source_file` before each reload, where that changes
 
@@ -100,41 +102,49 @@ def encode(row: LedgerRow, *, is_unicode: bool = True) -> tuple[object, ...]:
     )
 
 
+_owner = lru_cache(64)(Owner)
+
+
 def decode(values: Any, row_version: Version) -> LedgerRow:
+    """Rows share what they have in common, since all of a host's stay in memory."""
     state = orjson.loads(values["state"])
     if values["version"] == 1:
         state = _from_format_1(state, values["path"])
     streams = (
         Stream(name, _spans(spans), *rest) for name, spans, *rest in state.get("streams", ())
     )
+    offset, loaded, header, *skipping = state["position"]
+    continued = {name: _spans(spans) for name, spans in state.get("continued", {}).items()}
     content = Content(
         *(
             values["slot"],
             values["file"],
-            str(unescaped(values["path"])),
-            state["log"],
+            intern(str(unescaped(values["path"]))),
+            intern(state["log"]),
             state["target"],
         ),
         *(state["first_modified"], values["bytes_seen"], state["modified"]),
-        marks=dict(state["marks"]),
+        marks=PackedMarks(dict(state["marks"])),
         ends=tuple(state["ends"]),
         digests=dict(state["digests"]),
-        chain=state["chain"],
-        position=Position(*state["position"])._replace(streams=tuple(streams)),
-        names={path: Seen(*seen) for path, seen in state["names"].items()},
-        archives=state["archives"],
+        chain=state["chain"] and intern(state["chain"]),
+        position=Position(offset, loaded, intern(header), *skipping)._replace(
+            streams=tuple(streams)
+        ),
+        names={intern(path): Seen(*seen) for path, seen in state["names"].items()},
+        archives=state["archives"] or NOTHING,
         absent_since=state["absent_since"],
         is_left_out=state["left_out"],
         is_met_as_copy=state.get("met_as_copy", False),
-        continued={name: _spans(spans) for name, spans in state.get("continued", {}).items()},
+        continued=continued or NOTHING,
     )
     return LedgerRow(
-        Owner(values["host"], state["host_key"], state["table"]),
+        _owner(values["host"], state["host_key"], state["table"]),
         content,
-        *(values["row_count"], values["reject_count"], dict(state["provisional"])),
+        *(values["row_count"], values["reject_count"], dict(state["provisional"]) or NOTHING),
         revision=values["revision"],
         row_version=row_version,
-        trail=Trail.of(state.get("trail")),
+        trail=trail if (trail := Trail.of(state.get("trail"))) != NO_TRAIL else NO_TRAIL,
         reload=Reload(*state["reload"]) if state.get("reload") else None,
         former=tuple(state.get("former", ())),
     )
