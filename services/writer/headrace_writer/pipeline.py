@@ -18,7 +18,6 @@ from headrace.sql.storing import REFUSAL_REASONS
 from headrace.sql.upkeep import Upkeep
 from headrace_writer.broker.inbox import Follower
 from headrace_writer.broker.subscriber import Subscriber
-from headrace_writer.buffers import Buffers
 from headrace_writer.claim.choice import find_claim
 from headrace_writer.claim.claim import Claim
 from headrace_writer.concerns import Incident
@@ -36,7 +35,7 @@ async def write(settings: WriterSettings, run: Run, max_time: float | None) -> N
     async with Database(settings.db, run, settings.db_concurrency) as database:
         claim = await find_claim(settings, run, database)
         async with (
-            Spool(settings, claim.path, Buffers.for_one_of(run.process.at_once)) as spool,
+            Spool(settings, claim.path, run.process.at_once) as spool,
             claim.held(spool.subscriptions) as in_its_group,
             Upkeep(database, settings.table, settings.columns, settings.keep).around(run),
         ):

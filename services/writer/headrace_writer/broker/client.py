@@ -8,6 +8,7 @@ import asyncio
 import io
 import socket
 import ssl
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Literal
@@ -93,8 +94,14 @@ class Client(aiomqtt.Client):
     def send(self, packets: bytes) -> None:
         """In one write, now. After the end nothing is sent: packet ids belong to a connection."""
         if self._socket:
+            self._client._registered_write = True  # or paho would wake the loop to write it again
             self._client._packet_queue(paho.PUBACK, packets, 0, 0)
             self._write()
+        # Mosquitto holds back all but a window's first message until TCP has confirmed that one,
+        # and after a write Linux delays the confirmation. Each window would then cost two syncs.
+        if self._socket and sys.platform == "linux":
+            with suppress(OSError):
+                self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def send_publish(self, topic: str, payload: bytes) -> None:
         if self._socket:

@@ -24,6 +24,7 @@ class Intake:
         self.disk_trouble: str | None = None
         self.in_hand: list[Publish] = []  # QoS 0 that a full disk refused, and only we have
         self.counter_is_data = topics.matcher(endpoint.topics)(DROP_COUNTER)
+        self._received = metrics.RECEIVED.labels()
         self._is_excluded = topics.matcher(endpoint.exclude) if endpoint.exclude else None
 
     @property
@@ -70,9 +71,10 @@ class Intake:
         if self.disk_trouble:
             self.in_hand += [each for each in messages if not each.packet_id]
             return False
-        metrics.RECEIVED.inc(len(messages))
-        metrics.SKIPPED.labels("duplicate").inc(len(messages) - len(news))
-        metrics.SKIPPED.labels("excluded").inc(len(news) - len(wanted))
+        self._received.inc(len(messages))
+        if len(wanted) < len(messages):
+            metrics.SKIPPED.labels("duplicate").inc(len(messages) - len(news))
+            metrics.SKIPPED.labels("excluded").inc(len(news) - len(wanted))
         return True
 
     async def keep_what_is_in_hand(self) -> bool:

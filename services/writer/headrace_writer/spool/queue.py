@@ -3,10 +3,10 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
@@ -20,6 +20,7 @@ from headrace_writer import metrics
 from headrace_writer.buffers import Buffers
 from headrace_writer.messages import DiskTrouble, Message, Publish, now, seconds_since
 from headrace_writer.settings import WriterSettings
+from headrace_writer.spool.disk import Disk
 from headrace_writer.spool.entries import Entry, cut, noted_standings, pack, unpack
 from headrace_writer.spool.file import SpoolFile
 from headrace_writer.spool.rejected import Note, Rejected
@@ -48,22 +49,25 @@ class Slice:
 
 
 class Spool:
-    """Its calls wait for the disk, in a thread. Entering and `take` raise `Stop` for a spool that
-    is damaged or another writer's. Other writes raise `DiskTrouble`, and may be tried again.
+    """Its calls wait for the disk in a thread, but `append` may do so in the event loop.
+
+    Entering and `take` raise `Stop` for a spool that is damaged or another writer's. Other writes
+    raise `DiskTrouble`, and may be tried again.
     """
 
-    def __init__(self, settings: WriterSettings, path: Path, buffers: Buffers) -> None:
+    def __init__(self, settings: WriterSettings, path: Path, routes: int) -> None:
+        """`routes` run in this process at once."""
         self.limit = settings.spool_limit
         self.messages = 0
         self.size = 0
         self.rejected = Rejected()
         # The last that emptied it. Each trim saves them, so they cost no write of their own.
         self.commits: list[Commit] = []
-        self._buffers = buffers
+        self._buffers = Buffers.for_one_of(routes)
         self._most = min(SLICE_MESSAGES, settings.batch_size)
         self._largest = min(SLICE_BYTES, settings.batch_bytes)
-        self._file = SpoolFile(path, buffers.page_cache)
-        self._thread = ThreadPoolExecutor(1, "spool")
+        self._file = SpoolFile(path, self._buffers.page_cache)
+        self._disk = Disk(may_block=routes == 1)
         self._writing = asyncio.Lock()
         self._reading = asyncio.Lock()
         self._appended = asyncio.Event()
@@ -78,12 +82,12 @@ class Spool:
 
     async def __aenter__(self) -> Self:
         try:
-            await self._call(self._file.lock)
-            self.messages, self.size, self._last_id = await self._call(self._file.survey)
-            self._oldest = await self._call(self._file.oldest)
-            self.rejected = Rejected(await self._call(self._file.rejected))
-            self._receipts.extend(await self._call(self._file.receipts))
-            self.commits = await self._call(self._file.commits)
+            await self._disk.call(self._file.lock)
+            self.messages, self.size, self._last_id = await self._disk.call(self._file.survey)
+            self._oldest = await self._disk.call(self._file.oldest)
+            self.rejected = Rejected(await self._disk.call(self._file.rejected))
+            self._receipts.extend(await self._disk.call(self._file.receipts))
+            self.commits = await self._disk.call(self._file.commits)
         except BaseException as error:
             await self.__aexit__()  # a route that starts again must find it unlocked
             if isinstance(error, DiskTrouble):
@@ -99,9 +103,7 @@ class Spool:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        closed = self._thread.submit(self._file.close)  # it syncs, and other routes go on meanwhile
-        self._thread.shutdown(wait=False)
-        await asyncio.shield(asyncio.wrap_future(closed))
+        await self._disk.close(self._file.close)  # it syncs, and other routes go on meanwhile
 
     @property
     def is_full(self) -> bool:
@@ -121,7 +123,7 @@ class Spool:
 
     async def note_subscriptions(self, filters: list[str]) -> None:
         if filters != self.subscriptions:
-            await self._call(self._file.note_subscriptions, filters)
+            await self._disk.call(self._file.note_subscriptions, filters)
 
     @property
     def receipts(self) -> list[bytes]:
@@ -129,13 +131,13 @@ class Spool:
 
     async def forget_receipts(self) -> None:
         if self._receipts:
-            await self._call(self._file.forget_receipts)
+            await self._disk.call(self._file.forget_receipts)
             self._receipts.clear()
 
     async def open_nodes(self) -> SavedNodes:
         """For Sparkplug. From now on, messages are taken with their standings."""
         try:
-            saved = await self._call(self._file.open_nodes)
+            saved = await self._disk.call(self._file.open_nodes)
         except DiskTrouble as error:
             raise Stop(f"{error}. Make room, or change WRITER_STATE_DIR") from None
         self._births = WeakValueDictionary({birth.id: birth for *_, birth in saved.births})
@@ -152,6 +154,8 @@ class Spool:
 
         The receipt is stored with them, and stays for a while after they are trimmed.
         """
+        # QoS 0 knows no window, so a broker drops what we leave unread while the disk stalls.
+        self._disk.may_block &= all(map(attrgetter("packet_id"), messages))
         async with self._writing:
             entries: list[Entry] = []
             received = start = max(now(), self._next_time)
@@ -160,7 +164,7 @@ class Spool:
                 entries.append(pack(self._last_id + number, received, part, theirs))
                 received += len(part)
             count = len(messages) + (self._receipts[-1][0] if self._receipts else 0)
-            await self._call(self._file.append, entries, (count, receipt), changes)
+            await self._disk.call_promptly(self._file.append, entries, (count, receipt), changes)
             if changes and self._births is not None:
                 self._births.update({birth.id: birth for *_, birth in changes.saved.births})
             if not entries:
@@ -234,7 +238,7 @@ class Spool:
             notes, self.rejected.unsaved = self.rejected.unsaved, {}
             first_receipt = self._receipts[0][0] if self._receipts else 0
             try:
-                await self._call(self._remove_untrimmed, list(notes.values()), first_receipt)
+                await self._disk.call(self._remove_untrimmed, list(notes.values()), first_receipt)
             except DiskTrouble:
                 self.rejected.unsaved = notes | self.rejected.unsaved
 
@@ -243,12 +247,12 @@ class Spool:
             return False
         await self.trim([])
         try:
-            await self._call(self._file.probe)
+            await self._disk.call(self._file.probe)
         except DiskTrouble:
             async with self._writing:
                 if not self.messages:
                     with suppress(DiskTrouble):
-                        await self._call(self._file.start_afresh)
+                        await self._disk.call(self._file.start_afresh)
             return False
         return True
 
@@ -273,9 +277,6 @@ class Spool:
 
     async def _read(self, function: Callable[..., Result], *arguments: Any) -> Result:
         try:
-            return await self._call(function, *arguments)
+            return await self._disk.call(function, *arguments)
         except DiskTrouble as trouble:
             raise Stop(str(trouble)) from None
-
-    async def _call(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
