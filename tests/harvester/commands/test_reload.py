@@ -11,7 +11,8 @@ from headrace.errors import Stop, leaves
 from headrace.runtime.lifecycle import Process, Run
 from headrace_harvester import pipeline
 from headrace_harvester.commands.reload import reload_files
-from headrace_harvester.sink import budget, reloading
+from headrace_harvester.polls import follower as following
+from headrace_harvester.sink import budget, mirror, places, reloading
 from headrace_harvester.sink.commit import Commit
 from headrace_harvester.sink.ledger import Ledger
 from headrace_sandbox.traffic import logs
@@ -173,8 +174,8 @@ async def loaded(db, sshd, monkeypatch):
 
 async def test_a_stop_at_each_step_is_finished_by_run_or_reload(db, loaded, monkeypatch):
     old, new = loaded
-    monkeypatch.setattr(reloading, "MOST_SCANS", 2)  # so that PostgreSQL deletes ahead
-    steps = [(Ledger, "write", 2), (Commit, "_store_rejects", 2), (reloading, "_delete", 4)]
+    monkeypatch.setattr(places, "ROWS_PER_SCAN", COUNT // 3)
+    steps = [(Ledger, "write", 2), (Commit, "_store_rejects", 2), (reloading, "_remove_rejects", 4)]
     steps += [(Ledger, "write", 5)]
     for number, step in enumerate(steps):
         settings = (new, old)[number % 2]
@@ -195,6 +196,32 @@ async def test_a_file_that_vanishes_halfway_keeps_its_other_rows(db, sshd, loade
     done = sum(word == "word" for _, word in rows)
     assert 0 < done < COUNT
     assert rows == [*as_new(range(done)), *as_old(range(done, COUNT))]
+
+
+async def test_rows_that_move_during_a_reload_are_replaced_too(db, loaded, monkeypatch):
+    _, new = loaded
+    async with held(monkeypatch, reload_here(new, "app.log"), Commit, "run", 2) as finish:
+        await db.execute(f"UPDATE {db.table} SET word = word WHERE n LIKE '%00'")
+        await finish()
+    await assert_holds(db, as_new(range(COUNT)), 0)
+
+
+async def test_an_idle_daemon_finishes_a_killed_reload(pg, sshd, monkeypatch):
+    write(log := sshd.root / "app.log", lines(0, 4))
+    os.utime(log, (1e9, 1e9))
+    await harvest_here(settings_for([sshd], pg.url, table=pg.table, **OLD))
+    new = settings_for([sshd], pg.url, table=pg.table, poll_interval="50ms", **NEW)
+    monkeypatch.setattr(mirror, "TRUSTED_FOR", 0)
+    monkeypatch.setattr(following, "PAUSE_WHILE_HELD", 0)
+    run = Run(once=False, retry_budget=60)
+    daemon = held(monkeypatch, pipeline.harvest(new, run), mirror.Mirror, "is_outdated", 3)
+    async with run.process.cleanup, daemon as finish:
+        async with held(monkeypatch, reload_here(new, "app.log"), Commit, "run", 1):
+            pass
+        running = asyncio.create_task(finish())
+        await eventually(lambda: stored(pg), as_new(range(4)))
+        run.stopping.set()
+        await running
 
 
 async def test_a_killed_process_leaves_no_gap_and_run_finishes(harvester, pg, sshd):

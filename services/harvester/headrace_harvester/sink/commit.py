@@ -19,6 +19,7 @@ from headrace_harvester.parse.parsing import Origin, Outcome, Parsed
 from headrace_harvester.records.pieces import Piece
 from headrace_harvester.sink import provisional, reloading
 from headrace_harvester.sink.ledger import REJECT, ROW, UNKNOWN, Overtaken
+from headrace_harvester.sink.places import Places
 from headrace_harvester.sink.provisional import Key
 from headrace_harvester.sink.refusals import FilesRefused
 from headrace_harvester.sink.rejecting import rejects_in
@@ -44,7 +45,9 @@ class Commit:
         session: Session,
         pieces: Sequence[tuple[Origin, Piece]],
         parsed: Parsed,
+        places: Places,
     ) -> None:
+        self._places = places
         self._tables = tables
         self._session = session
         self._parsed = parsed
@@ -89,7 +92,7 @@ class Commit:
         self, entries: Mapping[str, LedgerRow], contents: Sequence[Content]
     ) -> dict[str, LedgerRow]:
         moves = ((entries[each.id], each) for each in contents)
-        return await reloading.remove_replaced(self._tables, self._session, moves)
+        return await reloading.remove_replaced(self._tables, self._session, self._places, moves)
 
     def _replaced(self, entries: Mapping[str, LedgerRow]) -> dict[Key, str]:
         """The provisional records that these pieces bring again."""

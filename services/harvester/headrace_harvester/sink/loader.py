@@ -47,7 +47,7 @@ class Loader:
         self.sink = sink
         self.status = status
         self._catalog, self._stored, self._owner = mirror.catalog, mirror.rows, mirror.owner
-        self._tasks = tasks
+        self._places, self._tasks = mirror.places, tasks
         self._pieces: Pieces = []
         self._weight = self._lines = 0
         self._with_tail: set[str] = set()
@@ -106,7 +106,7 @@ class Loader:
                 async with self.sink.database.session() as session:
                     await tables.hold(session)
                     turn.connected.set()
-                    commit = Commit(tables, session, pieces, parsed)
+                    commit = Commit(tables, session, pieces, parsed, self._places)
                     if ahead and is_early:
                         await commit.store_early()
                         await ahead.committed.wait()

@@ -8,8 +8,11 @@ from headrace_harvester.identity.catalog import Catalog
 from headrace_harvester.sftp.listing import Listing
 from headrace_harvester.sink import audit, reloading
 from headrace_harvester.sink.audit import Finding
+from headrace_harvester.sink.places import Places
 from headrace_harvester.sink.stored import LedgerRow, Owner
 from headrace_harvester.sink.tables import Sink
+
+TRUSTED_FOR = 30.0  # seconds. A daemon that writes nothing would never learn of a killed reload
 
 
 class Mirror:
@@ -23,11 +26,12 @@ class Mirror:
         self.rows: dict[int, LedgerRow] = {}
         self.catalog = Catalog()
         self.owner = Owner(host)
+        self.places = Places()
         self.was_read = False
         self._sink, self._ledger = sink, sink.tables.ledger
         self._named_hosts = named_hosts
         self._is_in_step = self._is_audited = self._doubts_tables = False
-        self._connects = 0
+        self._connects, self._compared_at = 0, 0.0
         self._settings = settings
         self._adopted: set[str] = set()  # reloads that are ours to finish
         self._watched: dict[str, int] = {}  # the others, each with its entry's revision
@@ -45,9 +49,10 @@ class Mirror:
     async def is_outdated(self) -> bool:
         """After a new connection another server may answer, which lacks our last commits."""
         database = self._sink.database
-        if self._is_in_step and self._connects != database.connects:
+        is_due = time.monotonic() - self._compared_at >= TRUSTED_FOR
+        if self._is_in_step and (is_due or self._connects != database.connects):
             async with database.session() as session:
-                self._connects = database.connects
+                self._connects, self._compared_at = database.connects, time.monotonic()
                 theirs = await self._ledger.summary(session, self.owner.host)
             ours = len(self.rows), sum(row.revision for row in self.rows.values())
             self._is_in_step = theirs == ours
@@ -58,7 +63,7 @@ class Mirror:
             await self._sink.open_tables()
             self._doubts_tables = False
         async with self._sink.database.session() as session:
-            self._connects = self._sink.database.connects
+            self._connects, self._compared_at = self._sink.database.connects, time.monotonic()
             found = await self._ledger.of_host(session, self.owner.host)
             await reloading.remove_latecomers(self._sink.tables, session, found)
         if not self.was_read:
@@ -69,7 +74,7 @@ class Mirror:
             await self._sink.open_tables()  # which stops if the ledger alone was emptied
             message = "the ledger has gone back; reading the files again from where it stands"
             log.warning(message, host=self.owner.host, files=undone)
-        self.rows = rows
+        self.rows, self.places = rows, Places()
         self.catalog, self._is_in_step, self.was_read = self.committed(), True, True
 
     async def audit(self, host_key: str, listing: Listing) -> Finding | None:

@@ -12,7 +12,6 @@ These wait for the database, and raise what a commit raises.
 
 import secrets
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from headrace.errors import Stop, TryAgain
 from headrace.sql.schema import TableName
@@ -20,20 +19,14 @@ from headrace.sql.session import Session
 from headrace_harvester.identity.catalog import new_id
 from headrace_harvester.identity.content import Content
 from headrace_harvester.identity.position import Position
+from headrace_harvester.sink.places import Places, Stretch
 from headrace_harvester.sink.provisional import ROW_KEY_COLUMNS, reject_id
 from headrace_harvester.sink.stored import LedgerRow, Reload
 from headrace_harvester.sink.tables import Tables
 
-MOST_SCANS = 16  # of PostgreSQL's table for one file, since it has no index on the source
 KEPT_FORMER = 4
 _FILES_AT_ONCE = 200
 _ALL = 10**15 - 1  # the last offset that a reject's id can have
-
-
-class _Stretch(NamedTuple):
-    file: str
-    start: int
-    end: int
 
 
 async def begin(tables: Tables, session: Session, entry: LedgerRow, settings: str) -> None:
@@ -79,7 +72,7 @@ async def require_deletable(tables: Tables, session: Session, entries: Sequence[
 
 
 async def remove_replaced(
-    tables: Tables, session: Session, moves: Iterable[tuple[LedgerRow, Content]]
+    tables: Tables, session: Session, places: Places, moves: Iterable[tuple[LedgerRow, Content]]
 ) -> dict[str, LedgerRow]:
     """Each entry comes with its content after the commit. Give those whose reload has got on."""
     stretches, moved = [], {}
@@ -90,25 +83,33 @@ async def remove_replaced(
         is_read = any(e.done and e.length >= reload.until for e in content.names.values())
         if end >= reload.until or is_read:
             end, moved[content.id] = _ALL, entry._replace(reload=None)
+            places.forget(content.id)
         elif end > reload.cleared:
-            if session.dialect.has_transactions:
-                end = max(end, reload.cleared + reload.until // MOST_SCANS)
             moved[content.id] = entry._replace(reload=reload._replace(cleared=end))
         else:
             continue
         start = 0 if entry.former else reload.cleared
-        stretches += [_Stretch(file, start, end) for file in entry.former or [content.id]]
-    await _remove(tables, session, stretches)
+        stretches += [Stretch(file, start, end) for file in entry.former or [content.id]]
+    has_ctids = session.dialect.has_transactions and not tables.is_view
+    left = [
+        each
+        for each in stretches
+        if not (has_ctids and each.end < _ALL and await places.delete(session, tables.name, each))
+    ]
+    await _remove_rows(tables, session, left)
+    await _remove_rejects(tables, session, stretches)
     return moved
 
 
 async def remove_latecomers(tables: Tables, session: Session, entries: Iterable[LedgerRow]) -> None:
     """What a harvester stored under a former `source_file` before it learnt of the reload."""
     files = [file for each in entries if not each.reload for file in each.former]
-    await _remove(tables, session, [_Stretch(file, 0, _ALL) for file in files])
+    stretches = [Stretch(file, 0, _ALL) for file in files]
+    await _remove_rows(tables, session, stretches)
+    await _remove_rejects(tables, session, stretches)
 
 
-async def _remove(tables: Tables, session: Session, stretches: Sequence[_Stretch]) -> None:
+async def _remove_rows(tables: Tables, session: Session, stretches: Sequence[Stretch]) -> None:
     for first in range(0, len(stretches), _FILES_AT_ONCE):
         some = stretches[first : first + _FILES_AT_ONCE]
         places = [f"${number}" for number in range(1, len(some) + 1)]
@@ -122,6 +123,11 @@ async def _remove(tables: Tables, session: Session, stretches: Sequence[_Stretch
         )
         is_plain = tables.is_heap and not tables.is_view
         await _delete(session, tables.name, where, files, is_plain=is_plain)
+
+
+async def _remove_rejects(tables: Tables, session: Session, stretches: Sequence[Stretch]) -> None:
+    for first in range(0, len(stretches), _FILES_AT_ONCE):
+        some = stretches[first : first + _FILES_AT_ONCE]
         ids = [reject_id((file, offset)) for file, *offsets in some for offset in offsets]
         where = " OR ".join(f"id >= ${n} AND id < ${n + 1}" for n in range(1, len(ids), 2))
         await _delete(session, tables.rejects.name, where, ids, is_plain=False)
