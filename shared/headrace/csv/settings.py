@@ -1,13 +1,15 @@
 """The `CSV_` settings, which the writer and the harvester share."""
 
+import json
 from typing import Annotated
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, PlainValidator
 
 from headrace.csv.headers import CsvOptions
 from headrace.csv.punctuation import USUAL_DELIMITERS, Punctuation
 from headrace.errors import SetAside
 from headrace.settings import Settings, WrongSetting, setting
+from headrace.settings.fields import Array
 
 
 def _delimiter(text: str) -> str:
@@ -25,7 +27,17 @@ def _quote(text: str) -> str:
     return text
 
 
+def _names(array: Array) -> list[str]:
+    """An empty name keeps its place, so that those after it still fit their fields."""
+    names = json.loads(array)
+    if not all(isinstance(each, str) for each in names):
+        raise ValueError("must be a list of texts")
+    return list(names)
+
+
 def _header(text: str) -> str:
+    if isinstance(text, Array):
+        text = ",".join('"' + name.replace('"', '""') + '"' for name in _names(text))
     try:
         names = Punctuation(",").cells(text.strip())
     except SetAside:
@@ -45,13 +57,14 @@ class CsvSettings(Settings):
     csv_escape: Annotated[str, AfterValidator(_quote)] | None = setting(
         None, "For csv: the character that makes the next one plain text, such as a backslash"
     )
-    csv_header: Annotated[str, AfterValidator(_header)] | None = setting(
+    # It is always text once it is read, but a route may give it as an array.
+    csv_header: Annotated[str | list[str], PlainValidator(_header)] | None = setting(
         None, "For csv: the names of the fields, between commas, for data that has no header"
     )
 
     @property
     def csv(self) -> CsvOptions:
-        escape, header = self.csv_escape or "", self.csv_header or ""
+        escape, header = self.csv_escape or "", str(self.csv_header or "")
         return CsvOptions(self.csv_delimiter, self.csv_quote, escape, header)
 
     def check_csv(self, chosen_format: str) -> None:

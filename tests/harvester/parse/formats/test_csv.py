@@ -246,3 +246,9 @@ def test_what_is_known_of_open_lines_changes_no_records_end():
         for first in (at for at, line in enumerate(lines) if punctuation.is_open(line)):
             afresh = punctuation.last_line(lines, sizes, first, limit, {})
             assert punctuation.last_line(lines, sizes, first, limit, run) == afresh
+
+
+def test_a_route_gives_the_header_as_an_array(parse):
+    routes = """a = { format = "csv", csv_header = ["id", "", 'size, in "']}"""
+    [row] = parse("1,x,2\n", routes=routes, columns={"id": "int", "size_in": "int"}).rows
+    assert (row["id"], row["size_in"]) == (1, 2)
