@@ -33,7 +33,7 @@ from headrace_harvester import PREFIX
 from headrace_harvester.hosts.globs import Glob, parse_exclusion
 from headrace_harvester.hosts.sources import Host, LabelledSources, Sources, Ssh
 from headrace_harvester.parse import formats
-from headrace_harvester.parse.formats.base import STREAM_COLUMNS
+from headrace_harvester.parse.formats.base import OF_STREAMS, STREAM_COLUMNS
 from headrace_harvester.parse.formats.patterns.choices import Choices
 from headrace_harvester.parse.formats.patterns.grok.definitions import read_definitions
 from headrace_harvester.parse.formats.patterns.setting import (
@@ -140,10 +140,9 @@ class ParseSettings(CsvSettings, RowSettings):
                 problem = "the container's log has a column of this name: give that another"
                 advice = f'with "from": "{source}"'
                 raise WrongSetting("columns", f"column {quote(name)}: {problem}, {advice}")
-        paths = [path for each in mapping.sources for path in each.paths]
-        paths += [path for each in mapping.filters for path in each.condition.paths]
-        read = {path.reserved for path in paths} & {each.origin for each in STREAM_COLUMNS}
-        if read and not self.unwrap:
+        # Taken for a key that no record has, it would have SELECT skip the whole log.
+        read = {path.reserved for each in mapping.filters for path in each.condition.paths}
+        if (read := read.intersection(OF_STREAMS)) and not self.unwrap:
             raise WrongSetting("unwrap", f"must be set, or there is no {min(map(str, read))}")
 
     @cached_property
@@ -157,10 +156,12 @@ class ParseSettings(CsvSettings, RowSettings):
 
     @cached_property
     def record_format(self) -> formats.Format:
-        options = self.mapping_options(formats.vocabulary(self.format, self.patterns))
+        vocabulary = formats.vocabulary(self.format, self.patterns)
+        options = self.mapping_options(vocabulary.offering(OF_STREAMS))
         if self.unwrap:  # a column that reads one of them gives it another name
             renamed = {column.origin for column in self.columns or ()}
-            options = options._replace(added=[c for c in STREAM_COLUMNS if c.origin not in renamed])
+            added = [each for each in STREAM_COLUMNS if each.origin not in renamed]
+            options = options._replace(added=added, reserved=OF_STREAMS)
         try:
             return formats.build(self.format, self.columns or (), options, self.patterns, self.csv)
         except ValueError as error:

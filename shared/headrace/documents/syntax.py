@@ -6,7 +6,8 @@ raises `ValueError` for one, with the spelling to use.
 
 import difflib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from headrace.documents.paths import Path, Step, as_typed, escaped
 from headrace.errors import quote
@@ -14,12 +15,9 @@ from headrace.errors import quote
 PAYLOAD, RECEIVED, REST = "@payload", "@received", "@rest"
 TOPIC, HOST, PATH, LABELS = "@topic", "@host", "@path", "@labels"
 KEY, VALUE, ROOT = "@key", "@value", "@root"
-STREAM, STREAM_TIME = "@stream", "@stream_time"
+STREAM, STREAM_TIME = "@stream", "@stream_time"  # ordinary keys, except where they are offered
 # No daemon takes these for a field, so that a mapping means the same in each that accepts it.
-RESERVED = (
-    *(PAYLOAD, RECEIVED, REST, TOPIC, HOST, PATH),
-    *(KEY, VALUE, ROOT, LABELS, STREAM, STREAM_TIME),
-)
+RESERVED = (PAYLOAD, RECEIVED, REST, TOPIC, HOST, PATH, KEY, VALUE, ROOT, LABELS)
 WITH_LEVELS = (TOPIC, PATH)
 MOST_STEPS = 32
 
@@ -39,6 +37,9 @@ class Vocabulary:
     reserved: tuple[str, ...] = ()
     is_flat: bool = False  # the fields do not nest, so `No.` and `Power[W]` can only be names
     fields: tuple[str, ...] | None = None  # where each record has the same
+
+    def offering(self, names: tuple[str, ...]) -> Self:
+        return replace(self, reserved=(*self.reserved, *names))
 
 
 @dataclass(frozen=True)
@@ -97,9 +98,10 @@ def _reserved(text: str, offered: tuple[str, ...]) -> Path | None:
         return Path((), text)
     name = re.split(r"[.\[]", text)[0]
     rest = text[len(name) :]
-    if not (meant := next((each for each in RESERVED if _resembles(name, each)), None)):
+    taken = (*RESERVED, *(each for each in (STREAM, STREAM_TIME) if each in offered))
+    if not (meant := next((each for each in taken if _resembles(name, each)), None)):
         return None
-    meant = name if name in RESERVED else meant
+    meant = name if name in taken else meant
     as_field = "a field of that name is written " + as_typed(f"\\{text}")
     if meant not in offered:
         have = f"here there are {', '.join(offered)}" if offered else "here there is none"

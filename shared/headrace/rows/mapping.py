@@ -33,6 +33,7 @@ class Options(NamedTuple):
     filters: Sequence[Filter] = ()
     notation: Notation = USUAL
     added: Sequence[Column] = ()  # which a format puts after its own
+    reserved: tuple[str, ...] = ()  # names that columns may read besides the format's
 
 
 NO_OPTIONS = Options()
@@ -54,7 +55,7 @@ class Mapping:
     def __init__(
         self, columns: Sequence[Column], vocabulary: Vocabulary, options: Options = NO_OPTIONS
     ) -> None:
-        self.options = options
+        self.options, vocabulary = options, vocabulary.offering(options.reserved)
         self.filters, self.notation = options.filters, options.notation
         self.columns = [replace(c, format="us") if c.origin == RECEIVED else c for c in columns]
         self.sources: list[Source] = []

@@ -94,6 +94,12 @@ def test_a_column_renames_the_wrappers(parse):
     assert (list(row), row["pipe"]) == (["stream", "pipe", "timestamp", "extra"], "stdout")
 
 
+def test_without_unwrap_a_column_reads_the_stream_as_a_key(parse):
+    columns = {name: {"type": "text", "from": f"@{name}"} for name in ("stream", "stream_id")}
+    result = parse('{"@stream": "a", "@stream_id": "b"}', format="json", columns=columns)
+    assert result.rows == [{"stream": "a", "stream_id": "b", "extra": None}]
+
+
 @pytest.mark.parametrize(
     ("settings", "problem"),
     [

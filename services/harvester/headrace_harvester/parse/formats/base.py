@@ -19,7 +19,8 @@ SOURCE_COLUMNS = (
 )
 EXTRA = Column("extra", "json", REST)
 STREAM_COLUMNS = (Column("stream", "text", STREAM), Column("stream_time", "timestamp", STREAM_TIME))
-RESERVED = (HOST, PATH, LABELS, REST, STREAM, STREAM_TIME)
+RESERVED = (HOST, PATH, LABELS, REST)
+OF_STREAMS = (STREAM, STREAM_TIME)
 CR_ALONE = "has lines that end in CR alone: save the file with LF"
 
 Item = TypeVar("Item")

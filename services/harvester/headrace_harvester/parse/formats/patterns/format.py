@@ -22,7 +22,8 @@ from headrace_harvester.parse.formats.patterns.progress import mismatches
 class Patterned(Format):
     def __init__(self, columns: Sequence[Column], options: Options, choices: Choices) -> None:
         self.vocabulary, self._choices = choices.vocabulary, choices
-        given, named = Mapping(columns, self.vocabulary), {column.name for column in columns}
+        given = Mapping(columns, self.vocabulary.offering(options.reserved))
+        named = {column.name for column in columns}
         read = self._read_by(given, lambda _: True)
         own = [c for name, c in choices.columns.items() if name not in read or c.name in named]
         super().__init__(merged(own, map(self._with_time_format, columns)), options)
