@@ -165,7 +165,7 @@ async def test_each_is_a_rotated_copy_once_it_is_whole(harvester, db, sshd):
         path.write_bytes(packed[path][:-5])
         log.unlink()
         lines += write(log, [f"new in {log.stem}"])
-    waiting = (await once(follower)).stderr
+    waiting = (await follower.run("run", "--once")).stderr
     assert all(f"waiting for {each}'s end" in waiting for each in A_FILE.values())
     for path, data in packed.items():
         path.write_bytes(data)
@@ -186,6 +186,9 @@ async def test_check_finds_what_is_cut_short_or_damaged(harvester, pg, sshd):
         f"{short} is a bzip2 file without its end",
         f"{sshd.root}/b.log.zst is damaged zstd",
     ]
+    settings = settings_for([sshd], pg.url, table=pg.table, workers="1", exclude="*.zst")
+    with pytest.raises(Stop, match=r"a\.log\.bz2: is a bzip2 file without its end, and does not"):
+        await harvest_here(settings)
 
 
 async def test_a_file_that_was_refused_for_its_compression_loads(harvester, pg, sshd, monkeypatch):

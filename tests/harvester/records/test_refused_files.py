@@ -5,6 +5,9 @@ import io
 import json
 import tarfile
 
+import pytest
+
+from tests.harvester.containers import entry
 from tests.harvester.support import assert_exact, numbered, once, write
 from tests.support import eventually
 
@@ -54,8 +57,10 @@ async def test_damage_deep_in_a_gzip_file_fails_check_until_it_is_excluded(harve
     assert (await refused(follower), await pg.count()) == ({}, 0)
 
 
-async def test_check_knows_of_a_csv_file_without_a_header(harvester, pg, sshd):
-    write(sshd.root / "a.csv", ["only", "one", "column"])
-    follower = harvester(pg, format="csv")
+@pytest.mark.parametrize("unwrap", ["", "cri"])
+async def test_check_knows_of_a_csv_file_without_a_header(harvester, pg, sshd, unwrap):
+    lines = ["only", "one", "column"]
+    write(sshd.root / "a.csv", [entry(unwrap, e).decode()[:-1] for e in lines] if unwrap else lines)
+    follower = harvester(pg, format="csv", unwrap=unwrap)
     assert [(await follower.run(*each)).code for each in (["check"], ["run", "--once"])] == [1, 1]
     assert list(await refused(follower)) == [f"{sshd.root}/a.csv"]

@@ -7,6 +7,7 @@ import asyncio
 import re
 import time
 from contextlib import aclosing
+from itertools import islice
 
 from headrace.cli.checks import Report
 from headrace.runtime.lifecycle import Run
@@ -23,13 +24,14 @@ from headrace_harvester.identity.digests import Excerpts
 from headrace_harvester.identity.history import History
 from headrace_harvester.identity.names import log_name
 from headrace_harvester.identity.position import Position
-from headrace_harvester.parse.formats import Format
+from headrace_harvester.parse.formats import Csv, Format
 from headrace_harvester.polls.reading import require_records
 from headrace_harvester.records.compression import (
     Undecodable,
     is_found_by_inflating,
     without_its_end,
 )
+from headrace_harvester.records.joining import unwrapped
 from headrace_harvester.records.pieces import Cutter
 from headrace_harvester.records.source import SourceFile, SourceFiles
 from headrace_harvester.settings import HarvesterSettings
@@ -172,7 +174,12 @@ def require_loadable(
 ) -> None:
     """Raise `Undecodable` if `run` would refuse the file at its start."""
     splitter = settings.splitter(file.head, form)
-    if not splitter.unwrap and (form.has_header or splitter.opening(file.head)):
+    if splitter.unwrap:
+        if isinstance(form, Csv) and form.needs_columns:
+            cuts = Cutter(splitter.of_file, Position()).feed(file.head)[1]
+            for cut in islice((each for each in unwrapped(splitter, cuts) if each.piece.data), 1):
+                require_records(form, splitter, cut, file.path, catalog)
+    elif form.has_header or splitter.opening(file.head):
         cutter, cuts = Cutter(splitter, Position()).feed(file.head)
         is_one_line = splitter.first_fault(file.head, None) is not None
         for cut in (cuts or cutter.finish(with_tail=is_one_line))[:1]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from headrace_harvester.identity import backlog
 from headrace_harvester.identity.history import History
+from headrace_harvester.identity.names import uncompressed
 from headrace_harvester.sftp.listing import Listed
 
 
@@ -59,8 +60,15 @@ class Waiting:
         """The files that hold records, and stay unread until a person acts."""
         found = {}
         for path, watch in self._watches.items():
-            if watch.lack and not self._once and self.is_quiet(watch, now):
+            if watch.lack and self._has_stopped(path, watch, history, now):
                 found[path] = f"{watch.lack}, and does not grow"
             elif (content := history.catalog.at(path)) and content.names[path].refusal:
                 found[path] = content.names[path].refusal
         return {path: why for path, why in found.items() if history.may_hold_unread(path)}
+
+    def _has_stopped(self, path: str, watch: Watch, history: History, now: float) -> bool:
+        """`--once` cannot watch a file, and a compressor keeps the original until it is done."""
+        if not self._once:
+            return self.is_quiet(watch, now)
+        has_original = uncompressed(path) != path and history.listing.get(uncompressed(path))
+        return not has_original and now - watch.modified > self._quiet_period
