@@ -304,6 +304,16 @@ async def test_each_route_reloads_its_own_files_and_keep_holds(harvester, pg, ss
     assert (await follower.run("reload", "--host", "web9", "a.log")).code == 2
 
 
+async def test_a_line_without_its_start_keeps_no_rest_of_an_address(pg, sshd):
+    write(sshd.root / "app.log.2", ["2024-03-01T10:00:00Z stdout P from 203.0."])
+    write(sshd.root / "app.log", ["2024-03-01T10:00:00Z stdout F 113.7 to 1.2.3.4"])
+    for mask, rest in (("", "113.7 to 1.2.3.4"), ("ip", "*** to 0.0.0.0")):
+        settings = settings_for([sshd], pg.url, table=pg.table, unwrap="cri", mask=mask)
+        await reload_here(settings, "app.log*")
+        kept = sorted(each["payload"] for each in await pg.rows(f"{pg.table}_rejects"))
+        assert (kept, await pg.count()) == ([rest, "from 203.0."], 0)
+
+
 async def test_a_container_s_line_across_a_rotation_is_reloaded_whole_and_masked(db, sshd):
     def entries(*parts):
         return [f"2024-03-01T10:00:00Z stdout {part}" for part in parts]

@@ -20,7 +20,7 @@ from headrace_harvester.parse.labels import Labels, labels_read_by
 from headrace_harvester.parse.order import Order
 from headrace_harvester.parse.parsing import by_halves, parse_records, runs, split_piece
 from headrace_harvester.records.joining import Joiner
-from headrace_harvester.records.pieces import Piece, Wrapping
+from headrace_harvester.records.pieces import Piece, Wrapping, extent_of
 from headrace_harvester.records.splitting import Splitter
 from headrace_harvester.records.streams import UNFINISHED
 
@@ -106,7 +106,8 @@ def masked(splitter: Splitter, reject: Reject) -> Reject:
     if not (mask := splitter.mask):
         return reject
     codec = reject.context["file_encoding"] or splitter.codec
-    payload = mask.payload(reject.payload, codec, "whole" if reject.is_whole else "start")
+    extent = extent_of(reject.detail, "whole") if reject.is_whole else "start"
+    payload = mask.payload(reject.payload, codec, extent)
     size = len(payload) if reject.is_whole and payload else max(reject.size, len(payload) + 1)
     context = {**reject.context, "header": splitter.masked(reject.context["header"] or "") or None}
     if (payload, context) == (reject.payload, reject.context):

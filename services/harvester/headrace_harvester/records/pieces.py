@@ -10,6 +10,7 @@ from headrace_harvester.identity.position import WINDOW, Position, window_at
 from headrace_harvester.parse.formats import Csv, Format
 from headrace_harvester.records.masking.mask import TOO_SLOW, Extent
 from headrace_harvester.records.splitting import Splitter
+from headrace_harvester.records.streams import NO_END, NO_START
 
 # What a record weighs in memory beside its own bytes, once it is parsed.
 RECORD_WEIGHT = 100
@@ -192,6 +193,12 @@ def is_unfinished(splitter: Splitter, piece: Piece, end: int) -> bool:
     return is_last and not piece.data.endswith(splitter.newline)
 
 
+def extent_of(detail: str, otherwise: Extent) -> Extent:
+    """The detail of its reject shows that a record is only a piece of a container's line."""
+    pieces: dict[str, Extent] = {NO_START.detail: "rest", NO_END.detail: "unfinished"}
+    return pieces.get(detail, otherwise)
+
+
 def reject_payloads(
     splitter: Splitter,
     piece: Piece,
@@ -208,7 +215,7 @@ def reject_payloads(
         kept = []
         for at, payload, fault in zip(records, whole, faults, strict=True):
             is_cut = is_unfinished(splitter, piece, bounds[at + 1])
-            extent: Extent = "unfinished" if is_cut else "whole"
+            extent = extent_of(fault.detail, "unfinished" if is_cut else "whole")
             kept.append(b"" if fault.detail == TOO_SLOW else mask.payload(payload, codec, extent))
     return kept, [len(each or own) for each, own in zip(kept, whole, strict=True)]
 

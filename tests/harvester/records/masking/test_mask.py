@@ -9,7 +9,7 @@ import pytest
 from headrace_harvester.records.masking.mask import Mask
 
 BOTH = Mask(("email", "ip"))
-STAND_INS = {"4": "0.0.0.0", "6": "::0", "e": "masked@email.invalid"}
+STAND_INS = {"4": "0.0.0.0", "6": "::0", "p": "::0:0", "e": "masked@email.invalid"}
 
 # What is to go stands in «», after the kind of its stand-in.
 MARKED = r"""
@@ -18,8 +18,8 @@ from «410.0.0.1». Range «410.0.0.1»-«410.0.0.9», net «410.0.0.0»/8, srv�
 kafka/«410.0.0.1»:9092 HIER_DIRECT/«41.2.3.4» localhost/«4127.0.0.1» Web/«410.0.0.1»:80
 IP «410.0.0.1».54321 > «410.0.0.2».443: server «41.2.3.4» «48.8.8.8».example.net
 «62001:db8::1» [«62001:DB8:0:0:8:800:200C:417A»]:443 «6fe80::1»%eth0 «6::1» «62001:db8::»/32
-«6::ffff:203.0.113.7»:80 «60:0:0:0:0:ffff:1.2.3.4» «6::ffff:cb00:7107» «664:ff9b::1.2.3.4»
-«62001:db8::1»:54321 «61:2:3:4:5:6:7:8»:80
+«6::ffff:203.0.113.7»:80 «60:0:0:0:0:ffff:1.2.3.4» «p::ffff:cb00:7107» «664:ff9b::1.2.3.4»
+«62001:db8::1»:54321 «61:2:3:4:5:6:7:8»:80 «p2001:db8::7:443» «p::1:80» [«62001:db8::7:443»]
 [client «62001:db8::1»:54321] IPv6:«62a02:810d::7» addr_«6fd00::a» from «62001:db8::2»: error
 to=<«ebob@example.com»>, '«eo'brien+tag@mail.example.co.uk»'. «ejörg@müller.de». «e"j d"@x.org»
 ?u=«ebob%40example.com»&v=«ej%C3%B6rg%2540example%2Ecom»&w=a%20«ebob@example.com»
@@ -28,6 +28,9 @@ to=<«ebob@example.com»>, '«eo'brien+tag@mail.example.co.uk»'. «ejörg@müll
 {"in":"{\"to\":\"«ebob\\u0040example.com»\"}"}#012«410.0.0.1»
 "«ej\303\266rg\U00000040x.de» «eb\u{40}x\056de»\f«4\0611.2.3.4» \\«4203.0.113.5»"
 Chrome/120.0.0.0 Edg/99.0.1.2 OPR/105.0.0.0 openresty/1.21.4.1 (rv:1.9.2.3) v1.2.3.4 1.2.3.4.5
+my-app/1.2.3.4 "okhttp/4.9.3.12" Edg/120.0.0.0 MacBook-Pro/«4192.168.1.23» release «4203.0.113.7»
+kafka/«410.0.0.1» web1/«45.9.1.2» db/«45.9.100.2» my-host/«41.2.3.4» Client/«41.2.3.4» ip/«41.2.3.4»
+~[derby-10.14.2.0.jar:10.14.2.0] 1.2.3.4-rc1 kernel 5.15.0.91 «410.0.0.1».log
 version 1.2.3.4 "app_version":"2.0.0.1" Version=4.0.0.0 1.3.6.1.4.1.9 1.2.3.400 1.2.3 256.1.1.1
 10/Oct/2000:13:55:36 12:30:45.123 2024-03-01T10:00:00+01:00 01.03.2024 10.00.00
 00:1a:2b:3c:4d:5e 20:00:00:25:b5:00:00:0f 001a.2b3c.4d5e 52:54:00:12:34:56:52:54:00:12:34:57:08:00

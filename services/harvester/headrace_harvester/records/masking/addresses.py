@@ -31,14 +31,25 @@ _LAST_OCTETS = re.compile(
 )
 _CLIENT = re.compile(r"\0[0-9]{1,3}+\.[0-9]{1,3}+\.[0-9]{1,3}+\.[0-9]{1,3}+ ")
 _VERSION_WORD = re.compile(
-    r"""(?:(?<![a-z])(?:v|(?:ver|rv|build|release|firmware)[\s:="'.]{1,5})"""
-    r"""|version[\s:="'>]{1,5})\Z""",
+    r"""(?:(?<![a-z])(?:v|(?:ver|rv|build|release|firmware|kernel)[\s:="'.]{1,5})"""
+    r"""|\.jar:|version[\s:="'>]{1,5})\Z""",
     re.IGNORECASE,
 )
-# As in a user agent. Java writes host/10.0.0.1, Squid HIER_DIRECT/10.0.0.1, and a URL /Ip/10.0.0.1.
-_PRODUCT = re.compile(
-    r"""(?<![^\s"'(\[;,=+\0])(?:[A-Z]+[a-z][A-Za-z0-9-]*+|OPR|openresty|nginx|curl)/\Z"""
+_VERSION_ENDING = re.compile(
+    r"(?:\.(?:jar|war|dll|exe|nupkg|Final|RELEASE)|-(?:alpha|beta|rc|SNAPSHOT))(?![A-Za-z])"
 )
+# As in a user agent. Java writes host/10.0.0.1, Squid HIER_DIRECT/10.0.0.1, and a URL /Ip/10.0.0.1.
+# So the numbers must look like a version too, and the more so the less the name is a product's.
+_PRODUCT = re.compile(
+    r"""(?<![^\s"'(\[;,=+\0])(?:([A-Z]+[a-z][A-Za-z0-9-]*+|OPR|openresty|nginx|curl)"""
+    r"|[a-z][A-Za-z0-9_-]*+(?<![0-9]))/\Z"
+)
+_MACHINE = re.compile(
+    r"(?:\b|_)(?:ip|from|to|src|dst|dns|peer|remote)(?:\b|_)|host|addr|server|^client/",
+    re.IGNORECASE,
+)
+_LIKE_A_VERSION = re.compile(r"(?:[0-9]{1,2}\.[0-9]{1,2}|[0-9]{3}\.0\.[0-9])\.")
+_LOW_VERSION = re.compile(r"[0-9](?:\.[0-9]{1,2}+){3}(?![0-9])")
 _PORT = re.compile(":[0-9]")
 _HALF_AN_IP = re.compile(
     r"(?<![0-9.])(?:[0-9]{1,3}\.){3}\Z|(?<![\w:])[23][0-9a-f]{3}(?::[0-9a-f]{3,4})(?::[0-9a-f]*)+\Z"
@@ -54,6 +65,10 @@ _IPV6 = re.compile(
     re.VERBOSE,
 )
 _LONGEST_IPV6 = 45
+# HAProxy and Apache write a port without brackets, so a last group of digits may be either. Its
+# stand-in is both an address, and an address with a port.
+_WITH_PORT = re.compile(r".*::.+:[0-9]+")
+_ENDED = re.compile(r"\]|:[0-9]")
 
 
 def emails(text: str) -> Iterator[Found]:
@@ -100,8 +115,15 @@ def _is_version(text: str, start: int, end: int) -> bool:
         return True
     if _PORT.match(text, end):
         return False
-    words, longest = (_PRODUCT, 30) if before.endswith("/") else (_VERSION_WORD, 13)
-    return bool(words.search(text, max(start - longest, 0), start))
+    if _VERSION_ENDING.match(text, end) and _LIKE_A_VERSION.match(text, start):
+        return True
+    if not before.endswith("/"):
+        word = _VERSION_WORD.search(text, max(start - 13, 0), start)
+        return bool(word and ("ver" in word[0].lower() or _LIKE_A_VERSION.match(text, start)))
+    product = _PRODUCT.search(text, max(start - 40, 0), start)
+    if not product or _MACHINE.search(product[0]):
+        return False
+    return bool((_LIKE_A_VERSION if product[1] else _LOW_VERSION).match(text, start))
 
 
 def half_an_ip(text: str) -> Iterator[Found]:
@@ -120,7 +142,8 @@ def ipv6(text: str) -> Iterator[Found]:
         if found and found.start() <= at + 1:
             done = max(found.end(), at + 1)
             if _is_address(found[0]):
-                yield *found.span(), NO_IPV6
+                may_have_port = _WITH_PORT.fullmatch(found[0]) and not _ENDED.match(text, done)
+                yield *found.span(), f"{NO_IPV6}:0" if may_have_port else NO_IPV6
         else:
             done = at + 1
 

@@ -12,11 +12,12 @@ from headrace_harvester.records.masking import addresses
 from headrace_harvester.records.masking.addresses import Found
 from headrace_harvester.records.masking.escapes import Unescaped
 from headrace_harvester.records.masking.keys import with_distinct_keys
-from headrace_harvester.records.masking.patterns import find_matches
+from headrace_harvester.records.masking.patterns import STARS, find_matches
 
 Finder = Callable[[str], Iterator[Found]]
-# How much of a record there is: all, all so far, or the start of one that is too large.
-Extent = Literal["whole", "unfinished", "start"]
+# How much of a record there is: all, all so far, the start of one that is too large, or the rest of
+# a container's line that lacks its start, and perhaps its end too.
+Extent = Literal["whole", "unfinished", "start", "rest"]
 
 TOO_SLOW = "a pattern of MASK backtracks too long, so none of it is kept: simplify its repeats"
 
@@ -26,7 +27,7 @@ _FINDERS: dict[str, tuple[Finder, ...]] = {
 }
 _OF_HALVES: dict[str, Finder] = {"email": addresses.half_an_email, "ip": addresses.half_an_ip}
 KINDS = tuple(_FINDERS)
-_LAST_WORD = re.compile(r'[^\s",;]{0,320}')  # backward, and as long as an address may be
+_CUT_WORD = re.compile(r'[^\s",;]{0,320}')  # as long as an address may be
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,8 @@ class Mask:
         if self.patterns and "\r\n" in masked:
             lines = masked.replace("\r\n", "\n")
             masked = masked if (again := self.text(lines)) == lines else again
-        masked = self.unfinished(masked) if extent == "unfinished" else masked
+        masked = self.unfinished(masked) if extent in ("unfinished", "rest") else masked
+        masked = _without_first_word(masked) if extent == "rest" else masked
         return None if masked == text else masked
 
     def _all(self, texts: Sequence[str], matches: Sequence[list[Found]] = ()) -> list[str]:
@@ -120,6 +122,11 @@ def _replaced(text: str, found: list[Found]) -> str:
     return "".join([*parts, text[done:]])
 
 
+def _without_first_word(text: str) -> str:
+    word = _CUT_WORD.match(text)
+    return STARS + text[word.end() :] if word and word[0] else text
+
+
 def _without_last_word(text: str) -> str:
-    word = _LAST_WORD.match(text[:-400:-1])
+    word = _CUT_WORD.match(text[:-400:-1])
     return text[: len(text) - (word.end() if word else 0)]
