@@ -102,6 +102,12 @@ def test_a_batch_gives_back_the_cells_that_went_in(form, rows):
     assert (batch.count, list(zip(*batch.cells(), strict=True))) == (len(rows), rows)
 
 
+def test_copy_text_has_constant_columns_in_each_row():
+    cells = [["a\tb"] * 5, [None, "x", None, None, None], [None] * 5]
+    batch = CopyText.of([Column(name, "text") for name in "abc"], cells)
+    assert list(map(list, batch.cells())) == cells
+
+
 @pytest.mark.parametrize(
     ("data", "document"),
     [

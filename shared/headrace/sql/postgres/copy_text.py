@@ -21,9 +21,19 @@ class CopyText:
 
     @classmethod
     def of(cls, columns: Sequence[Column], cells: Cells) -> Self:
-        fields = map(_fields, columns, as_texts(columns, cells))
-        lines = list(map("\t".join, zip(*fields, strict=True)))
-        return cls(len(lines), "\n".join([*lines, ""]).encode())
+        """The rows start as copies of a model, which has the tabs and each constant column."""
+        model, varying = [""], {}
+        for column, texts in zip(columns, as_texts(columns, cells), strict=True):
+            if _is_constant(texts):
+                model[-1] += _fields(column, texts[:1])[0] + "\t"
+            else:
+                varying[len(model)] = _fields(column, texts)
+                model += ["", "\t"]
+        model[-1] = model[-1][:-1] + "\n"
+        parts = model * (count := len(cells[0]))
+        for place, fields in varying.items():
+            parts[place :: len(model)] = fields
+        return cls(count, "".join(parts).encode())
 
     @classmethod
     def join(cls, columns: Sequence[Column], parts: Sequence[Self]) -> Self:
@@ -32,6 +42,12 @@ class CopyText:
     def cells(self) -> Texts:
         lines = self.data.decode().split("\n")[:-1]
         return list(zip(*([_cell(f) for f in line.split("\t")] for line in lines), strict=True))
+
+
+def _is_constant(cells: Sequence[Text]) -> bool:
+    """To count is quick only where the cells are one object, so three are looked at first."""
+    is_likely = bool(cells) and cells[0] is cells[len(cells) // 2] is cells[-1]
+    return is_likely and cells.count(cells[0]) == len(cells)
 
 
 def _fields(column: Column, cells: Sequence[Text]) -> Sequence[str]:
