@@ -75,6 +75,11 @@ def test_rejects_name_their_cause(parse):
     ]
 
 
+def test_a_stray_date_does_not_become_part_of_the_next_entry(parse):
+    result = parse(b"2024-03-01\n" + entry("cri", "a"), unwrap="cri")
+    assert (lines(result), len(result.rejects)) == ([("stdout", "a")], 1)
+
+
 def test_an_entry_of_any_size_costs_only_itself(parse):
     result = parse(entry("cri", "x" * 3_000_000) + entry("cri", "a"), unwrap="cri", max_record="99")
     assert (lines(result), len(result.rejects)) == ([("stdout", "a")], 1)

@@ -80,6 +80,10 @@ class Splitter:
     def newline(self) -> bytes:
         return "\n".encode(self.codec)
 
+    @cached_property
+    def _carriage_return(self) -> bytes:
+        return "\r".encode(self.codec)
+
     @property
     def is_cheap(self) -> bool:
         """Whether finding the end of a record takes no more than finding a newline."""
@@ -185,7 +189,7 @@ class Splitter:
 
     def payload(self, record: bytes) -> bytes:
         """A record's own bytes, without its line end."""
-        return record.removesuffix(self.newline).removesuffix("\r".encode(self.codec))
+        return record.removesuffix(self.newline).removesuffix(self._carriage_return)
 
     def masked(self, header: str) -> str:
         """For a header that may have been stored before MASK was set."""

@@ -18,7 +18,10 @@ WrapperName = Literal["docker", "cri"]
 STREAMS = ("stdout", "stderr")
 NO_STREAM = ""  # of a line that is no entry
 
-_CRI_START = re.compile(r"\n([0-9]{4}-[^ \n]++) (std(?:out|err)) ([FP])(?::[^ \n]*+)?(?: |(?=\n))")
+# To leave out one character is quicker than two. A time that runs over a line's end costs a match.
+_CRI_START = re.compile(
+    r"\n([0-9]{4}-[^ ]{1,99}+) (std(?:out|err)) ([FP])(?::[^ \n]*+|)(?: |(?=\n))"
+)
 _DOCKER_KEYS = [itemgetter(key) for key in ("time", "stream", "log")]
 
 

@@ -4,8 +4,8 @@ import calendar
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import repeat
-from operator import contains
+from itertools import compress, repeat
+from operator import contains, not_
 from typing import Any
 
 from headrace.documents.records import Table, at_positions
@@ -17,7 +17,6 @@ from headrace_harvester.parse.formats.base import (
     Context,
     Fields,
     Format,
-    each,
     merged,
     only,
     sound,
@@ -28,7 +27,7 @@ from headrace_harvester.parse.formats.patterns.steps import Step
 
 def _line(client: str, time: str, quoted: str, word: str, rest: str) -> str:
     # A user may hold spaces only after the ident "-". Else a field in front would shift the rest.
-    return rf"""({client})\ (?:-|([^ ]++))\ (?:-|((?(2)[^ \[]++|(?!-\ )[^\[]+?)))\ {time}
+    return rf"""({client})\ (?:-|(?!-\ )([^ ]++))\ (?:-|((?(2)[^ \[]++|(?!-\ )[^\[]+?)))\ {time}
         \ "(?:-"|(?:([A-Z]++)\ |)((?(5){word}|{quoted}))(?(5)\ (HTTP/[0-9.]++))")
         \ (?:([0-9]{{3}})|-)\ (?:([0-9]++)|-)
         (?:\ "(?:-"|({quoted})")\ "(?:-"|({quoted})")|)(?:\ ++({rest}++)?|)"""
@@ -103,11 +102,7 @@ class Combined(Format):
     def parse(self, texts: Sequence[str], context: Context) -> Fields:
         faults: dict[int, SetAside] = {}
         if not (fields := regular_fields(texts)):
-            rows, faults = each(self._read, texts)
-            strange = [at for at, fault in faults.items() if fault.detail == _STRANGE]
-            found = mismatches([_COURSE], at_positions(texts, strange), _STRANGE)
-            faults |= zip(strange, found, strict=True)
-            fields = list(zip(*rows, strict=True))
+            fields, faults = self._irregular_fields(texts)
         named = dict(zip(self.FIELDS, fields, strict=False))
         if ISO_TIME in self.mapping.names:
             written = named.get("timestamp", ())
@@ -115,9 +110,19 @@ class Combined(Format):
             named[ISO_TIME] = list(map(times.__getitem__, written))
         return Fields(Table(named, positions=sound(texts, faults), are_texts=True), faults)
 
-    def _read(self, text: str) -> tuple[str | None, ...]:
-        if _NEXT_LINE.search(text):
-            raise SetAside("no_match", CR_ALONE)
+    def _irregular_fields(
+        self, texts: Sequence[str]
+    ) -> tuple[list[Sequence[Any]], dict[int, SetAside]]:
+        several = [at for at, text in enumerate(texts) if "\r" in text and _NEXT_LINE.search(text)]
+        faults = dict.fromkeys(several, SetAside("no_match", CR_ALONE))
+        single = sound(texts, faults)
+        rows = list(map(self._read, at_positions(texts, single)))
+        strange = list(compress(single, map(not_, rows)))
+        found = mismatches([_COURSE], at_positions(texts, strange), _STRANGE)
+        faults |= zip(strange, found, strict=True)
+        return list(zip(*filter(None, rows), strict=True)), faults
+
+    def _read(self, text: str) -> tuple[str | None, ...] | None:
         if match := _ANY.fullmatch(text):
             return *match.groups(), None
         if (front := _VIRTUAL_HOST.match(text)) and (match := _ANY.fullmatch(text, front.end())):
@@ -125,7 +130,7 @@ class Combined(Format):
             if not self._reads_vhost:
                 rest = " ".join(filter(None, (rest, f"vhost={front[1]}")))
             return *fields, rest, front[1]
-        raise SetAside("no_match", _STRANGE)
+        return None
 
 
 def regular_fields(texts: Sequence[str]) -> list[Sequence[Any]] | None:
