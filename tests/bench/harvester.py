@@ -6,10 +6,10 @@ from pathlib import Path
 
 from headrace_sandbox.ports import HOST
 from headrace_sandbox.traffic import logs
-from tests.bench import camel, log_kinds
+from tests.bench import camel, log_kinds, telegraf
 from tests.bench.checksum import checksum
 from tests.bench.lab import new_name, once, once_for_programs
-from tests.bench.tables import Table
+from tests.bench.tables import Table, Totals
 from tests.bench.trial import Case, Command, Contestant, Trial, headrace, run
 
 IDENTITY = "0123456789abcdef"  # the peers have no ledger, so they give every file this one
@@ -91,7 +91,37 @@ def _shell(kind, lab, size):
     return Trial(size, Command(["bash", SHELL_PIPELINE], variables), table)
 
 
-def _case(kind, size):
+@once
+def _totals(lab, size):
+    rows = (row for _, row in log_kinds.COMBINED.records(size, 0))
+    return {"resp_bytes": sum(int(row["bytes"]) for row in rows)}
+
+
+def _telegraf(lab, size):
+    """It reads the file where it lies, so it is spared SFTP, and it stores no offsets."""
+    path, _ = one_log(lab, log_kinds.COMBINED, size)
+    table = Totals(lab, "postgres", size, _totals(lab, size))
+    tail = telegraf.section(
+        "[[inputs.tail]]",
+        files=[path],
+        initial_read_offset="beginning",
+        max_undelivered_lines=100_000,
+        path_tag="",
+        data_format="grok",
+        grok_patterns=["^%{COMBINED_LOG_FORMAT}"],  # its COMBINEDAPACHELOG, with types
+        grok_unique_timestamp="disable",
+    )
+    agent = telegraf.agent(batch=10_000, metric_buffer_limit=200_000)
+    sections = agent, tail, telegraf.output(table)
+    return Trial(
+        size, telegraf.command(lab.folder, *sections, is_done=lambda: table.count() >= size), table
+    )
+
+
+TELEGRAF = Contestant(_telegraf, pilot=20_000)
+
+
+def _case(kind, size, **others):
     sftp = "streamDownload=true&bulkRequests=256&ciphers=aes128-ctr"
     tuned = partial(_peer, camel.tuned, "HarvesterTuned", kind, threads=3, chunk=2**21, sftp=sftp)
     usual = partial(_peer, camel.usual, "HarvesterUsual", kind)
@@ -102,10 +132,10 @@ def _case(kind, size):
         "camel-copy": Contestant(partial(tuned, method="copy")),
         "ceiling-shell": Contestant(partial(_shell, kind)),
     }
-    return Case(size, contestants)
+    return Case(size, contestants | others)
 
 
 CASES = {
     "harvester-long-lines": _case(log_kinds.REGEX, 300_000),
-    "harvester-access-log": _case(log_kinds.COMBINED, 2_000_000),
+    "harvester-access-log": _case(log_kinds.COMBINED, 2_000_000, telegraf=TELEGRAF),
 }

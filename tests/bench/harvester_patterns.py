@@ -3,11 +3,9 @@
 import re
 from functools import partial
 
-from tests.bench import harvester, log_kinds, telegraf, wide
-from tests.bench.lab import once
+from tests.bench import harvester, log_kinds, wide
 from tests.bench.log_kinds import Kind
-from tests.bench.tables import Totals
-from tests.bench.trial import Case, Contestant, Trial
+from tests.bench.trial import Case, Contestant
 
 NGINX_FORMAT = """log_format main '$remote_addr - $remote_user [$time_local] "$request" '
     '$status $body_bytes_sent "$http_referer" "$http_user_agent"';"""
@@ -57,33 +55,6 @@ def _spoilt(kind):
     return Kind(kind.settings, records)
 
 
-@once
-def _totals(lab, size):
-    rows = (row for _, row in log_kinds.COMBINED.records(size, 0))
-    return {"resp_bytes": sum(int(row["bytes"]) for row in rows)}
-
-
-def _telegraf(lab, size):
-    """It reads the file where it lies, so it is spared SFTP, and it stores no offsets."""
-    path, _ = harvester.one_log(lab, log_kinds.COMBINED, size)
-    table = Totals(lab, "postgres", size, _totals(lab, size))
-    tail = telegraf.section(
-        "[[inputs.tail]]",
-        files=[path],
-        initial_read_offset="beginning",
-        max_undelivered_lines=100_000,
-        path_tag="",
-        data_format="grok",
-        grok_patterns=["^%{COMBINED_LOG_FORMAT}"],  # its COMBINEDAPACHELOG, with types
-        grok_unique_timestamp="disable",
-    )
-    agent = telegraf.agent(batch=10_000, metric_buffer_limit=200_000)
-    sections = agent, tail, telegraf.output(table)
-    return Trial(
-        size, telegraf.command(lab.folder, *sections, is_done=lambda: table.count() >= size), table
-    )
-
-
 def _ours(kind):
     return Contestant(partial(wide.harvest_log, kind))
 
@@ -93,9 +64,7 @@ CASES = {
     "harvester-access-formats": Case(
         1_500_000, {f"headrace{name}": _ours(kind) for name, kind in KINDS.items()}
     ),
-    "harvester-grok": Case(
-        1_000_000, {"headrace": _ours(GROK), "telegraf": Contestant(_telegraf, pilot=20_000)}
-    ),
+    "harvester-grok": Case(1_000_000, {"headrace": _ours(GROK), "telegraf": harvester.TELEGRAF}),
     "harvester-no-match": Case(
         500_000,
         {
