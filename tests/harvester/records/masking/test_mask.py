@@ -98,3 +98,11 @@ def test_a_pattern_sees_the_record_before_any_address_is_masked():
 @pytest.mark.parametrize("unit", ["a@", "@a.", "1.", "1:", "::", "%25", "\\", "a.", '"a"@'])
 def test_a_long_run_of_near_addresses_does_not_run_out_of_time(unit):
     assert Mask(("email", "ip"), [re.compile("^.")]).records([unit * 10_000])[1] == {}
+
+
+def test_a_client_is_masked_as_it_would_be_further_on_in_the_line():
+    clients = ["2001:db8::7", "2a02:1:2:3:4:5:6:7", "2001::1", "2001:db8::7:443", "2001:db8::"]
+    clients += ["2024:10:15", "2001:db8::7g", "::0", "::1", "::0:1.2.3.4", "2001:db8::1.2.3.4"]
+    lines = [f"{client} - ::1" for client in clients]
+    further_on = BOTH.records([f" {line}" for line in lines])[0]
+    assert BOTH.records(lines)[0] == [line[1:] for line in further_on]

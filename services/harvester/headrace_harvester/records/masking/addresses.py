@@ -56,7 +56,11 @@ _HALF_AN_IP = re.compile(
 )
 
 _GROUP = "[0-9a-fA-F]{1,4}+"
-_COLONS = re.compile(rf":(?::|{_GROUP}:{_GROUP}:{_GROUP}:{_GROUP}:{_GROUP}:)")
+_IPV6_CLIENT = re.compile(
+    rf"\0[23][0-9a-f]{{3}}(?:(?::{_GROUP}){{7}}|(?::{_GROUP}){{0,6}}::{_GROUP}) "
+)
+# A client that is masked already is passed over.
+_COLONS = re.compile(rf":(?::(?!(?<=\0::)0 )|{_GROUP}:{_GROUP}:{_GROUP}:{_GROUP}:{_GROUP}:)")
 _IPV6 = re.compile(
     rf"""(?:(?<![0-9a-zA-Z])(?<!::)|(?<![0-9])(?=2[0-9a-f]{{3}}:))
     (?:{_GROUP}(?::{_GROUP}){{5}}:(?:{_IPV4}|{_GROUP}:{_GROUP})
@@ -93,7 +97,7 @@ def _with_local_part(text: str, domain: re.Match[str]) -> Iterator[Found]:
 
 def without_clients(records: str) -> str:
     """A short cut for access logs. It masks the address with which a record starts, after a NUL."""
-    return _CLIENT.sub(f"\0{NO_IPV4} ", records)
+    return _IPV6_CLIENT.sub(f"\0{NO_IPV6} ", _CLIENT.sub(f"\0{NO_IPV4} ", records))
 
 
 def ipv4(text: str) -> Iterator[Found]:
