@@ -14,7 +14,8 @@ from headrace_harvester.sink.stored import COLUMNS, VERSION, LedgerRow, decode, 
 ROW, REJECT, UNKNOWN = "row", "reject", "unknown"
 
 _NAMES = [f'"{column.name}"' for column in COLUMNS]
-_PAGE = 2000
+_PAGE = 500
+_NEWEST = 2000
 
 
 class Overtaken(TryAgain):
@@ -64,7 +65,7 @@ class Ledger:
         return next(iter(await self._select(session, "host = $1 AND slot = $2", host, slot)), None)
 
     async def newest(self, session: Session, host: str) -> list[LedgerRow]:
-        return await self._select(session, f"host = $1 ORDER BY slot DESC LIMIT {_PAGE}", host)
+        return await self._select(session, f"host = $1 ORDER BY slot DESC LIMIT {_NEWEST}", host)
 
     async def hosts(self, session: Session) -> list[str]:
         await session.refresh(self.name)

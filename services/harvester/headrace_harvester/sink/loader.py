@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from headrace.errors import quote
@@ -145,13 +146,13 @@ class Loader:
         self.status.committed(loaded)
 
     def _count(self, parsed: Parsed, receipt: Receipt) -> None:
-        skipped = sum((outcome.skipped for outcome in parsed.outcomes), Counter[str]())
+        skipped = _total(outcome.skipped for outcome in parsed.outcomes)
         records = sum(len(outcome.bounds) - 1 for outcome in parsed.outcomes)
         skipped["duplicate"] = records - skipped.total() - receipt.inserted - len(receipt.rejects)
         metrics.RECEIVED.inc(records)
         metrics.WRITTEN.inc(receipt.inserted)
         metrics.LAST_SUCCESS.set(time.time())
-        for column, count in sum((e.nulled for e in parsed.outcomes), Counter[str]()).items():
+        for column, count in _total(each.nulled for each in parsed.outcomes).items():
             metrics.NULLED.labels(column).inc(count)
         for reason, count in skipped.items():
             metrics.SKIPPED.labels(reason).inc(count)
@@ -159,6 +160,13 @@ class Loader:
         for (reason, detail), count in faults.items():
             if not is_held(detail):
                 metrics.REJECTED.labels(reason).inc(count)
+
+
+def _total(counters: Iterable[Counter[str]]) -> Counter[str]:
+    total = Counter[str]()
+    for each in filter(None, counters):
+        total.update(each)
+    return total
 
 
 def _is_hopeless(row: LedgerRow) -> bool:

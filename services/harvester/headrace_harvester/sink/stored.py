@@ -18,7 +18,6 @@ from headrace_harvester.identity.position import Position, Span, Stream
 from headrace_harvester.parse.hours import Trail
 
 VERSION = 2
-NO_TRAIL = Trail()
 
 _NUMBERS = ("bytes_seen", "bytes_loaded", "row_count", "reject_count", "revision", "version")
 COLUMNS = (
@@ -56,7 +55,7 @@ class LedgerRow(NamedTuple):
     provisional: Mapping[int, str] = NOTHING
     revision: int = 0  # 0 until it is in the table
     row_version: Version = (0, 0)
-    trail: Trail = NO_TRAIL
+    trail: Trail = Trail()
     reload: Reload | None = None
     former: tuple[str, ...] = ()  # its `source_file` before each reload, where that changes
 
@@ -102,7 +101,10 @@ def encode(row: LedgerRow, *, is_unicode: bool = True) -> tuple[object, ...]:
     )
 
 
-_owner = lru_cache(64)(Owner)
+@lru_cache(64, typed=True)
+def _shared(value: Any) -> Any:
+    """An equal value that was met lately, if there is one."""
+    return value
 
 
 def decode(values: Any, row_version: Version) -> LedgerRow:
@@ -113,7 +115,7 @@ def decode(values: Any, row_version: Version) -> LedgerRow:
     streams = (
         Stream(name, _spans(spans), *rest) for name, spans, *rest in state.get("streams", ())
     )
-    offset, loaded, header, *skipping = state["position"]
+    position = Position(*map(_shared, state["position"]))._replace(streams=tuple(streams))
     continued = {name: _spans(spans) for name, spans in state.get("continued", {}).items()}
     content = Content(
         *(
@@ -123,15 +125,14 @@ def decode(values: Any, row_version: Version) -> LedgerRow:
             intern(state["log"]),
             state["target"],
         ),
-        *(state["first_modified"], values["bytes_seen"], state["modified"]),
+        *(_shared(state["first_modified"]), _shared(values["bytes_seen"])),
+        _shared(state["modified"]),
         marks=PackedMarks(dict(state["marks"])),
         ends=tuple(state["ends"]),
-        digests=dict(state["digests"]),
-        chain=state["chain"] and intern(state["chain"]),
-        position=Position(offset, loaded, intern(header), *skipping)._replace(
-            streams=tuple(streams)
-        ),
-        names={intern(path): Seen(*seen) for path, seen in state["names"].items()},
+        digests={_shared(end): digest for end, digest in state["digests"]},
+        chain=_shared(state["chain"]),
+        position=position,
+        names={intern(path): Seen(*map(_shared, seen)) for path, seen in state["names"].items()},
         archives=state["archives"] or NOTHING,
         absent_since=state["absent_since"],
         is_left_out=state["left_out"],
@@ -139,12 +140,12 @@ def decode(values: Any, row_version: Version) -> LedgerRow:
         continued=continued or NOTHING,
     )
     return LedgerRow(
-        _owner(values["host"], state["host_key"], state["table"]),
+        _shared(Owner(values["host"], state["host_key"], state["table"])),
         content,
         *(values["row_count"], values["reject_count"], dict(state["provisional"]) or NOTHING),
         revision=values["revision"],
-        row_version=row_version,
-        trail=trail if (trail := Trail.of(state.get("trail"))) != NO_TRAIL else NO_TRAIL,
+        row_version=_shared(row_version),
+        trail=_shared(Trail.of(state.get("trail"))),
         reload=Reload(*state["reload"]) if state.get("reload") else None,
         former=tuple(state.get("former", ())),
     )
