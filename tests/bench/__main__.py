@@ -11,6 +11,7 @@ from tests.bench import (
     enricher,
     enricher_rebuild,
     enricher_routes,
+    enricher_shares,
     enricher_shop,
     harvester,
     harvester_containers,
@@ -38,7 +39,7 @@ MAIN = writer.CASES | harvester.CASES | enricher.CASES
 ROUTES = writer_routes.CASES | harvester_routes.CASES | enricher_routes.CASES
 FEATURES = writer_readings.CASES | writer_influx.CASES | harvester_masks.CASES
 FEATURES |= enricher_shop.CASES | harvester_patterns.CASES
-FEATURES |= enricher_rebuild.CASES
+FEATURES |= enricher_rebuild.CASES | enricher_shares.CASES
 FEATURES |= writer_sparkplug.CASES
 FEATURES |= harvester_containers.CASES
 CONTESTS = MAIN | ROUTES | FEATURES

@@ -1,5 +1,6 @@
 """The enricher's cases. A record is a branch, and 60% of the branches hold a marker."""
 
+import random
 from base64 import b64encode
 from functools import partial
 from itertools import islice
@@ -40,10 +41,13 @@ def couch_database(lab, size):
 
 
 @once
-def _index_with_markers(lab, size):
+def _index_with_markers(lab, size, scattered=False):
+    branches = companies.with_markers(_families(size))
+    if scattered:  # as after a load from `_changes`, or years of updates
+        branches = random.Random(0).sample(list(branches), size)
     index = Index(lab)
     lab.callback(index.close)
-    companies.load_index(lab.search_url, index.name, companies.with_markers(_families(size)))
+    companies.load_index(lab.search_url, index.name, branches)
     return index.freeze()
 
 
@@ -55,10 +59,10 @@ def synced_index(lab, size):
     return index
 
 
-def starting_index(mode, lab, size):
+def starting_index(mode, lab, size, scattered=False):
     index = Index(lab, expected_branches(lab, size))
     if mode == "sweep":
-        return index.clone(_index_with_markers(lab, size))
+        return index.clone(_index_with_markers(lab, size, scattered))
     return index.create_like(synced_index(lab, BRANCHES))
 
 
@@ -68,8 +72,8 @@ def command(lab, size, index, *arguments, **settings):
     return headrace("enricher", *arguments, **source, **target, **settings)
 
 
-def ours(mode, lab, size):
-    index = starting_index(mode, lab, size)
+def ours(mode, lab, size, scattered=False):
+    index = starting_index(mode, lab, size, scattered)
     return Trial(size, command(lab, size, index, "run", "--once", mode=mode), index)
 
 
@@ -79,8 +83,8 @@ def _couch_access(lab, size):
     return f"http://{url.hostname}:{url.port}/{couch_database(lab, size)}", f"Basic {login}"
 
 
-def _peer(launch, route, mode, lab, size, **tuning):
-    index, (couch, login) = starting_index(mode, lab, size), _couch_access(lab, size)
+def _peer(launch, route, mode, lab, size, scattered=False, **tuning):
+    index, (couch, login) = starting_index(mode, lab, size, scattered), _couch_access(lab, size)
     source = {"couch": couch, "login": login, "database": couch_database(lab, size)}
     target = {"search": lab.search_url, "index": index.name}
     return Trial(size, launch(route, **source, **target, **tuning), index)
@@ -148,6 +152,13 @@ CASES = {
             "camel-tuned": Contestant(partial(_tuned, "SweepTuned", "sweep")),
             "ceiling-bulks": Contestant(partial(_bulk_ceiling, "sweep")),
             "ceiling-couchdb": Contestant(_lookup_ceiling),
+        },
+    ),
+    "sweep-scattered": Case(
+        500_000,
+        {
+            "headrace": Contestant(partial(ours, "sweep", scattered=True)),
+            "camel-tuned": Contestant(partial(_tuned, "SweepTuned", "sweep", scattered=True)),
         },
     ),
     "sync": Case(

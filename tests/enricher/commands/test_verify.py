@@ -59,13 +59,13 @@ async def test_an_index_that_is_right_costs_one_read_of_each_source(site, syncer
 
 
 def test_a_claim_without_a_source_stands_out_even_if_a_search_repeats_it():
-    founded, surplus = [Claim(str(n), str(n)) for n in range(1000)], Claim("7", "another")
+    founded, surplus = [Claim(str(n), str(n)) for n in range(1000)], Claim("gone", "7")
     balance = Balance()
-    balance.add(founded, 1)
-    balance.add(reversed(founded), -1)
+    balance.add((claim.index_id for claim in founded), 1)
+    balance.add((claim.index_id for claim in reversed(founded)), -1)
     assert balance.is_even
 
-    balance.add([surplus, surplus], -1)
+    balance.add([surplus.index_id] * 2, -1)
     unmatched = balance.unmatched([*founded, surplus])
     assert surplus in unmatched
     assert len(unmatched) < 10

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.enricher.site import counts, errors, once
+from headrace.settings import Share
+from tests.enricher.site import counts, errors, once, totals
 
 IDS = [f"d{number:02}" for number in range(40)]
 
@@ -41,3 +42,21 @@ async def test_a_typo_deletes_nothing_and_a_repair_confirms_a_narrower_choice(si
     assert (await loaded.run("verify", "--repair", select={"paid": True})).code == 0
     await once(loaded, select={"paid": True})
     assert site.documents().keys() == set(IDS[:30])
+
+
+async def test_a_replica_reads_only_its_own_documents_where_the_id_decides(site, syncer):
+    ids = [str(number) for number in range(40)]
+    ours = set(filter(Share(0, 2).holds, ids))
+    site.save(*({"_id": each, "n": 1} for each in ids), {"_id": "_design/a"})
+    daemon = syncer(select={})
+
+    result = await once(daemon, share="0/2")
+    assert totals(result) == f"{len(ours)} received, {len(ours)} written, 0 rejected, 0 skipped"
+    assert site.documents().keys() == ours
+
+    await once(daemon, share="1/2")
+    site.remove(*ids[:10])
+    site.save(*({"_id": each, "n": 2} for each in ids[10:]))
+    for number in range(3):  # a new number of replicas, with changes waiting
+        await once(daemon, share=f"{number}/3")
+    assert site.documents() == {each: {"n": 2} for each in ids[10:]}

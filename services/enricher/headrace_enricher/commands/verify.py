@@ -68,17 +68,17 @@ async def walk(
 
     async def check_range(key_range: ranges.KeyRange) -> None:
         nonlocal documents
-        async for page in ranges.pages(couch, key_range):
+        async for page in mirror.claims.pages(key_range):
             if run.stopping.is_set():
                 return
             documents += len(page.documents)
             claims, doubtful = await mirror.survey(page.documents, parents)
-            balance.add(claims, 1)
+            balance.add((claim.index_id for claim in claims), 1)
             await examine(doubtful, None)
             run.progress(documents, total)
 
-    async def weigh_stamped(claims: Sequence[Claim]) -> None:
-        balance.add(claims, -1)
+    async def weigh_stamped(index_ids: Sequence[str]) -> None:
+        balance.add(index_ids, -1)
 
     async def check_stamped(claims: Sequence[Claim]) -> None:
         await examine(await mirror.claims.unfounded(balance.unmatched(claims)), "surplus")
@@ -86,7 +86,7 @@ async def walk(
     async with asyncio.TaskGroup() as tasks:
         for key_range in await ranges.split(couch, total, settings.concurrency):
             tasks.create_task(check_range(key_range))
-    await overlap(mirror.claims.stamped(), weigh_stamped, 1, run)
+    await overlap(mirror.claims.stamped_ids(), weigh_stamped, 1, run)
     if not balance.is_even:
         await overlap(mirror.claims.stamped(), check_stamped, settings.concurrency, run)
     return documents
@@ -106,9 +106,8 @@ async def _concerns_in_reach(settings: EnricherSettings, search: Search, shape: 
 
 
 class Balance:
-    """CouchDB's claims less the index's, as sums of their hashes, which take a fixed room.
-
-    Only a claim whose sum is not zero can lack a source, so no other is looked up again.
+    """The ids that CouchDB claims less those that the index holds, as sums of their hashes,
+    which take a fixed room. Only an id whose sum is not zero can lack a source.
     """
 
     def __init__(self) -> None:
@@ -118,12 +117,12 @@ class Balance:
     def is_even(self) -> bool:
         return not any(self._sums)
 
-    def add(self, claims: Iterable[Claim], sign: int) -> None:
-        for digest in map(hash, claims):
+    def add(self, index_ids: Iterable[str], sign: int) -> None:
+        for digest in map(hash, index_ids):
             self._sums[digest % BUCKETS] += sign * digest
 
     def unmatched(self, claims: Iterable[Claim]) -> list[Claim]:
-        return [claim for claim in claims if self._sums[hash(claim) % BUCKETS]]
+        return [claim for claim in claims if self._sums[hash(claim.index_id) % BUCKETS]]
 
 
 def _say(line: str) -> None:

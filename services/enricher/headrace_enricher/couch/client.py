@@ -24,6 +24,7 @@ from headrace_enricher.metrics import reject
 from headrace_enricher.settings import CouchEndpoint, EnricherSettings
 
 LONGEST_POLL_MS = 5000
+NO_BODY = "CouchDB lists it, but gives no body"
 
 _JSON = {"Accept": "application/json", "Content-Type": "application/json"}
 _REMEDIES = {
@@ -169,7 +170,7 @@ class Couch:
         # A document that CouchDB failed to read comes as null, with no error.
         bodies |= await self.documents(key for key, body in bodies.items() if body is None)
         for key in (key for key, body in bodies.items() if body is None):
-            reject(key, "unreadable", "CouchDB lists it, but gives no body")
+            reject(key, "unreadable", NO_BODY)
         found = [body for body in bodies.values() if body]
         return Rows([row["id"] for row in rows], found, reply.get("offset") or 0, size)
 

@@ -1,12 +1,12 @@
 """A database's ids as ranges of equal length, and the pages of one range."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from itertools import pairwise
 from os.path import commonprefix
 from typing import NamedTuple
 
 from headrace.documents.paths import Document
-from headrace_enricher.couch.client import Couch
+from headrace_enricher.couch.client import NO_BODY, Couch, Rows
 from headrace_enricher.flow.errors import TooLarge
 from headrace_enricher.metrics import reject
 
@@ -16,6 +16,8 @@ FIRST_ROWS = 100
 SHORTEST_RANGE = 100
 MOST_PROBES = 200
 SURROGATES = range(0xD800, 0xE000)
+
+Choice = Callable[[Sequence[str]], Awaitable[Sequence[str]]]
 
 
 class KeyRange(NamedTuple):
@@ -70,15 +72,19 @@ async def _id_near(couch: Couch, position: int, tolerance: int) -> str:
 
 
 async def pages(
-    couch: Couch, key_range: KeyRange, most_rows: int = MOST_ROWS
+    couch: Couch, key_range: KeyRange, most_rows: int = MOST_ROWS, choose: Choice | None = None
 ) -> AsyncGenerator[Page, None]:
-    """Each page's length follows from the size of the one before."""
+    """Each page's length follows from the size of the one before.
+
+    With `choose`, a page has only the documents whose ids it picks. An id costs CouchDB a tenth of
+    a body.
+    """
     rest: KeyRange | None = key_range
     limit = min(couch.portion(FIRST_ROWS), most_rows)
     page_bytes, most_rows = couch.portion(PAGE_BYTES), min(couch.portion(MOST_ROWS), most_rows)
     while rest:
         try:
-            rows = await couch.rows(*rest, limit=limit, documents=True)
+            rows = await _read(couch, rest, limit, choose)
         except TooLarge as error:
             if limit > 1:
                 limit = max(limit // 8, 1)
@@ -89,6 +95,18 @@ async def pages(
         rest = KeyRange(rows.ids[-1] + "\0", rest.end) if len(rows.ids) == limit else None
         yield Page(rows.documents, len(rows.ids), rest)
         limit = max(1, min(page_bytes * limit // rows.size, limit * 4, most_rows))
+
+
+async def _read(couch: Couch, key_range: KeyRange, limit: int, choose: Choice | None) -> Rows:
+    rows = await couch.rows(*key_range, limit=limit, documents=choose is None)
+    if choose is None:
+        return rows
+    chosen = await choose(rows.ids)
+    found = await couch.find(chosen)
+    for couch_id in set(chosen) - found.documents.keys() - found.tombstones:
+        if not couch_id.startswith("_"):
+            reject(couch_id, "unreadable", NO_BODY)
+    return rows._replace(documents=list(found.documents.values()), size=rows.size + found.size)
 
 
 async def sample(couch: Couch, parts: int, rows: int) -> AsyncGenerator[list[Document], None]:

@@ -40,7 +40,8 @@ class Keys:
         self._pattern = re.compile(settings.parent_pattern) if settings.parent_pattern else None
         self._strip = str.maketrans("", "", settings.key_strip)
         self._template = settings.key_template
-        self._share = settings.share
+        self.share = settings.share
+        self._key_is_id = settings.mapped_fields.get(self.field, settings.key_text) == "_id"
 
     async def parent_ids(self, values: Sequence[object]) -> list[ParentId]:
         """Where these values of KEY_FIELD lead. One deadline for many costs less than one each."""
@@ -58,7 +59,22 @@ class Keys:
         return found
 
     def is_ours(self, key: str) -> bool:
-        return self._share.total == 1 or self._share.holds(key)
+        return self.share.total == 1 or self.share.holds(key)
+
+    @property
+    def splits_ids(self) -> bool:
+        """Whether a CouchDB id shows, without the body, that it is another replica's."""
+        return self.share.total > 1 and self._key_is_id
+
+    async def maybe_ours(self, couch_ids: Sequence[str]) -> Sequence[str]:
+        """Those that this replica may have to index, skip or reject."""
+        if not self.splits_ids:
+            return couch_ids
+        return [
+            couch_id
+            for couch_id, parent_id in zip(couch_ids, await self.parent_ids(couch_ids), strict=True)
+            if self.is_ours(couch_id) or (isinstance(parent_id, str) and self.is_ours(parent_id))
+        ]
 
     def _fault(self, value: object) -> SetAside | None:
         if value is None or value == "":

@@ -12,12 +12,12 @@ def changes(old: Document, new: Document) -> Document:
         if isinstance(value, dict) and isinstance(before, dict):
             if inner := changes(before, value):
                 partial[name] = inner
-        elif not _same(before, value):
+        elif not same(before, value):
             partial[name] = value
     return partial
 
 
-def _same(one: object, other: object) -> bool:
+def same(one: object, other: object) -> bool:
     if one is other or isinstance(one, str):
         return one == other
     # Python alone takes true for 1.

@@ -1,7 +1,7 @@
 """Pages through all the documents that match a query."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ class Paging(NamedTuple):
 class Page(NamedTuple):
     hits: list[Hit]
     size: int
-    total: int
+    total: int  # of its query
     is_first: bool  # also after a new start, which repeats documents
     has_source: bool
 
@@ -35,11 +35,25 @@ class _ShardMissed(TryAgain):
     """The scroll ran to its end without some shard's documents."""
 
 
-async def scan(
+def scan(
     search: Search,
     index: str,
     shapes: Sequence[Shape],
     query: Document,
+    pagings: Sequence[Paging],
+    shard: int | None = None,
+) -> AsyncGenerator[Page, None]:
+    async def just_one() -> AsyncGenerator[Document, None]:
+        yield query
+
+    return scan_in_parts(search, index, shapes, just_one, pagings, shard)
+
+
+async def scan_in_parts(
+    search: Search,
+    index: str,
+    shapes: Sequence[Shape],
+    queries: Callable[[], AsyncGenerator[Document, None]],
     pagings: Sequence[Paging],
     shard: int | None = None,
 ) -> AsyncGenerator[Page, None]:
@@ -53,7 +67,7 @@ async def scan(
     missed_a_shard = False
     with search.backend.attempts() as attempts:
         while True:
-            scroll = _scroll(search, index, query, pagings[0], shard)
+            scroll = _scroll_each(search, index, queries(), pagings[0], shard)
             try:
                 async with aclosing(scroll):
                     async for page in scroll:
@@ -69,6 +83,27 @@ async def scan(
             else:
                 attempts.succeeded()
                 return
+
+
+async def _scroll_each(
+    search: Search,
+    index: str,
+    queries: AsyncGenerator[Document, None],
+    paging: Paging,
+    shard: int | None,
+) -> AsyncGenerator[Page, None]:
+    is_first, missed = True, None
+    async with aclosing(queries):
+        async for query in queries:
+            try:
+                async with aclosing(_scroll(search, index, query, paging, shard)) as pages:
+                    async for page in pages:
+                        yield page._replace(is_first=is_first)
+                        is_first = False
+            except _ShardMissed as error:  # the other shards need not wait
+                missed = error
+    if missed:
+        raise missed
 
 
 async def _scroll(

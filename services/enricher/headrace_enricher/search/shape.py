@@ -83,6 +83,10 @@ class Shape:
         """Whether it is a field, or lies inside one that takes no new ones, such as a point."""
         return path in self.fields or not takes_fields(self.around(path))
 
+    @property
+    def most_terms(self) -> int:
+        return int(self.settings.get("index.max_terms_count", 65_536))
+
     def refuses_field(self, path: str) -> bool:
         """Whether a strict mapping turns down each document that has this field."""
         return not self.covers(path) and dynamic_mode(self.around(path)) == "strict"
@@ -121,7 +125,7 @@ class Shape:
         too_long = [{"match_phrase": {path: value}} for value in set(values) - set(short)]
         # No keyword is longer, and Elasticsearch refuses a query for one.
         terms = [value for value in short if len(value.encode()) <= LONGEST_TERM]
-        most = int(self.settings.get("index.max_terms_count", 65_536))
+        most = self.most_terms
         lists = [terms[start : start + most] for start in range(0, len(terms) or 1, most)]
         return either([*({"terms": {field: each}} for each in lists), *too_long])
 

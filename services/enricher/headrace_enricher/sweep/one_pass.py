@@ -14,10 +14,11 @@ from headrace_enricher.metrics import MARKERS_REMAINING, reject
 from headrace_enricher.rules.joins import KeyJoin
 from headrace_enricher.rules.keys import Keys, ParentId, key_at
 from headrace_enricher.rules.parents import Parents
-from headrace_enricher.search import Hit, Paging, Shape, replace, scan
-from headrace_enricher.search.scroll import PAGE_HITS
+from headrace_enricher.search import Hit, Paging, Shape, replace
+from headrace_enricher.search.scroll import PAGE_HITS, scan_in_parts
 from headrace_enricher.servers import Servers, parent_cache
 from headrace_enricher.settings import EnricherSettings
+from headrace_enricher.sweep.key_order import KeyOrder
 from headrace_enricher.sweep.markers import marker_query
 from headrace_enricher.sweep.preview import Preview
 from headrace_enricher.sweep.tally import Filled, Tally
@@ -59,26 +60,35 @@ class Pass:
         self._read_only = blocked if len(blocked) < len(shapes) else set()
         self._unprobed = {shape.name for shape in shapes}
         self._known = frozenset(self._unprobed)
+        query = marker_query(shapes, self._fills.rules)
+        self._order = KeyOrder(self._search, settings.es_index, shapes, self._keys, query)
         self._tally = Tally()
         self._matches = 0
 
     async def run(self) -> Tally:
         """Waits while a server is away. After `StartOver` or `Stuck`, make a new pass."""
-        await overlap(self._pages(), self._fill_page, self._settings.concurrency + 1, self._run)
+        at_once = self._settings.concurrency + 1
+        if await overlap(self._pages(), self._fill_page, at_once, self._run):
+            self._matches = self._tally.read
         self._show_progress()
         return self._tally
 
     async def _pages(self) -> AsyncGenerator[tuple[_Batch, int], None]:
-        query = marker_query(self._shapes, self._fills.rules)
-        pages = scan(self._search, self._settings.es_index, self._shapes, query, self._pagings())
+        settings, order = self._settings, self._order
+        pages = scan_in_parts(
+            self._search, settings.es_index, self._shapes, order.queries, self._pagings()
+        )
         async with aclosing(pages):
             async for page in pages:
                 if page.is_first:  # a new start counts what is left anew
-                    self._matches = page.total
+                    self._matches = order.matches or page.total
                     self._tally = Tally(filled=0 if self._preview else self._tally.filled)
                 hits, unread = (page.hits, []) if page.has_source else ([], page.hits)
                 marked = await self._receive(hits, self._tally)
-                self._tally.read += len(page.hits)
+                # Each of ours stands for one of every replica, if theirs are left out.
+                self._tally.read += len(page.hits) * (
+                    settings.share.total if order.is_narrowed else 1
+                )
                 self._show_progress()
                 size = page.size if page.has_source else BYTES_IN_FLIGHT
                 yield _Batch(marked, unread, self._tally), size
@@ -109,6 +119,8 @@ class Pass:
             _Marked(hit, parent_id)
             for hit, parent_id in zip(hits, await parent_ids(self._keys, hits), strict=True)
             if self._keys.is_ours(parent_id if isinstance(parent_id, str) else hit.id)
+            # The replica that its id names may not find a document whose key is a list.
+            or (self._order.is_narrowed and isinstance(parent_id, SetAside))
         ]
 
     async def _fill_page(self, batch: _Batch) -> None:

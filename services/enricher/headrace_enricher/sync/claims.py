@@ -8,10 +8,12 @@ from typing import NamedTuple, Self
 from headrace.documents.paths import Document
 from headrace.errors import SetAside
 from headrace.runtime import metrics
+from headrace_enricher.couch import ranges
 from headrace_enricher.flow.batches import in_halves
 from headrace_enricher.metrics import reject
 from headrace_enricher.rules.selection import Skipped
 from headrace_enricher.search import Paging, Shape, scan
+from headrace_enricher.search.scroll import PAGE_HITS
 from headrace_enricher.search.shape import EVERYTHING, either
 from headrace_enricher.servers import Servers
 from headrace_enricher.settings import STAMP
@@ -22,6 +24,7 @@ CLAIMS_AT_ONCE = 500
 # A keyword has at most 32 kB, and a join leaves 40 kB of marks, so the shortest page always fits.
 _FIELDS = [f"{STAMP}.{name}" for name in ("db", "id", "parent")]
 PAGINGS = [Paging(_FIELDS, CLAIMS_AT_ONCE), Paging(_FIELDS, 20), Paging(_FIELDS, 1)]
+_IDS_ALONE = [Paging(False, PAGE_HITS), Paging(False, CLAIMS_AT_ONCE)]
 
 
 class Claim(NamedTuple):
@@ -45,6 +48,14 @@ class Claims:
         self._couch, self._search, _ = servers
         self._shape, self._projection = shape, projection
         self._is_ours = projection.keys.is_ours
+
+    def pages(
+        self, key_range: ranges.KeyRange, most_rows: int = ranges.MOST_ROWS
+    ) -> AsyncGenerator[ranges.Page, None]:
+        """A range of CouchDB, less the documents whose ids show them to be another replica's."""
+        keys = self._projection.keys
+        choose = keys.maybe_ours if keys.splits_ids else None
+        return ranges.pages(self._couch, key_range, most_rows, choose)
 
     async def indexables(self, documents: Collection[Document]) -> list[Indexable]:
         """Those that this replica indexes. Each of the others is counted by one replica."""
@@ -84,6 +95,18 @@ class Claims:
             return self.found_by(EVERYTHING)
         fields = (f"{STAMP}.id", f"{STAMP}.rivals")
         return self.found_by(either([self._shape.any_of(each, couch_ids) for each in fields]))
+
+    async def stamped_ids(self) -> AsyncGenerator[tuple[list[str], int], None]:
+        """The index ids of all our documents. Only a replica needs their stamps to tell."""
+        if self._projection.keys.share.total > 1:
+            async with aclosing(self.stamped()) as stamped:
+                async for claims, size in stamped:
+                    yield [claim.index_id for claim in claims], size
+            return
+        shape, query = self._shape, self._from_us(EVERYTHING)
+        async with aclosing(scan(self._search, shape.name, [shape], query, _IDS_ALONE)) as pages:
+            async for page in pages:
+                yield [hit.id for hit in page.hits], page.size
 
     def marked(self, marks: Sequence[str]) -> Document:
         """A query for the documents whose joins left any of these marks."""

@@ -22,7 +22,7 @@ from headrace_enricher.rules.joins import Inherited, ParentIds, listed
 from headrace_enricher.rules.parents import Parents
 from headrace_enricher.rules.selection import MATCHED_SKIP, NOT_SELECTED
 from headrace_enricher.search import Hit, Shape, Write, create, delete, replace
-from headrace_enricher.search.partial import changes
+from headrace_enricher.search.partial import changes, same
 from headrace_enricher.search.room import GuardedBulk
 from headrace_enricher.servers import Servers
 from headrace_enricher.settings import STAMP, EnricherSettings
@@ -265,6 +265,8 @@ class Mirror:
         if hit is None:
             write = create(self._shape.name, claim.index_id, ours)
             return Difference("missing", claim, write, None, parent_ids, ours)
+        if same(hit.source, ours):  # as most are, and it is far quicker to see
+            return None
         merged = self.projection.merged(hit.source, ours)
         if merged is hit.source or not (changed := changes(hit.source, merged)):
             return None

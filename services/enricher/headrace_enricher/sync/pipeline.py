@@ -84,7 +84,7 @@ class _Sync:
         if (key_range := self._checkpoint.ranges[number]) is None:
             return
         most_rows = self._settings.batch_length(ranges.MOST_ROWS)
-        async for page in ranges.pages(self._couch, key_range, most_rows):
+        async for page in self._mirror.claims.pages(key_range, most_rows):
             metrics.RECEIVED.inc(len(page.documents))
             await self._mirror.load(page.documents, parents)
             self._checkpoint.ranges[number] = page.rest
@@ -239,6 +239,7 @@ class _Sync:
         self, ids: Sequence[str], changes: Changes
     ) -> tuple[list[Claim], int]:
         """In a cluster, the feed can be ahead of the copies that answer a read."""
+        ids = await self._mirror.projection.keys.maybe_ours(ids)
         for wait in range(1, WAITS_FOR_A_COPY + 1):
             claims, revisions, size = await self._mirror.claims.current(ids)
             if self._store.database.copies == 1 or not changes.is_ahead_of(ids, revisions):
