@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -143,7 +143,13 @@ def _known_hosts(ssh: Ssh) -> asyncssh.SSHKnownHosts:
     """Always an object: left to ~/.ssh/config, the check could be turned off."""
     files = [Path(name).expanduser() for name in SYSTEM_KNOWN_HOSTS]
     texts = (file.read_text(errors="replace") for file in files if file.is_file())
-    return asyncssh.import_known_hosts(ssh.ssh_known_hosts or "\n".join(texts))
+    return _parsed_known_hosts(ssh.ssh_known_hosts or "\n".join(texts))
+
+
+@lru_cache(4)
+def _parsed_known_hosts(text: str) -> asyncssh.SSHKnownHosts:
+    """Otherwise each of many hosts would have the keys of them all decoded."""
+    return asyncssh.import_known_hosts(text)
 
 
 def _credentials(ssh: Ssh, password_in_url: str | None) -> dict[str, Any]:
