@@ -37,11 +37,11 @@ from tests.bench.trial import Contestant, Failed, as_baseline
 
 MAIN = writer.CASES | harvester.CASES | enricher.CASES
 ROUTES = writer_routes.CASES | harvester_routes.CASES | enricher_routes.CASES
-FEATURES = writer_readings.CASES | writer_influx.CASES | harvester_masks.CASES
-FEATURES |= enricher_shop.CASES | harvester_patterns.CASES
-FEATURES |= enricher_rebuild.CASES | enricher_shares.CASES
-FEATURES |= writer_sparkplug.CASES
-FEATURES |= harvester_containers.CASES
+FEATURES = {
+    **writer_readings.CASES | writer_sparkplug.CASES | writer_influx.CASES,
+    **harvester_patterns.CASES | harvester_containers.CASES | harvester_masks.CASES,
+    **enricher_shop.CASES | enricher_rebuild.CASES | enricher_shares.CASES,
+}
 CONTESTS = MAIN | ROUTES | FEATURES
 WIDE = wide.CASES | mappings.CASES
 LATENCIES = {"latency-postgres": "postgres", "latency-cratedb": "cratedb"}

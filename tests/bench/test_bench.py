@@ -3,7 +3,7 @@
 import pytest
 
 from tests.bench import latency, report, writer
-from tests.bench.__main__ import CONTESTS
+from tests.bench.__main__ import MAIN, ROUTES
 from tests.bench.lab import Lab
 from tests.bench.trial import Failed, measure
 
@@ -18,8 +18,9 @@ def lab(es_url, couchdb):
 
 
 def test_our_side_of_the_main_cases_runs_and_a_wrong_result_does_not_count(lab):
-    for name in CONTESTS.keys() - {"writer-cratedb"}:
-        timing = measure(CONTESTS[name].contestants["headrace"].prepare(lab, SIZE))
+    cases = MAIN | ROUTES
+    for name in cases.keys() - {"writer-cratedb"}:
+        timing = measure(cases[name].contestants["headrace"].prepare(lab, SIZE))
         assert 0 < timing.seconds <= timing.command_seconds
         assert timing.cpu_seconds > 0
         assert f"| headrace | {SIZE} |" in report.contest(name, {"headrace": [timing]})
