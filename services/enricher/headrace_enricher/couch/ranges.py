@@ -76,7 +76,7 @@ async def pages(
 ) -> AsyncGenerator[Page, None]:
     """Each page's length follows from the size of the one before.
 
-    With `choose`, a page has only the documents whose ids it picks. An id costs CouchDB a tenth of
+    With `choose`, a page has only the documents whose ids it picks. An id costs CouchDB a sixth of
     a body.
     """
     rest: KeyRange | None = key_range
