@@ -106,6 +106,11 @@ class Site:
     def load_couch(self, families, **options):
         companies.load_couch(self.couch_url, self.name, companies.documents(families), **options)
 
+    def create_for_one_scroll(self):
+        """An index whose keys have no order, so that a sweep cannot cut its search into ranges."""
+        unordered = {"duns": {"type": "keyword", "doc_values": False}}
+        self.es("PUT", "", {"mappings": {"properties": unordered}})
+
     def load_both(self, families):
         self.load_couch(families)
         companies.load_index(self.es_url, self.name, companies.with_markers(families))

@@ -92,6 +92,7 @@ async def test_sync_splits_what_is_too_large_and_rejects_what_never_fits(site, s
 
 async def test_a_stall_past_the_scrolls_keep_alive_only_delays_the_sweep(site, enricher, proxy):
     families = list(companies.families(6_000))
+    site.create_for_one_scroll()
     site.load_couch(families)
     load_gently(site, companies.with_markers(families))
     couch = proxy(site.couch_url, latency=1)

@@ -300,8 +300,7 @@ async def test_a_daemon_waits_unready_for_its_servers_and_its_index(site, enrich
 
 async def test_lost_pages_and_replies_lose_no_document(site, enricher, proxy):
     families = list(companies.families(2_000))
-    unordered = {"duns": {"type": "keyword", "doc_values": False}}  # so one scroll finds them all
-    site.es("PUT", "", {"mappings": {"properties": unordered}})
+    site.create_for_one_scroll()
     site.load_both(families)
     search = proxy(site.es_url)
     search.cut_after(b"POST /_search/scroll")
