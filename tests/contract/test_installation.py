@@ -63,3 +63,10 @@ def test_the_commands_are_declared_without_the_libraries_that_are_slow_to_import
     program = f"import sys, headrace_{name}.cli; print(*sys.modules)"
     imported = set(call(sys.executable, "-c", program).split())
     assert imported & {"click", "asyncio", "pydantic", "structlog"} == {"click"}
+
+
+@pytest.mark.parametrize("name", ["writer", "harvester"])
+def test_the_work_does_not_wait_for_the_http_server_or_for_rich_to_be_imported(name):
+    modules = f"headrace.cli.launcher, headrace_{name}.pipeline"
+    program = f"import sys, {modules}; print(*sys.modules); import rich.progress"
+    assert set(call(sys.executable, "-c", program).split()) & {"aiohttp", "rich"} == set()

@@ -5,11 +5,14 @@ import logging
 import sys
 from typing import Any
 
-import structlog
-from structlog.typing import EventDict
-
 from headrace.redaction import printable, redact
+from headrace.runtime.imports import hidden
 from headrace.runtime.series import current_route
+
+# Where it can, structlog imports rich, for tracebacks that we don't use: a tenth of the start.
+with hidden("rich"):
+    import structlog
+    from structlog.typing import EventDict
 
 log: structlog.stdlib.BoundLogger = structlog.stdlib.get_logger("headrace")
 

@@ -1,6 +1,7 @@
 """A command's life: its routes start, work, and drain on SIGTERM or Ctrl-C."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, Generic, TypeVar
@@ -9,6 +10,7 @@ import click
 import uvloop
 
 from headrace.errors import Abandoned, Stop, describe, leaves
+from headrace.runtime.health import serving
 from headrace.runtime.lifecycle import MEND_INTERVAL, Process, Run
 from headrace.runtime.logs import log
 from headrace.runtime.memory import keep_freed_buffers
@@ -45,6 +47,7 @@ class Supervisor(Generic[Route]):
     def execute(self) -> None:
         """Block until the work ends. Only a daemon listens, and takes a signal as no error."""
         keep_freed_buffers()
+        gc.freeze()  # or the pipeline's imports set off a collection among all the earlier ones
         uvloop.run(self._supervise())
         raise_for_routes(self._failures)
         if self._once and self._draining.is_set():
@@ -66,8 +69,6 @@ class Supervisor(Generic[Route]):
 
         async with self._process.cleanup as cleanup:
             if not self._once and settings.http_port is not None:
-                from headrace.runtime.health import serving  # aiohttp's server is slow to import
-
                 address = settings.http_host, settings.http_port
                 await cleanup.enter_async_context(
                     serving(*address, settings.prefix, self._problems)
