@@ -45,6 +45,10 @@ class Abandoned(Stop):
     """A back end is away during the drain. Its work is unacknowledged, so the next run does it."""
 
 
+class Interrupted(Stop):
+    """A signal ended a command that was meant to finish its work."""
+
+
 def describe(error: BaseException) -> str:
     """Say in a phrase what went wrong, also for errors that carry no message."""
     if isinstance(error, BaseExceptionGroup):

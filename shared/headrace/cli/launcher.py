@@ -64,6 +64,16 @@ class Launcher:
 
         Supervisor(work, *self._load(), once=True, side_by_side=True).execute()
 
+    def suggest(self, function: Function, options: Options) -> None:
+        if click.get_current_context().meta.get("route"):
+            raise click.UsageError("suggest reads no routes file, so it takes no --route")
+        # `suggest > routes.toml` has just emptied the file that ROUTES_FILE may name.
+        environment, routes = _environment(), f"{self._model.prefix}ROUTES"
+        for name in (routes, f"{routes}_FILE"):
+            environment.variables.pop(name, None)
+        self._warn_of_strangers(environment)
+        function(environment, **options).print()
+
     def job(self, function: Function, options: Options) -> None:
         work = functools.partial(function, **options)
         Supervisor(work, *self._load(), once=True, side_by_side=False).execute()
@@ -100,10 +110,13 @@ class Launcher:
             logs.configure(routes[0].log_level, routes[0].log_format)
         finally:
             # Also when loading fails: a misspelt name is the likely reason for a missing one.
-            for name, nearest in environment.strangers(self._model):
-                log.warning(f"{name} is not a setting: did you mean {nearest}?")
+            self._warn_of_strangers(environment)
         chosen = self._chosen([each.route for each in routes])
         return [each for each in routes if each.route in chosen], Process(routes)
+
+    def _warn_of_strangers(self, environment: Environment) -> None:
+        for name, nearest in environment.strangers(self._model):
+            log.warning(f"{name} is not a setting: did you mean {nearest}?")
 
     def _chosen(self, names: list[str]) -> list[str]:
         wanted = click.get_current_context().meta.get("route")

@@ -57,6 +57,10 @@ class Program:
         checks.__doc__ = "Test the settings, each connection and the target. Nothing is written."
         self._add("check", checks, "check")
 
+    def suggest(self, function: Function) -> None:
+        """Make `(environment, **options) -> Suggestion` the command `suggest`."""
+        self._add("suggest", function, "suggest")
+
     def job(self, name: str | None = None) -> Callable[[Function], None]:
         """Add a command `async (settings, run, **options)`, which gives up after RETRY_BUDGET.
 
@@ -73,7 +77,7 @@ class Program:
 
     def _add(
         self,
-        kind: Literal["settings", "run", "check", "job", "command"],
+        kind: Literal["settings", "run", "check", "suggest", "job", "command"],
         function: Function,
         name: str | None = None,
         **more: Any,

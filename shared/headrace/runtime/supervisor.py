@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import click
 import uvloop
 
-from headrace.errors import Abandoned, Stop, describe, leaves
+from headrace.errors import Abandoned, Interrupted, Stop, describe, leaves
 from headrace.runtime.health import serving
 from headrace.runtime.lifecycle import MEND_INTERVAL, Process, Run
 from headrace.runtime.logs import log
@@ -51,7 +51,7 @@ class Supervisor(Generic[Route]):
         uvloop.run(self._supervise())
         raise_for_routes(self._failures)
         if self._once and self._draining.is_set():
-            raise Stop("interrupted before the work was done")
+            raise Interrupted("interrupted before the work was done")
 
     async def _supervise(self) -> None:
         loop, settings = asyncio.get_running_loop(), self._routes[0]
