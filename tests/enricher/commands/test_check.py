@@ -84,6 +84,15 @@ async def test_settings_under_which_no_document_has_a_key_fail_check(site, enric
         ]
 
 
+async def test_a_sync_that_was_given_no_rules_is_pointed_to_select(site, syncer):
+    site.save({"_id": "order:1", "type": "order"})
+
+    assert findings(await syncer().run("check")) == [
+        f"keys: no document read from {site.name} has a key: the default rules take only a company"
+        " register's branches, so choose your documents with ENRICHER_SELECT, where {} takes all"
+    ]
+
+
 async def test_a_sweep_that_can_fill_nothing_fails_check(site, enricher):
     site.load_both(FAMILIES[:1])
     wrong_source = {"company": {"marker": "NO_COMPANY", "from": "companyname"}}

@@ -32,6 +32,10 @@ SAMPLED_RANGES = 16
 WHOLE_TYPES = ("long", "integer", "short", "byte", "unsigned_long")
 
 _KEY_SETTINGS = "check ENRICHER_KEY_FIELD and ENRICHER_KEY_PATTERN"
+_NO_RULES = (
+    "the default rules take only a company register's branches, so choose your documents with"
+    " ENRICHER_SELECT, where {} takes all"
+)
 
 
 async def keys_in_database(
@@ -60,6 +64,8 @@ async def keys_in_database(
         joins.report(report)
     elif read and not settings.is_general:
         remedy = f"{_KEY_SETTINGS}, and ENRICHER_ID_FIELD if it is set"
+        if not fault and settings.model_fields_set.isdisjoint({"key_field", "key_pattern"}):
+            remedy = _NO_RULES
         report.fail("keys", f"{nothing} has a key{_unusable(fault)}: {remedy}")
     elif fault:
         report.fail("keys", f"{nothing} can be indexed: {fault}")
