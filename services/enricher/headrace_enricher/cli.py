@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, cast
+from typing import IO, TYPE_CHECKING, cast
 
 import click
 
@@ -11,6 +11,8 @@ from headrace.cli.program import Program
 if TYPE_CHECKING:
     from headrace.cli.checks import Report
     from headrace.runtime.lifecycle import Run
+    from headrace.settings import Environment
+    from headrace.suggest import Suggestion
     from headrace_enricher.settings import EnricherSettings
 
 _NO_DRY_SYNC = "--dry-run is for a sweep; `verify` shows what sync would change"
@@ -48,6 +50,18 @@ async def check_enricher(settings: EnricherSettings, run: Run, report: Report) -
     from headrace_enricher.commands.check import check
 
     await check(settings, run, report)
+
+
+@main.suggest
+@click.argument("files", metavar="[FILE]...", nargs=-1, type=click.File("rb"))
+def suggest_routes(environment: Environment, files: tuple[IO[bytes], ...]) -> Suggestion:
+    """Sample the database, and print a routes file for it. Nothing is written.
+
+    With FILE, or - for standard input, it reads documents as JSON and asks no server.
+    """
+    from headrace_enricher.suggest.command import suggest
+
+    return suggest(environment, files)
 
 
 @main.job("verify")

@@ -21,7 +21,7 @@ from headrace_enricher.flow.batches import portion
 from headrace_enricher.flow.errors import StartOver, TooLarge, refusal
 from headrace_enricher.flow.wire import dumps, loads, read_bounded
 from headrace_enricher.metrics import reject
-from headrace_enricher.settings import CouchEndpoint, EnricherSettings
+from headrace_enricher.settings import CouchEndpoint, EnricherSettings, SourceSettings
 
 LONGEST_POLL_MS = 5000
 NO_BODY = "CouchDB lists it, but gives no body"
@@ -94,7 +94,7 @@ class Couch:
     sequences, so documents are read over that session directly.
     """
 
-    def __init__(self, settings: EnricherSettings, run: Run) -> None:
+    def __init__(self, settings: EnricherSettings | SourceSettings, run: Run) -> None:
         self.backend = run.backend("couchdb")
         self.portion = partial(portion, run)
         self._server, self._server_url, self._turn_of_large = run.process.shared(

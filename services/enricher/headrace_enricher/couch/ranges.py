@@ -2,11 +2,11 @@
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from itertools import pairwise
-from os.path import commonprefix
 from typing import NamedTuple
 
 from headrace.documents.paths import Document
 from headrace_enricher.couch.client import NO_BODY, Couch, Rows
+from headrace_enricher.couch.survey import between, stem, survey
 from headrace_enricher.flow.errors import TooLarge
 from headrace_enricher.metrics import reject
 
@@ -15,7 +15,6 @@ MOST_ROWS = 2000
 FIRST_ROWS = 100
 SHORTEST_RANGE = 100
 MOST_PROBES = 200
-SURROGATES = range(0xD800, 0xE000)
 
 Choice = Callable[[Sequence[str]], Awaitable[Sequence[str]]]
 
@@ -29,15 +28,6 @@ class Page(NamedTuple):
     documents: list[Document]
     rows: int
     rest: KeyRange | None
-
-
-def between(low: str, high: str) -> str:
-    """A text above `low` and not above `high`, about midway. Ids sort by code point."""
-    shared = len(commonprefix([low, high]))  # noqa: RUF071  (these are not paths)
-    if shared == len(low):
-        return high[: shared + 1]
-    middle = (ord(low[shared]) + ord(high[shared]) + 1) // 2
-    return low[:shared] + chr(SURROGATES.stop if middle in SURROGATES else middle)
 
 
 async def split(couch: Couch, documents: int, parts: int) -> list[KeyRange]:
@@ -111,7 +101,9 @@ async def _read(couch: Couch, key_range: KeyRange, limit: int, choose: Choice | 
 
 async def sample(couch: Couch, parts: int, rows: int) -> AsyncGenerator[list[Document], None]:
     """The first documents of each of so many ranges, as far as one reply holds them."""
-    for key_range in await split(couch, (await couch.info()).documents, parts):
+    documents = (await couch.info()).documents
+    rare = await _by_stem(couch, documents, parts) if documents > parts * rows else []
+    for key_range in (*rare, *await split(couch, documents, parts)):
         limit = rows
         while limit:
             try:
@@ -121,3 +113,11 @@ async def sample(couch: Couch, parts: int, rows: int) -> AsyncGenerator[list[Doc
             else:
                 yield found.documents
                 break
+
+
+async def _by_stem(couch: Couch, documents: int, parts: int) -> list[KeyRange]:
+    """A range for each way in which ids begin, so that a sample has the rare types too."""
+    probes = survey(couch, documents, 2 * parts, only_borders=True)
+    ids = sorted([each async for some in probes for each in some], reverse=True)
+    starts = {stem(each): each for each in ids if stem(each)}
+    return [KeyRange(starts[each], None) for each in sorted(starts, key=len)[: 2 * parts]]

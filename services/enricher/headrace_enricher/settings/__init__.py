@@ -1,7 +1,7 @@
 """The enricher's settings."""
 
 from headrace_enricher.settings.endpoints import CouchEndpoint, SearchEndpoint
-from headrace_enricher.settings.model import EnricherSettings
+from headrace_enricher.settings.model import EnricherSettings, SourceSettings
 from headrace_enricher.settings.values import STAMP, VOCABULARY, JoinSetting, path_of, source_of
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "EnricherSettings",
     "JoinSetting",
     "SearchEndpoint",
+    "SourceSettings",
     "path_of",
     "source_of",
 ]

@@ -48,6 +48,15 @@ def _overlap(one: str, other: str) -> bool:
     return f"{one}.".startswith(f"{other}.") or other.startswith(f"{one}.")
 
 
+class SourceSettings(DaemonSettings):
+    """All that `suggest` needs. It asks no search cluster."""
+
+    prefix: ClassVar[str] = "ENRICHER_"
+
+    couch: CouchEndpoint = setting(..., "CouchDB")
+    couch_db: str = setting("company", "Database to read")
+
+
 class EnricherSettings(DaemonSettings):
     prefix: ClassVar[str] = "ENRICHER_"
     named_after_route: ClassVar[tuple[str, ...]] = ("ES_INDEX",)
