@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from headrace.cli.checks import Report
     from headrace.cli.output import Style
     from headrace.runtime.lifecycle import Run
+    from headrace.settings import Environment
+    from headrace.suggest import Suggestion
     from headrace_writer.settings import (
         ParseSettings,
         ReplaySettings,
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     )
 
 SAMPLE_TOPIC = "sample/topic"
+SAMPLE_SECONDS = 20
 
 main = Program(
     "writer",
@@ -66,6 +69,48 @@ async def check(settings: WriterSettings, run: Run, report: Report) -> None:
     await check_all(settings, run, report)
 
 
+def _one_for_each(files: list[BinaryIO], topics: list[Any]) -> list[tuple[BinaryIO, Any]]:
+    if len(topics) not in (1, len(files)):
+        raise click.UsageError("give --topic once, or once for each FILE")
+    return list(zip(files, cycle(topics)))
+
+
+@main.suggest
+@click.argument("files", metavar="[FILE]...", type=click.File("rb"), nargs=-1)
+@click.option(
+    "--for",
+    "seconds",
+    type=_duration,
+    metavar="TIME",
+    help=f"How long to listen to the broker.  [default: {SAMPLE_SECONDS}s]",
+)
+@click.option(
+    "--topic",
+    "topics",
+    multiple=True,
+    help="Of the FILEs. Give one, or one for each in their order.",
+)
+def suggest(
+    environment: Environment, files: list[BinaryIO], seconds: float | None, topics: list[str]
+) -> Suggestion:
+    """Sample the broker, and print a routes file for what it carries. Nothing is written.
+
+    It listens to MQTT_TOPICS, or else to #. With FILEs it reads those in place of a broker:
+    payloads as `parse` takes them, or what `mosquitto_sub -v` prints. - is standard input.
+    """
+    from headrace_writer.suggest.command import from_broker, from_files
+
+    if files and seconds is not None:
+        raise click.UsageError("--for is for a broker, and FILE takes its place")
+    if files:
+        return from_files(environment, _one_for_each(files, list(topics) or [None]))
+    if topics:
+        raise click.UsageError("--topic is for a FILE: a broker's topics go in WRITER_MQTT_TOPICS")
+    if seconds == 0:
+        raise click.UsageError("--for needs a time above 0")
+    return from_broker(environment, seconds or SAMPLE_SECONDS)
+
+
 def _subscribers(routes: list[ParseSettings], options: dict[str, Any]) -> list[ParseSettings]:
     if not routes[0].route or not options["topics"]:
         return routes
@@ -98,9 +143,7 @@ def parse(
     from headrace_writer.sparkplug import addresses
 
     topics = list(topics) or [addresses.SAMPLE if settings.format == "sparkplug" else SAMPLE_TOPIC]
-    if len(topics) not in (1, len(files)):
-        raise click.UsageError("give --topic once, or once for each FILE")
-    show(settings, list(zip(files, cycle(topics))), style)
+    show(settings, _one_for_each(files, topics), style)
 
 
 @main.job()

@@ -15,7 +15,7 @@ from headrace.csv.settings import CsvSettings
 from headrace.documents import paths
 from headrace.documents.syntax import RECEIVED
 from headrace.errors import quote
-from headrace.rows import Column
+from headrace.rows import Column, Notation
 from headrace.rows.mapping import Mapping
 from headrace.rows.settings import RowSettings
 from headrace.settings import (
@@ -262,6 +262,36 @@ class ParseSettings(MappingSettings):
     def takes(self, topic: str) -> bool:
         is_excluded = self.mqtt_exclude and topics.matcher(self.mqtt_exclude)(topic)
         return topics.matcher(self.mqtt_topics)(topic) and not is_excluded
+
+
+class SampleSettings(RowSettings):
+    """What `suggest` heeds while it guesses. It takes every topic unless it is told of some."""
+
+    prefix: ClassVar = "WRITER_"
+
+    mqtt_topics: Filters = setting("#", "Topic filters, separated by commas")
+    mqtt_exclude: Filters = setting("", "Topic filters whose messages are skipped")
+    timezone: TimeZone = setting("UTC", "Zone of the times that name none")
+    max_payload: Size = setting("1MiB", "A larger payload is a reject")
+
+    @property
+    def notation(self) -> Notation:
+        return Notation(self.nulls, self.decimal)
+
+
+class SuggestSettings(DaemonSettings):
+    """`suggest` needs the broker alone."""
+
+    prefix: ClassVar = "WRITER_"
+
+    mqtt: BrokerEndpoint = Field(description="the broker")
+    max_payload: Size = setting("1MiB", "A larger payload is a reject")
+    spool_limit: Size = setting("2GiB", "At this size of the spool, the broker has to queue")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _takes_every_topic(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return given | {"mqtt": {"topics": "#"} | given.get("mqtt", {})}
 
 
 class TableSettings(MappingSettings, DaemonSettings):

@@ -41,10 +41,10 @@ def _pattern(text: str) -> str:
 def widest(filters: Sequence[str]) -> list[str]:
     """Without those that another covers: a broker may send a copy for each that matches."""
     distinct = list(dict.fromkeys(filters))
-    return [a for a in distinct if not any(a != b and _covers(b, a) for b in distinct)]
+    return [a for a in distinct if not any(a != b and covers(b, a) for b in distinct)]
 
 
-def _covers(wide: str, narrow: str) -> bool:
+def covers(wide: str, narrow: str) -> bool:
     if wide[0] in "+#" and narrow[0] == "$":
         return False
     outer, inner = wide.split("/"), narrow.split("/")

@@ -36,8 +36,8 @@ SESSION_TAKEN_OVER = 0x8E
 _IN_A_QUERY = "%&=+/?:@,;$!*'()"
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
-# The writer's own session; one that asks for the same terms and is then ended; one that just ends.
-SessionKind = Literal["resumed", "trial", "passing"]
+# The writer's own session; one that asks for the same terms and is then ended; two that just end.
+SessionKind = Literal["resumed", "trial", "passing", "sampling"]
 Answer = asyncio.Future[ReasonCode | None]  # an UNSUBACK of MQTT 3.1.1 has no code
 
 
@@ -252,7 +252,7 @@ def _session_options(version: str, kind: SessionKind) -> dict[str, Any]:
     # No Maximum Packet Size: the broker would drop a larger message unseen, or stall on it.
     properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
     properties.ReceiveMaximum = WINDOW
-    properties.SessionExpiryInterval = 0 if kind == "passing" else NEVER_EXPIRES
+    properties.SessionExpiryInterval = NEVER_EXPIRES if kind in ("resumed", "trial") else 0
     return {
         "protocol": aiomqtt.ProtocolVersion.V5,
         "clean_start": kind != "resumed",

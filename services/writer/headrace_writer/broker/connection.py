@@ -23,7 +23,7 @@ from headrace_writer.broker.drops import DROP_COUNTER
 from headrace_writer.broker.packets import PINGREQ, PINGRESP, Group, Splitter
 from headrace_writer.broker.terms import Terms, remedy_for_connack
 from headrace_writer.buffers import UNSHARED, Buffers
-from headrace_writer.settings import WriterSettings
+from headrace_writer.settings import SuggestSettings, WriterSettings
 
 GROUP_BYTES = 2**20
 MESSAGE_OVERHEAD = 200  # bytes of memory for a message, beside its topic and payload
@@ -37,13 +37,14 @@ NO_SUBSCRIPTION_EXISTED = 0x11
 class Connection:
     def __init__(
         self,
-        settings: WriterSettings,
+        settings: WriterSettings | SuggestSettings,
         client_id: str,
         kind: SessionKind = "resumed",
         buffers: Buffers = UNSHARED,
     ) -> None:
-        """Any other kind leaves the writer's own session alone, and takes no messages."""
-        if kind != "resumed":
+        """A trial and a passing one leave the writer's own session alone, and take no messages."""
+        self._takes_messages = kind in ("resumed", "sampling")
+        if not self._takes_messages:
             client_id = f"{client_id}-check-{secrets.token_hex(2)}"
         self._endpoint, self._kind, self._buffers = settings.mqtt, kind, buffers
         self._splitter = Splitter(
@@ -232,7 +233,7 @@ class Connection:
             *_, latest = (each.payload for each in group.messages if each.topic == DROP_COUNTER)
             if latest[:20].isdigit():
                 self.drop_counter = int(latest[:20])
-        if group.messages and self._kind == "resumed":
+        if group.messages and self._takes_messages:
             self.last_message_at = time.monotonic()
             self._hold(group)
         for packet in others:

@@ -63,7 +63,7 @@ def _messages(
         if settings.compression != "none":
             payloads = [(1, file.read())]
         elif settings.format in ("json", "senml"):
-            payloads = _json_payloads(file, settings.max_payload)
+            payloads = json_payloads(file, settings.max_payload)
         else:
             payloads = format_.payloads(file.read())
         for line, payload in payloads:
@@ -72,7 +72,7 @@ def _messages(
             )
 
 
-def _json_payloads(file: BinaryIO, largest: int) -> Iterator[tuple[int, bytes]]:
+def json_payloads(file: BinaryIO, largest: int) -> Iterator[tuple[int, bytes]]:
     """A file is one JSON document, or else has a payload on each line."""
     content = file.read(largest) + file.readline()  # a document is no longer
     content = content.removeprefix(codecs.BOM_UTF8)

@@ -10,10 +10,13 @@ from headrace_writer.sparkplug.births import birth_of
 from headrace_writer.sparkplug.payloads import Limits, open_message
 from headrace_writer.standings import Standing
 
-_UNBORN = Standing(None, "no earlier FILE is its birth (give a --topic for each FILE)")
+_NOT_IN_A_FILE = "no earlier FILE is its birth (give a --topic for each FILE)"
 
 
-def with_standings(samples: Iterable[Message], settings: Limits) -> Iterator[Message]:
+def with_standings(
+    samples: Iterable[Message], settings: Limits, why_unborn: str = _NOT_IN_A_FILE
+) -> Iterator[Message]:
+    unborn = Standing(None, why_unborn)
     latest: dict[str, Standing] = {}
     for sample in samples:
         address = address_of(sample.topic)
@@ -25,4 +28,4 @@ def with_standings(samples: Iterable[Message], settings: Limits) -> Iterator[Mes
             with suppress(SetAside):  # the decoder will say so
                 payload = open_message(settings, sample).whole()
                 latest[address.sender] = Standing(birth_of(address.sender, payload))
-        yield sample._replace(standing=latest.get(address.sender, _UNBORN))
+        yield sample._replace(standing=latest.get(address.sender, unborn))

@@ -1,0 +1,202 @@
+"""Typed columns for a family whose messages have one shape. No I/O."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from headrace.documents.each import Each
+from headrace.documents.syntax import KEY, RECEIVED, REST, ROOT, TOPIC
+from headrace.suggest import ColumnGuess, Guess, guess_columns, shown, unique_name
+from headrace.suggest.columns import TIME
+from headrace_writer import sources
+from headrace_writer.decode.decoded import UNREADABLE
+from headrace_writer.decode.format import Parts
+from headrace_writer.messages import Message
+from headrace_writer.settings import SampleSettings
+from headrace_writer.suggest import levels
+from headrace_writer.suggest.plan import Route
+from headrace_writer.suggest.shapes import reader_of, unpacked
+from headrace_writer.suggest.times import Trust, trust_in
+
+MOST_RECORDS = 3000  # that the types are guessed from. The trial reads them all
+MOST_BESIDE = 8  # fields beside a list whose elements become the rows
+ARRIVAL, EXTRA = "received", "extra"
+_FIRST_WILDCARD = re.compile(r"(.*?(?<!\\)\.)??\*(?=\.)")
+
+
+@dataclass
+class Records:
+    """What would become rows: each with its message, and under EACH with its whole payload."""
+
+    each: str | None = None
+    has_names: bool = False  # EACH finds an object's members
+    messages: list[Message] = field(default_factory=list)
+    records: list[Any] = field(default_factory=list)
+    roots: list[Any] = field(default_factory=list)
+
+
+def typed_mappings(route: Route, settings: SampleSettings) -> Iterator[list[Guess]]:
+    """The keys of a route, the best first. The first under which the sample loads is taken."""
+    documents = list(_documents(route, settings.max_payload))
+    each = _each(route)
+    found = (each and _elements(documents, each)) or _whole(documents)
+    guess = partial(
+        guess_columns, zone=settings.timezone, notation=settings.notation, are_measures=True
+    )
+    own = {sources.MESSAGE_ID, ARRIVAL, EXTRA}
+    inner = guess(found.records, taken=own)
+    outer = guess(found.roots, taken={*own, *(column.name for column in inner.others)})
+    time, *others = [inner.time, *map(_from_root, filter(None, [outer.time]))]
+    if not time and others:
+        time = others.pop()
+    columns = [*map(_from_root, outer.others), *inner.others]
+    if not (time or columns):
+        return
+    taken = {*own, TIME, *(column.name for column in columns)}
+    columns[:0] = [_by_its_own_name(column, taken) for column in others if column]
+    head = [*_of_each(found), *{g.key: g for g in [*outer.settings, *inner.settings]}.values()]
+    tail = [*_ids(route, found, taken), *_values(columns, taken), _rest(found)]
+    trust = trust_in(time, found.messages, route.topics) if time else None
+    yield [*head, *_times(time, trust, taken), *tail]
+    if trust and trust.is_key:
+        trust = Trust(False, False, "As the table's time, it would make rejects of the sample.")
+        yield [*head, *_times(time, trust, taken), *tail]
+
+
+def _documents(route: Route, largest: int) -> Iterator[tuple[Message, Any]]:
+    """From topics all over the family, each with its messages in their order."""
+    encoding, with_messages = route.family.encoding, [each for each in route.topics if each.kept]
+    step = 1 + sum(len(each.kept) for each in with_messages) // MOST_RECORDS
+    step, most = min(step, 1 + len(with_messages) // 100), 2 + MOST_RECORDS // 100
+    for topic in with_messages[::step]:
+        for message in topic.kept[: max(most, MOST_RECORDS // len(with_messages))]:
+            with suppress(*UNREADABLE):
+                opened = unpacked(message, largest) if encoding.is_gzip else message
+                yield message, reader_of(encoding).read(opened)
+
+
+def _whole(documents: Sequence[tuple[Message, Any]]) -> Records:
+    found = Records()
+    for message, content in documents:
+        parts = content.documents if type(content) is Parts else content
+        records = parts[:MOST_RECORDS] if type(parts) is list else [content]
+        found.records += (objects := [each for each in records if type(each) is dict])
+        found.messages += [message] * len(objects)
+        if len(found.records) > 2 * MOST_RECORDS:
+            break
+    return found
+
+
+def _each(route: Route) -> str | None:
+    """The only list of objects in a payload, if there is little beside it."""
+    paths = {path for topic in route.topics for shape in topic.shapes for path in shape.paths}
+    lists = {found[0] for found in map(_FIRST_WILDCARD.match, paths) if found}
+    if len(lists) != 1:
+        return None
+    [each] = lists
+    return each if sum(not path.startswith(each) for path in paths) <= MOST_BESIDE else None
+
+
+def _elements(documents: Sequence[tuple[Message, Any]], text: str) -> Records | None:
+    """None if some message would give no row, or has more beside the elements than in them."""
+    try:
+        each, found, inside = Each(sources.each_path(text)), Records(text), 0
+    except ValueError:
+        return None
+    keys = [step.key for step in each.path.steps[:-1]]
+    for message, root in documents:
+        groups = each.groups(root) if type(root) is dict else []
+        things = [thing for group in groups for thing in group.things][:MOST_RECORDS]
+        if set(map(type, things)) != {dict}:
+            return None
+        found.has_names |= isinstance(groups[0].keys[0], str)
+        found.records += things
+        found.messages += [message] * len(things)
+        found.roots += [beside := _without(root, keys)] * len(things)
+        inside += sum(map(len, things)) - len(beside)
+        if len(found.records) > 2 * MOST_RECORDS:
+            break
+    return found if inside >= 0 else None
+
+
+def _without(document: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+    rest = {key: value for key, value in document.items() if keys and key != keys[0]}
+    inner = document.get(keys[0]) if len(keys) > 1 else None
+    beside = _without(inner, keys[1:]) if type(inner) is dict else None
+    return rest | {keys[0]: beside} if beside else rest
+
+
+def _from_root(column: ColumnGuess) -> ColumnGuess:
+    source, places = re.subn(r"(?<!\\)\{", f"{{{ROOT}.", column.source)
+    return replace(column, source=source if places else f"{ROOT}.{source}")
+
+
+def _by_its_own_name(column: ColumnGuess, taken: set[str]) -> ColumnGuess:
+    name = column.source.replace(f"{ROOT}.", "")
+    name = f"sent {name}" if unique_name(name, ()) in taken else name
+    taken.add(name := unique_name(name, taken, "time"))
+    return replace(column, name=name)
+
+
+def _of_each(found: Records) -> Iterator[Guess]:
+    if found.each:
+        count = len(found.records) / len(set(map(id, found.messages)))
+        doubt = (
+            "extra keeps only an element's fields. A field that a later payload has beside the "
+            f"elements needs a column from {ROOT}"
+        )
+        yield Guess("each", found.each, f"A row for each element: {count:,.0f} a message.", doubt)
+
+
+def _times(time: ColumnGuess | None, trust: Trust | None, taken: set[str]) -> Iterator[Guess]:
+    arrival = {"type": "timestamp", "from": RECEIVED}
+    if not (time and trust):
+        yield Guess(("columns", TIME), arrival, "The payload has no time, so this is its arrival.")
+        return
+    time = replace(time, evidence=f"{time.evidence} {trust.why}")
+    if trust.is_key:
+        yield time.guess(key=True)
+    elif trust.is_the_time:
+        yield time.guess()
+        yield Guess(("columns", ARRIVAL), arrival, "The time of arrival.")
+    else:
+        yield Guess(("columns", TIME), arrival, "The time of arrival.")
+        yield _by_its_own_name(time, set(taken)).guess()
+
+
+def _ids(route: Route, found: Records, taken: set[str]) -> Iterator[Guess]:
+    family, first = route.family, route.topics[0].levels
+    for at in family.ids:
+        values = {each.levels[at] for each in route.topics}
+        name = levels.name_of_id(first, at, family.ids)
+        taken.add(name := unique_name(f"topic {at}" if name in taken else name, taken))
+        example = shown(first[at - 1] if at else "", first[at])
+        evidence = f"Level {at} of the topic is an id, such as {example}: {len(values):,} seen."
+        doubt = "one topic cannot show which level is an id" * (at == family.guessed_id)
+        yield Guess(("columns", name), {"type": "text", "from": f"{TOPIC}.{at}"}, evidence, doubt)
+    if found.has_names:
+        taken.add(name := unique_name("member", taken))
+        yield Guess(("columns", name), {"type": "text", "from": KEY}, "The element's key.")
+
+
+def _values(columns: Sequence[ColumnGuess], taken: set[str]) -> Iterator[Guess]:
+    """One field may hold the values of many tags, and so have several types."""
+    for column in columns:
+        types = set(map(type, column.values))
+        if column.kind not in ("text", "json") or not {int, float} & types:
+            yield column.guess()
+            continue
+        evidence = "It has numbers and other values, and text keeps each as it was sent."
+        yield replace(column, kind="text", evidence=evidence, doubt="").guess()
+        taken.add(name := unique_name(f"{column.name} number", taken))
+        evidence = f"The numbers among the values of {column.name}."
+        yield ColumnGuess(name, "float", column.source, (), evidence).guess(strict=False)
+
+
+def _rest(found: Records) -> Guess:
+    whose = "An element's fields" if found.each else "The fields"
+    evidence = f"{whose} that have no column, so that a later one is not lost."
+    return Guess(("columns", EXTRA), {"type": "json", "from": REST}, evidence)
