@@ -10,10 +10,11 @@ from headrace.rows.values import EXACT_IN_A_FLOAT
 from headrace.suggest.names import words
 from headrace.suggest.secrets import is_secret, shown
 
-# Each is tried on the last word of a name.
+# Each is tried on the last word of a name, and on the last two as one.
 _LABEL = re.compile(
-    r"u?u?id|guid|no|nr|number|zip|plz|post(?:al)?code|phone|tel|mobile|serial|sn|version|ver|fw"
-    r"|firmware|sku|ean|imei|iccid|mac|eui|ip|addr(?:ess)?|name|user(?:name)?|model|ref|hash|key"
+    r"u?u?id|guid|no|nr|number|zip|plz|(?:zip|post(?:al)?)code|phone|tel|mobile|serial|sn|version"
+    r"|ver|fw|firmware|sku|ean|imei|iccid|mac|eui|ip|addr(?:ess)?|name|user(?:name)?|model|ref"
+    r"|hash|key"
 )
 _COUNT = re.compile(r"seq(?:uence)?|count(?:er)?|f?cnt|status|code|port|pid|index|bytes|qos")
 _MONEY = re.compile(r"price|amount|cost|balance|revenue|fee|tax|preis|betrag")
@@ -98,4 +99,4 @@ def _number(name: str, values: Sequence[Any], notation: Notation, is_measure: bo
 
 
 def _is(pattern: re.Pattern[str], name: str) -> bool:
-    return bool(pattern.fullmatch("".join(words(name)[-1:])))
+    return any(pattern.fullmatch("".join(words(name)[-last:])) for last in (1, 2))
