@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from headrace.documents.paths import Document, Path, escaped
+from headrace.suggest import is_secret
 from headrace.suggest.names import words
 from headrace_enricher.search.room import CROWD_OF_NUMBERED, CROWD_OF_WORDS
 from headrace_enricher.settings import STAMP, source_of
@@ -86,17 +87,19 @@ def _fields(
     for each in objects:
         for key, value in each.items():
             members[key].append(value)
+    crowd = _ids_among(members, len(objects), is_top=not keys)
+    # A secret among many keys keeps its name, by which it is found.
+    ids = [key for key in crowd if _NUMBERED.search(key) or not is_secret(key)]
+    under_ids = [value for key in ids for value in members.pop(key)]
     for key in [key for key in members if "." in key and not is_refused(key)]:
         head, _, rest = key.partition(".")
         members[head] += [{rest: each} for each in members.pop(key)]
-    ids = _ids_among(members, len(objects), is_top=not keys)
     is_too_deep = bool(members) and len(keys) >= DEEPEST
     has_bad_keys = is_too_deep or any(map(is_refused, members))
     yield Field(keys, path, values, is_list, in_list, len(ids), has_bad_keys)
     if is_too_deep:
         return
     start, in_list = f"{path}.{'*.' * is_list}" if keys else "", in_list or is_list
-    under_ids = [value for key in ids for value in members.pop(key)]
     for key, inner in members.items():
         yield from _fields((*keys, key), start + escaped(key), inner, in_list=in_list)
     if under_ids:
@@ -124,8 +127,4 @@ def _ids_among(members: dict[str, list[Any]], objects: int, *, is_top: bool) -> 
         or (objects > 1 and len(numbered) == len(members) >= FEW_IDS)
         or (len(rare) == len(members) > 1 and all(_ID.fullmatch(key[:100]) for key in members))
     )
-    if not is_crowd:
-        return []
-    # A key that is in nearly every object is a field, and may be a secret's.
-    common = {k for k, v in members.items() if len(v) * 2 > objects and not _NUMBERED.search(k)}
-    return [key for key in members if key not in common or len(common) > CROWD_OF_WORDS]
+    return list(members) if is_crowd else []

@@ -49,12 +49,15 @@ class Joins:
         path, types = link.field.path, ", ".join(filter(None, link.labels))
         proof = f"{len(link.parents):,} of {link.sought:,} keys in {path} ({link.share:.0%})"
         proof += f" name a document{f' of the type {types}' * bool(types)}"
-        if not (names := _names_of(link.parents)):
-            self.notes.append(f"No join: {proof}, but those have no name to bring.")
+        names = _names_of(link.parents)
+        if link.obstacle or not names:
+            why = link.obstacle or "those have no name to bring"
+            self.notes.append(f"No join: {proof}, but {why}.")
             return
-        subject = "_".join(words.subject(link.field)) or types or "parent"
-        name = unique_name(subject, self._names, "parent")
-        join: Document = {"key": path}
+        subject = "_".join(words.subject(link.field))
+        is_free = subject and subject not in self._names
+        name = unique_name(subject if is_free else types or subject, self._names, "parent")
+        join: Document = {"key": link.key or path}
         if link.prefix:
             join["template"] = f"{link.prefix}{{key}}"
         if fault := await _fault(name, join, link.kind.documents):

@@ -3,14 +3,16 @@
 import dataclasses
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 
-from headrace.documents.paths import Document
+from headrace.documents.paths import Document, escaped
 from headrace_enricher.rules.keys import as_key
+from headrace_enricher.rules.sources import reader
 from headrace_enricher.settings import path_of
 from headrace_enricher.suggest import words
-from headrace_enricher.suggest.fields import Field
+from headrace_enricher.suggest.fields import Field, can_be_spelt
 from headrace_enricher.suggest.kinds import Kind
 from headrace_enricher.suggest.sample import Sample
 
@@ -21,6 +23,7 @@ LONGEST_KEY = 300
 # Shares of the keys that must find a parent.
 SOME, MOST, NEARLY_ALL = 0.2, 0.5, 0.9
 
+_BY_CHANCE = "small numbers may equal ids by chance, and its name is not the parents'"
 _CUT = re.compile(r"(?<=[\W_])(?=[^\W_])|(?<=[^\W\d_])(?=\d+$)")
 _SMALL = re.compile(r"[0-9]{1,9}")
 
@@ -37,6 +40,8 @@ class Link:
     parents: list[Document] = dataclasses.field(default_factory=list)
     labels: Counter[str] = dataclasses.field(default_factory=Counter)  # the parents' types
     doubt: str = ""
+    key: str = ""  # a template, where the field alone is not the join's key
+    obstacle: str = ""  # why no join can follow it
 
     @property
     def share(self) -> float:
@@ -45,7 +50,7 @@ class Link:
     @property
     def is_numeric(self) -> bool:
         """Then it finds parents by chance, wherever ids are counted from 1."""
-        return all(map(_SMALL.fullmatch, self.keys))
+        return all(_SMALL.fullmatch(each["_id"], len(self.prefix)) for each in self.parents)
 
     @property
     def target(self) -> str:
@@ -74,7 +79,8 @@ class Finder:
         rivals: defaultdict[Field, list[Link]] = defaultdict(list)
         for each in links:
             rivals[each.field].append(each)
-        return list(filter(None, map(self._best, rivals.values())))
+        best = filter(None, map(self._best, rivals.values()))
+        return [await self._in_partitions(each, rivals[each.field]) for each in best]
 
     def _possible(self, kind: Kind, field: Field) -> Iterator[Link]:
         distinct = dict.fromkeys(filter(None, map(as_key, field.values)))
@@ -105,6 +111,24 @@ class Finder:
         self.is_cut_short |= not link.sought
         return bool(link.parents)
 
+    async def _in_partitions(self, link: Link, rivals: Sequence[Link]) -> Link:
+        """If each tenant has a device 3, one template would give all of them the same tenant's."""
+        children, rest = link.kind.documents, link.prefix.partition(":")[2]
+        partitions = [each["_id"].partition(":")[0] for each in children]
+        if len({f"{each}:{rest}" for each in partitions} & {each.prefix for each in rivals}) < 2:
+            return link
+        holders = (escaped(e) for e in children[0] if [c.get(e) for c in children] == partitions)
+        holder = next(filter(can_be_spelt, holders), None)
+        if not holder or link.field.in_list or link.field.is_list or re.search(r"[{}\\]", rest):
+            return replace(link, obstacle="their ids need the partition, which no key can give")
+        key = f"{{{holder}}}:{rest}{{{link.field.path}}}"
+        having = filter(path_of(link.field.path).get, children)
+        ids = list(dict.fromkeys(map(reader(key), having)))[:MOST_KEYS]
+        whole = replace(link, prefix="", keys=ids, key=key, doubt="")
+        await self._sample.look_up(ids)
+        self._count(whole, MOST_KEYS)
+        return replace(whole, doubt="" if link.is_named else _BY_CHANCE)
+
     def _best(self, rivals: list[Link]) -> Link | None:
         def merit(link: Link) -> tuple[bool, float, bool, int]:
             is_person = words.is_person(" ".join(words.subject(link.field)))
@@ -118,7 +142,7 @@ class Finder:
         if link.is_numeric and not is_named:
             if not refers or link.share < NEARLY_ALL:
                 return None
-            link.doubt = "small numbers may equal ids by chance, and its name is not the parents'"
+            link.doubt = _BY_CHANCE
         elif not (is_named or refers) and (link.sought < 3 or link.share < NEARLY_ALL):
             link.doubt = "its values may equal ids by chance"
         elif link.share < MOST:

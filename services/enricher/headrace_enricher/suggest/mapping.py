@@ -16,6 +16,7 @@ from headrace_enricher.suggest.secrets import is_inside
 from headrace_enricher.sync.mapping import EXACT_IN_A_DOUBLE
 
 USUAL_FIELD_LIMIT = 1000
+FEW_KEYS = 100
 MOSTLY = 0.9
 
 _WORDS = {"type": "text", "fields": {"keyword": {"type": "keyword", "ignore_above": 256}}}
@@ -71,7 +72,8 @@ def _definition(field: Field) -> tuple[Document, str, str] | None:
     name, values = field.name, field.values
     if field.ids:
         why = f"The keys of {name} look like ids ({field.ids:,} seen), and each would be a field."
-        return _UNSEARCHED, f"{why} {_KEPT}.", ""
+        doubt = "if those keys are real fields, delete the next line" * (field.ids < FEW_KEYS)
+        return _UNSEARCHED, f"{why} {_KEPT}.", doubt
     if field.has_bad_keys:
         return _UNSEARCHED, f"{name} has keys or a depth that no index takes. {_KEPT}.", ""
     counts = Counter(_NAMES[type(each)] for each in values)

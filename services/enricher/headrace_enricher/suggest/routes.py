@@ -15,6 +15,8 @@ from headrace_enricher.suggest.mapping import mapping_for, unnameable
 from headrace_enricher.suggest.sample import Sample
 from headrace_enricher.suggest.secrets import is_inside, omit_path, secrets_among
 
+MOST_FIELDS = 500  # of one type are tried as keys, the commonest first
+
 
 class _Study(NamedTuple):
     kind: Kind
@@ -34,7 +36,7 @@ async def routes_for(sample: Sample, database: str | None) -> Suggestion:
         links = await finder.links(
             (each.kind, field)
             for each in studies
-            for field in each.fields
+            for field in sorted(each.fields, key=lambda field: -len(field.values))[:MOST_FIELDS]
             if field.keys and field.is_plain and field.path != division.by
         )
         if len(sample.documents) == len(documents):
@@ -79,10 +81,11 @@ async def _complete(proposal: Proposal, study: _Study, links: Sequence[Link]) ->
         proposal.guesses.append(
             Guess("omit", list(omitted), f"Kept out of the index: {why}.", doubt)
         )
-    for field, why in study.omitted.items():
-        if omit_path(field) not in omitted:
-            what = f"a field at the top {why}" if len(field.keys) == 1 else f"a field {why}"
-            proposal.about.append(f"{DOUBT}: {what}, and no path can leave it out: use `fields`.")
+    if any(omit_path(each) not in omitted for each in unnameable(list(study.omitted))):
+        why = "a field at the top has a name that no index takes, and that no path can leave out"
+        proposal.about.append(
+            f"{DOUBT}: {why}. Its documents are refused unless you list `fields`."
+        )
     own = {key.partition(".")[0] for each in study.kind.documents for key in each}
     if STAMP in own:
         proposal.about.append(f"{DOUBT}: the stamp takes the place of the field {STAMP}.")

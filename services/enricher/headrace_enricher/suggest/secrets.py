@@ -48,6 +48,8 @@ def is_inside(field: Field, others: Iterable[Field]) -> bool:
 
 def omit_path(field: Field) -> str:
     """OMIT goes through lists by itself. Where no path can spell a key, a wildcard stands in."""
+    if None in field.keys and can_be_spelt(field.path):
+        return field.path  # or a list would use up the wildcard that is meant for a key
     steps = ("*" if key is None else escaped(key) for key in field.keys)
     return ".".join(each if can_be_spelt(each) else re.sub(r"\W+", "*", each) for each in steps)
 

@@ -14,7 +14,9 @@ from headrace.suggest.proposals import DOUBT
 from headrace_enricher.rules.fills import Inheritance
 from headrace_enricher.rules.joins import listed
 from headrace_enricher.settings import STAMP, EnricherSettings
+from headrace_enricher.suggest.fields import fields_of
 from headrace_enricher.suggest.sample import SECONDS, Sample, abridged
+from headrace_enricher.suggest.secrets import secrets_among
 from headrace_enricher.sync.projection import Indexable, Projection
 
 MOST_PARENTS = 20_000
@@ -29,6 +31,7 @@ class _Route:
         self.joined_fields = list(settings.joined_fields)
         self.indexables: list[Indexable] = []
         self.wanted: list[set[str]] = []
+        self.secrets: list[str] = []  # that would reach the index in spite of OMIT
         self.inherited: list[dict[str, Inheritance]] = [{} for _ in self.projection.joins]
 
     async def choose(self, documents: Sequence[Document]) -> set[str]:
@@ -61,6 +64,7 @@ class _Route:
                 continue
             del source[STAMP]
             rows.append({"_id": each.index_id} | source)
+        self.secrets = [each.name for each in secrets_among(fields_of(rows))]
         if rows:
             best = max(rows, key=lambda row: sum(bool(row.get(f)) for f in self.joined_fields))
             names = [*list(best)[:PREVIEWED_FIELDS], *filter(best.get, self.joined_fields)]
@@ -88,6 +92,9 @@ async def try_out(suggestion: Suggestion, sample: Sample, environment: Environme
     for proposal, route in zip(proposals, routes, strict=True):
         route.project()
         route.trial.report(proposal)
+        if route.secrets:
+            leak = f"{DOUBT}: what looks like a secret still reaches {', '.join(route.secrets[:9])}"
+            proposal.about.append(f"{leak}. Omit the field that holds it, or list `fields`.")
         for line in route.about_joins(sought):
             proposal.about.append(line)
             say(f"  {line}")
