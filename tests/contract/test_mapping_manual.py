@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = "".join((DOCS / name).read_text() for name in ("mapping.md", "payloads.md", "patterns.md"))
+NAMES = ("mapping.md", "payloads.md", "patterns.md", "log-formats.md", "containers.md")
+PAGES = "".join((DOCS / name).read_text() for name in NAMES)
 EXAMPLES = re.findall(r"```sh\n(.*?)```\n\n```text\n(.*?)```", PAGES, re.DOTALL)
 
 
