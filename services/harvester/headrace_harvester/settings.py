@@ -31,7 +31,14 @@ from headrace.settings.model import AnyCase
 from headrace.sql.settings import KEEP, Columns, DatabaseEndpoint, Keep, TableSetting, check_keep
 from headrace_harvester import PREFIX
 from headrace_harvester.hosts.globs import Glob, parse_exclusion
-from headrace_harvester.hosts.sources import Host, LabelledSources, Sources, Ssh
+from headrace_harvester.hosts.sources import (
+    Host,
+    Inclusion,
+    LabelledSources,
+    Sources,
+    Ssh,
+    inclusions,
+)
 from headrace_harvester.parse import formats
 from headrace_harvester.parse.formats.base import OF_STREAMS, STREAM_COLUMNS
 from headrace_harvester.parse.formats.patterns.choices import Choices
@@ -208,6 +215,12 @@ class SourceSettings(Ssh, DaemonSettings):
         min_length=1,
         repr=False,
     )
+    include: Annotated[list[Inclusion], PlainValidator(inclusions)] = setting(
+        "", "Globs that narrow SOURCES, between spaces or commas; sftp://host/glob for one host"
+    )
+    exclude: Annotated[list[Glob], PlainValidator(_exclusions)] = setting(
+        "", "Globs of files to leave out, between spaces or commas"
+    )
     ssh_timeout: Duration = setting("30s", "Longest wait for a host to answer", gt=0)
 
     @model_validator(mode="after")
@@ -227,7 +240,11 @@ class SourceSettings(Ssh, DaemonSettings):
                 problem = f"{host.name} has one connection, so give its sources the same settings"
                 raise WrongSetting("sources", problem)
             hosts[host.name].globs.append(glob)
-        return list(hosts.values())
+        for host in hosts.values():
+            host.included.extend(e.glob for e in self.include if e.host in (None, host.name))
+        if strangers := {each.host for each in self.include if each.host} - hosts.keys():
+            raise WrongSetting("include", f"SOURCES has no host {min(strangers)}")
+        return [host for host in hosts.values() if host.included or not self.include]
 
 
 class TableSettings(DaemonSettings):
@@ -303,9 +320,6 @@ class HarvesterSettings(MigrateSettings, SourceSettings):
 
     keep: Keep = KEEP
     http_port: Port = 9472
-    exclude: Annotated[list[Glob], PlainValidator(_exclusions)] = setting(
-        "", "Globs of files to leave out, between spaces or commas"
-    )
     ignore_older: Duration | None = setting(None, "Age past which untracked files are left alone")
     poll_interval: Duration = setting("5s", "Pause between two listings of a host", gt=0)
     quiet_period: Duration = setting(

@@ -53,3 +53,17 @@ def test_one_host_cannot_have_two_users():
 def test_a_secret_in_a_mistyped_setting_is_not_shown(name, value):
     result = CliRunner().invoke(main._group, ["settings"], env={f"HARVESTER_{name}": value})
     assert (result.exit_code, "sesame" in result.output) == (78, False)
+
+
+def test_include_narrows_each_host_or_one():
+    def included(text):
+        given = {"HARVESTER_SOURCES": "sftp://u@a/l/* sftp://u@b:23/l/*", "HARVESTER_INCLUDE": text}
+        return {host.name: host.included for host in Environment(given).load(SourceSettings).hosts}
+
+    assert included("x*, sftp://a/l/y%20z") == {
+        "a": [("**", "x*"), ("l", "y z")],
+        "b:23": [("**", "x*")],
+    }
+    assert included("sftp://b:23/l/y") == {"b:23": [("l", "y")]}
+    with pytest.raises(BadSettings, match=r"^HARVESTER_INCLUDE: SOURCES has no host b$"):
+        included("sftp://b/l/y")

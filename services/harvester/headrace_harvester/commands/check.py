@@ -97,7 +97,9 @@ class _Check:
         async with self._slots, step:
             sftp = await link_to(host, settings.ssh_timeout, self._process).sftp()
             also, _ = Departures().folders_to_search(catalog, Listing(host.globs))
-            listing = await list_files(sftp, host.globs, settings.exclude, also)
+            listing = await list_files(
+                sftp, host.globs, settings.exclude, also, included=host.included
+            )
             await self._files(subject, sftp, History(catalog, listing, Excerpts()))
             self._globs(subject, listing)
             if host.name in self._rows:
@@ -156,11 +158,12 @@ class _Check:
         return inflated
 
     def _globs(self, subject: str, listing: Listing) -> None:
-        for glob in listing.globs:
+        globs = listing.included or listing.globs
+        for glob in globs:
             if not any(matches_any([glob], path) for path in listing.files):
                 self._report.warn(subject, f"no file matches /{'/'.join(glob)}")
         logs = {log_name(path) for path in listing.files}
-        logs |= {"/" + "/".join(glob).rstrip("*.-_") for glob in listing.globs}
+        logs |= {"/" + "/".join(glob).rstrip("*.-_") for glob in globs}
         if live := sorted(logs & listing.beside.keys()):
             self._report.warn(
                 subject,

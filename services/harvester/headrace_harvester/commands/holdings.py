@@ -56,7 +56,7 @@ async def find_holdings(
     """It reads each of those files whole, and raises only `HostAway`."""
     catalog = Catalog(each.content for each in entries)
     also, _ = Departures().folders_to_search(catalog, Listing(host.globs))
-    listing = await list_files(sftp, host.globs, settings.exclude, also)
+    listing = await list_files(sftp, host.globs, settings.exclude, also, included=host.included)
     history = History(catalog, listing, Excerpts())
     sources = SourceFiles(sftp, listing, ReadAhead(CHUNKS_AHEAD, BusyRoutes()))
     changed = backlog.unread(history)

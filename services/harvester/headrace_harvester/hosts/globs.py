@@ -34,6 +34,13 @@ def matches(glob: Sequence[str], steps: Sequence[str]) -> bool:
     return bool(name_pattern(glob[0]).match(steps[0])) and matches(glob[1:], steps[1:])
 
 
+def leads_into(glob: Sequence[str], folder: Sequence[str]) -> bool:
+    """Whether it could match a file in this folder, or further down."""
+    if not folder or not glob or glob[0] == ANY_DEPTH:
+        return bool(glob)
+    return bool(name_pattern(glob[0]).match(folder[0])) and leads_into(glob[1:], folder[1:])
+
+
 def parse_exclusion(text: str) -> Glob:
     """One that does not start at the root holds in any folder."""
     return parse_glob(text if text.startswith("/") else f"{ANY_DEPTH}/{text}")

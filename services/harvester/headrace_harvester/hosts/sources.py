@@ -13,9 +13,9 @@ from pydantic import BeforeValidator, ConfigDict, PlainValidator, WrapValidator,
 
 from headrace.errors import quote
 from headrace.redaction import keep_secret
-from headrace.settings import Group, Secret, SecretPem, TimeZone, setting
+from headrace.settings import Group, Secret, SecretPem, TimeZone, items_of, setting
 from headrace.settings.fields import FromJson, read_value_file
-from headrace_harvester.hosts.globs import Glob, parse_glob
+from headrace_harvester.hosts.globs import Glob, parse_exclusion, parse_glob
 
 SSH_PORT = 22
 
@@ -144,6 +144,7 @@ class Host:
     common_ssh: Ssh  # for the jump host
     zone: ZoneInfo | None
     globs: list[Glob] = field(default_factory=list, compare=False)
+    included: list[Glob] = field(default_factory=list, compare=False)  # if any, a file must fit one
 
     @property
     def name(self) -> str:
@@ -157,6 +158,23 @@ class Host:
     def login(self) -> Hashable:
         """Where it is equal, one connection will do."""
         return self.server, self.ssh, self.ssh.ssh_jump and self.common_ssh
+
+
+class Inclusion(NamedTuple):
+    """An item of INCLUDE, by which routes divide SOURCES, and need not repeat its passwords."""
+
+    host: str | None  # None for each host
+    glob: Glob
+
+
+def inclusions(text: str) -> list[Inclusion]:
+    def read(item: str) -> Inclusion:
+        if "://" not in item:
+            return Inclusion(None, parse_exclusion(item.replace("%20", " ")))
+        server, glob = _location(item)
+        return Inclusion(str(server), glob)
+
+    return list(map(read, items_of(text, r"[,\s]")))
 
 
 class Labelled(NamedTuple):

@@ -51,7 +51,14 @@ class Tracker:
             await self.mirror.read()
         folders, last = self._rest.folders if self._rest else self._folders(), self._listing
         with metrics.REQUEST_DURATION.labels(self.host.backend).time():
-            listing = await list_files(sftp, self.host.globs, self._excluded, *folders, last=last)
+            listing = await list_files(
+                sftp,
+                self.host.globs,
+                self._excluded,
+                *folders,
+                included=self.host.included,
+                last=last,
+            )
         self._listing, self._rest = listing, self._rest if listing == last else None
         return listing
 

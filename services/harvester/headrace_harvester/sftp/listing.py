@@ -9,7 +9,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from headrace_harvester.hosts.globs import ANY_DEPTH, Glob, is_literal, matches_any, name_pattern
+from headrace_harvester.hosts.globs import (
+    ANY_DEPTH,
+    Glob,
+    is_literal,
+    leads_into,
+    matches_any,
+    name_pattern,
+)
 from headrace_harvester.sftp.packets import Entries, Stat
 from headrace_harvester.sftp.sftp import Missing, Sftp, Unreadable, together
 
@@ -69,6 +76,7 @@ class Listing:
 
     globs: Sequence[Glob] = ()
     excluded: Sequence[Glob] = ()
+    included: Sequence[Glob] = field(default=(), kw_only=True)  # if any, a file must fit one too
     files: dict[str, Listed] = field(default_factory=dict)
     beside: dict[str, Listed] = field(default_factory=dict)  # in the same folders, but in no glob
     targets: dict[str, str] = field(default_factory=dict)  # of the files that are symbolic links
@@ -85,7 +93,16 @@ class Listing:
         return self.targets.get(path) or f"{self.folders.get(folder, folder)}/{name}"
 
     def wants(self, path: str) -> bool:
-        return matches_any(self.globs, path) and not matches_any(self.excluded, path)
+        is_in = matches_any(self.globs, path) and self.includes(path)
+        return is_in and not matches_any(self.excluded, path)
+
+    def includes(self, path: str) -> bool:
+        return not self.included or matches_any(self.included, path)
+
+    def bears_on(self, problem: str) -> bool:
+        """Whether an included file may be at this path, or in this folder."""
+        *folder, name = problem.split("/")[1:]
+        return self.includes(problem) if name else any(leads_into(g, folder) for g in self.included)
 
     def is_gone(self, path: str) -> bool:
         """A path that we did not look for, or could not, may well be there."""
@@ -110,6 +127,7 @@ async def list_files(
     also: Collection[str] = (),
     below: Collection[str] = (),
     *,
+    included: Sequence[Glob] = (),
     last: Listing | None = None,
 ) -> Listing:
     """Raises only `HostAway`. What cannot be read is among the listing's problems.
@@ -117,9 +135,11 @@ async def list_files(
     The folders in `also`, and the subfolders of those in `below`, add their files to `beside`.
     `last`, a listing with the same exclusions, spares decoding the answers that are as before.
     """
-    walk = _Walk(sftp, Listing(globs, excluded), last or Listing())
+    walk = _Walk(sftp, Listing(globs, excluded, included=included), last or Listing())
     for glob in globs:
         await walk.descend(b"", glob, must_exist=True)
+    if included:
+        walk.narrow()
     await walk.look_around(also, below)
     return walk.without_second_names()
 
@@ -153,6 +173,14 @@ class _Walk:
             await together([self.descend(path, rest) for path in folders + links])
         else:
             await together([self._add_link(path) for path in links])
+
+    def narrow(self) -> None:
+        """The other files stay beside the included ones, whose rotated copies they may be."""
+        listing = self._listing
+        for path in [each for each in listing.files if not listing.includes(each)]:
+            listing.beside[path] = listing.files.pop(path)
+        for path in [each for each in listing.problems if not listing.bears_on(each)]:
+            del listing.problems[path]
 
     async def look_around(self, also: Collection[str], below: Collection[str]) -> None:
         folders = {each.rstrip("/").encode() for each in also}
