@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from headrace.cli.checks import Report
     from headrace.cli.output import Style
     from headrace.runtime.lifecycle import Run
+    from headrace.settings import Environment
+    from headrace.suggest import Suggestion
     from headrace_harvester.settings import (
         HarvesterSettings,
         LedgerSettings,
@@ -47,6 +49,15 @@ async def check(settings: HarvesterSettings, run: Run, report: Report) -> None:
     from headrace_harvester.commands.check import check_all
 
     await check_all(settings, run, report)
+
+
+@main.suggest
+@click.argument("files", nargs=-1, type=click.Path(exists=True, readable=False, allow_dash=True))
+def suggest(environment: Environment, files: tuple[str, ...]) -> Suggestion:
+    """Sample the logs in SOURCES, or local FILES and folders, and print routes that load them."""
+    from headrace_harvester.suggest.command import suggest_routes
+
+    return suggest_routes(environment, files)
 
 
 @main.job()

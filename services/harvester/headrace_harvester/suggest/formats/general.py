@@ -1,0 +1,182 @@
+"""An application's log: a time, a few fields such as the level, and a message of any length.
+
+The pattern is built from the left, a field at a time, for as long as the lines agree. It has only
+the parts that the sample calls for, since a person will want to read it.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from headrace.rows.zones import ABBREVIATIONS
+from headrace.suggest import Guess, guess_time
+from headrace_harvester.parse.formats.patterns.expressions import python_pattern
+from headrace_harvester.suggest.formats.kind import (
+    MOST,
+    TRACES,
+    Kind,
+    first_lines,
+    has_traces,
+    share,
+)
+
+ANY_OTHER = "^(?<message>.*)"
+_USUAL_LEVELS = "trace|debug|info|notice|warn|warning|error|fatal|critical"
+_OTHER_LEVELS = (
+    "finest|finer|fine|config|severe",  # Java's own
+    "vrb|dbg|inf|wrn|err|ftl",
+    "verbose|information|note|system|success|crit|alert|emerg|panic",
+)
+LEVEL = f"(?i:{'|'.join([_USUAL_LEVELS, *_OTHER_LEVELS])})"
+
+_CLOCK = r"\d\d?:\d\d"
+_WEEKDAY = r"(?:\w{3},? )?"
+_DAYS_AND_TIMES = (
+    rf"\d{{4}}-\d\d-\d\d[T ]{_CLOCK}",
+    rf"\d{{4}}[-/.]\d\d[-/.]\d\d +{_CLOCK}",
+    rf"\d\d?[-/.]\d\d?[-/.]\d{{2,4}},? +{_CLOCK}",
+    rf"{_WEEKDAY}\d\d?[-/ ][A-Za-z]{{3}}[-/ ]\d{{4}}[ :]{_CLOCK}",
+    rf"{_WEEKDAY}[A-Z][a-z]{{2}} +\d\d?,? (?:\d{{4}},? )?{_CLOCK}",
+    rf"\d{{6,8}}[ -]+{_CLOCK}",
+)
+_OTHER_TIMES = (r"1\d{9}(?:\d{3})?\b", r"\d\d:\d\d:\d\d")  # too common to be sought inside a line
+# What may follow the minute: how it shows in the sample, and what the pattern gets for it.
+_ENDINGS = (
+    (r":\d\d\b|:\d\dZ", r":\d\d"),
+    (r"[.,]\d", r"(?:[.,]\d+)?"),
+    (r":\d{3}\b", r":\d{3}"),
+    (r" [AP]M\b", r" [AP]M"),
+    (r"Z\b| ?[+-]\d\d:?\d\d\b", r"(?:Z| ?[+-]\d\d:?\d\d)?"),
+    (rf" (?:UTC|GMT|{'|'.join(ABBREVIATIONS)})\b", r" [A-Z]{3,4}"),
+    (r" (?:19|20)\d\d\b", r" \d{4}"),
+)
+_LEVEL_FIRST = r"\[?(?<level>[A-Za-z]+) *\]?[ :|,-]+\[?"
+_ANYTHING_FIRST = r"(?<prefix>[^\n]{1,200}?)[ \[]+"
+_GAPS = (r" +-+ +", r" *\| *", r" *: *", r"\s*")
+
+
+class _Field(NamedTuple):
+    sign: str  # what shows it in the sample
+    pattern: str  # which leaves room for values that the sample lacks
+    least: float = MOST
+
+
+_LOGGER = r"(?<logger>[^\s:|]+)"
+_FIELDS = (
+    _Field(rf"{LEVEL}(?![^\s:|])", r"(?<level>LEVELS)\b"),
+    _Field(rf"\[ *{LEVEL} *\]", r"\[ *(?<level>\w+) *\]"),
+    _Field(rf"\w+\.{LEVEL}:", r"(?<logger>\w+)\.(?<level>\w+)"),
+    _Field(r"\[\d+\]", r"\[(?<pid>\d{1,18})\]"),
+    _Field(r"\[[^\]]*\]", r"\[ *(?<thread>[^\]\n]*?) *\]"),
+    _Field(r"\[[^\]]*\]", r"\[ *(?<context>[^\]\n]*?) *\]"),
+    _Field(rf"\d+ +(?:---|\[|{LEVEL})", r"(?<pid>\d{1,18})\b"),
+    _Field(r"[\w.$/-]+:[\w<>:]+ - ", r"(?<logger>\S+)"),
+    _Field(rf"[\w.$/-]+ +(?:[-|:] |\[?{LEVEL}\b)", _LOGGER),
+    # Where loggers have dotted names, some have a plain one too.
+    _Field(r"(?:[a-z_][\w$-]*(?:\.[\w$-]+)+|root|__main__):? ", _LOGGER, 0.6),
+)
+
+
+def with_level(lines: Sequence[str]) -> Kind | None:
+    kind = with_time(lines)
+    return kind if kind and kind.title == "application" else None
+
+
+def with_time(lines: Sequence[str]) -> Kind | None:
+    firsts = first_lines(lines)
+    for before, time in _starts(firsts):
+        start = python_pattern(before + time)
+        found = list(filter(None, map(start.match, firsts)))
+        if before == _LEVEL_FIRST:
+            found = [each for each in found if re.fullmatch(LEVEL, each["level"])]
+        # Messages of many lines leave few with a time, but then the file starts with one.
+        least = 0.1 if start.match(firsts[0]) and len(found) > 1 else 0.5
+        if len(found) >= len(firsts) * (MOST if before == _ANYTHING_FIRST else least):
+            return _kind(before, time, [each.string for each in found], has_traces(lines))
+    return None
+
+
+def without_time(lines: Sequence[str]) -> Kind | None:
+    start = rf"\[?{LEVEL} *\]?[ :]"
+    if share(re.compile(start).match, first_lines(lines)) < MOST:
+        return None
+    level = rf"^\[?(?<level>{_levels_in(lines)}) *\]?[ :]+(?<message>.*)"
+    guesses = [
+        Guess("format", "regex", "The lines start with a level, and have no time."),
+        *[TRACES] * has_traces(lines),
+        Guess("pattern", [level, ANY_OTHER]),
+    ]
+    return Kind("messages", guesses)
+
+
+def _starts(lines: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """What may stand before the time, and the time up to its minute."""
+    for before in ("", r"\[", _LEVEL_FIRST, _ANYTHING_FIRST):
+        for time in _DAYS_AND_TIMES + _OTHER_TIMES * (before != _ANYTHING_FIRST):
+            if any(map(python_pattern(before + time).match, lines[:50])):
+                yield before, time
+
+
+def _kind(before: str, minute: str, lines: Sequence[str], with_traces: bool) -> Kind:
+    """Each of the lines has the time."""
+    time = minute + _ending(_after(before + minute, lines))
+    written = map(python_pattern(f"{before}(?<it>{time})").match, lines[:20])
+    # A time that no format reads, such as one without a day, is kept as text.
+    is_typed = guess_time("timestamp", [each["it"] for each in written if each]) is not None
+    start = f"^{before}(?<{'timestamp' if is_typed else 'time'}>{time})" + r"\]?" * bool(before)
+    start += _gap(_after(start, lines))
+    rests, levels, patterns = _after(start, lines), _levels_in(lines), [ANY_OTHER]
+    own = {*python_pattern(start).groupindex}
+    has_level = "level" not in own and share(re.compile(rf"\[?{LEVEL}\b").match, rests) >= 0.3
+    any_level = rf"(?:\[?(?<level>{levels}) *\]?(?![^\s:|])[\s:|]*)?" * has_level
+    patterns.insert(0, f"{start}{any_level}(?<message>.*)")
+    if fields := _fields(rests, own):
+        patterns.insert(0, f"{start}{fields.replace('LEVELS', levels)}(?<message>.*)")
+    names = python_pattern(patterns[0]).groupindex
+    doubt = "" if is_typed else "no format reads the times, as when they lack the day"
+    guesses = [Guess("format", "regex", f"The lines have these fields: {', '.join(names)}.", doubt)]
+    if before != _ANYTHING_FIRST:
+        evidence = "A line that starts otherwise, as in a stack trace, joins the record before it."
+        guesses.append(Guess("record_start", before.replace("?<level>", "?:") + minute, evidence))
+    elif with_traces:
+        guesses.append(TRACES)
+    guesses.append(Guess("pattern", patterns, "The last pattern keeps any other record whole."))
+    title = "application" if "level" in names else "events"
+    return Kind(title, guesses, {"pid": "int"} if "pid" in names else {}, "timestamp".__eq__)
+
+
+def _after(pattern: str, texts: Sequence[str]) -> list[str]:
+    """What is left of those that start with it."""
+    found = map(python_pattern(pattern).match, texts)
+    return [each.string[each.end() :] for each in found if each]
+
+
+def _ending(rests: Sequence[str]) -> str:
+    ending = ""
+    for sign, pattern in _ENDINGS:
+        seen = share(re.compile(sign).match, rests)
+        if seen >= MOST or (seen and pattern.endswith("?")):
+            ending, rests = ending + pattern, _after(pattern, rests)
+    return ending
+
+
+def _gap(rests: Sequence[str]) -> str:
+    return next((gap for gap in _GAPS if share(re.compile(gap).match, rests) >= MOST), _GAPS[-1])
+
+
+def _levels_in(lines: Sequence[str]) -> str:
+    """The usual ones, and each further set of which some line has one as its level."""
+    found = (re.search(rf"\b{LEVEL}\b", line[:120]) for line in lines)
+    seen = {each[0].lower() for each in found if each}
+    more = (each for each in _OTHER_LEVELS if seen.intersection(each.split("|")))
+    return f"(?i:{'|'.join([_USUAL_LEVELS, *more])})"
+
+
+def _fields(rests: Sequence[str], taken: set[str]) -> str:
+    """The pattern of the fields with which nearly all of these texts start."""
+    for sign, pattern, least in _FIELDS:
+        names = python_pattern(pattern).groupindex
+        if taken.isdisjoint(names) and share(re.compile(sign).match, rests) >= least:
+            gap = _gap(left := _after(pattern.replace("LEVELS", LEVEL), rests))
+            return pattern + gap + _fields(_after(gap, left), taken.union(names))
+    return ""
