@@ -8,6 +8,7 @@ import os
 import re
 import subprocess
 import sysconfig
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -77,6 +78,36 @@ def test_parse_names_a_sparkplug_alias_by_the_birth_before_it(shell, tmp_path):
     result = shell(parse)
     assert '"metric":"Celsius","value":181.5' in result.stdout.splitlines()[-1]
     assert result.stderr == "4 rows, 0 rejected, 0 skipped\n"
+
+
+async def test_the_first_result(pg, daemon, serve, shell, tmp_path):
+    broker = serve(Mosquitto())  # of its own, for `suggest` listens to every topic
+    _install, commands = blocks("sh", section("A first result"))
+    suggest, run = commands.splitlines()
+    assert run == "WRITER_ROUTES_FILE=routes.toml headrace-writer run"
+
+    async def send():
+        messages = [(f"sensors/room{n}", b'{"celsius": 21.5}') for n in range(3)]
+        await asyncio.to_thread(publish, broker.url, messages)
+
+    briefly = suggest.replace("suggest", "suggest --for 2s")
+    suggesting = asyncio.create_task(asyncio.to_thread(shell, briefly, WRITER_MQTT_URL=broker.url))
+    while not suggesting.done():
+        await send()
+        await asyncio.wait([suggesting], timeout=0.1)
+    await suggesting
+
+    suggested = (tmp_path / "routes.toml").read_text()
+    assert list(tomllib.loads(suggested)) == ["sensors"]
+    routes = suggested.replace("[sensors]", f"[{pg.table}]")  # the database is shared
+    writer = daemon("writer", mqtt_url=broker.url, db_url=pg.url, routes=routes)
+    await writer.start()
+    await writer.wait_ready()
+    await send()
+    await eventually(pg.count, 3, interval=0.2)
+    [query] = blocks("sql", section("A first result"))
+    rows = await pg.fetch(query.replace("sensors", pg.table))
+    assert [row["celsius"] for row in rows] == [21.5] * 3
 
 
 async def test_the_common_tasks_on_real_servers(db, daemon, serve, shell):
