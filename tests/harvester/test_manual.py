@@ -96,6 +96,18 @@ async def reader(tmp_path, pg, sshd, serve):
     await pg.execute(f"DROP DATABASE {pg.table} WITH (FORCE)")
 
 
+async def test_a_first_result(reader):
+    (reader.home / ".ssh/known_hosts").unlink()
+    _install, *steps = blocks("sh", FIRST_RESULT)
+    [query] = blocks("sql", FIRST_RESULT)
+
+    await reader.type(*steps)
+
+    [row] = await reader.db.fetch(query)
+    assert (row["source_path"], row["count"]) == (reader.own("/var/log/nginx/access.log"), 1)
+    assert await reader.column("access", "status") == [200]
+
+
 async def test_the_common_tasks(reader):
     _install, connect, *_ = blocks("sh", FIRST_RESULT)
     check, *tasks = (each for each in blocks("sh", TASKS) if each not in PARSED)
