@@ -105,7 +105,7 @@ async def test_a_first_result(reader):
 
     [row] = await reader.db.fetch(query)
     assert (row["source_path"], row["count"]) == (reader.own("/var/log/nginx/access.log"), 1)
-    assert await reader.column("access", "status") == [200]
+    assert await reader.column("nginx_access", "status") == [200]
 
 
 async def test_the_common_tasks(reader):
@@ -116,7 +116,7 @@ async def test_the_common_tasks(reader):
     await reader.type(connect, check, "headrace-harvester run\n", *tasks)
 
     counts = {name: await reader.db.count(name) for name in tomllib.loads(ROUTES)}
-    on_two_hosts = ("access", "audit", "api")
+    on_two_hosts = ("nginx_access", "audit", "api")
     assert counts == {name: 2 if name in on_two_hosts else 1 for name in counts}
     assert await reader.column("jobs", "message") == ["wanted"]
     assert await reader.column("shop", "message") == ["Failed\n  at pay"]
