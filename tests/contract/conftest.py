@@ -1,11 +1,13 @@
 """One small job for each daemon, so that the same promise can be tested on all three."""
 
+import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import pytest
 
 from headrace_sandbox.traffic import boxes, companies, logs
+from tests.contract.installing import ROOT, call
 
 
 @dataclass
@@ -90,3 +92,10 @@ def enricher_job(couchdb, es_url, proxy, name):
 )
 def job(request):
     return request.getfixturevalue(f"{request.param}_job")
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    call(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, ROOT)
+    return next(folder.glob("*.whl"))

@@ -1,26 +1,11 @@
 """Each daemon, installed away from the checkout with its own extra alone, does its job."""
 
-import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
-
-
-def call(*command, cwd=None):
-    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
-
-
-@pytest.fixture(scope="session")
-def wheel(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    call(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, ROOT)
-    return next(folder.glob("*.whl"))
+from tests.contract.installing import ROOT, call, install
 
 
 @pytest.fixture(params=["wheel", "git"])
@@ -43,14 +28,7 @@ def test_the_wheel_holds_the_library_and_the_services_alone(wheel):
 
 
 async def test_an_installed_daemon_does_its_job(job, origin, daemon, tmp_path):
-    call(sys.executable, "-m", "venv", "--without-pip", tmp_path)
-    call(
-        *(sys.executable, "-m", "pip", "--python", tmp_path / "bin/python", "install"),
-        *("--no-compile", "--constraint", ROOT / f"deploy/locks/{job.name}.txt"),
-        f"headrace[{job.name}] @ {origin}",
-        cwd=tmp_path,
-    )
-    installed = daemon(job.name, scripts=tmp_path / "bin", **job.settings)
+    installed = daemon(job.name, scripts=install(job.name, origin, tmp_path), **job.settings)
     if job.name == "writer":  # the broker keeps messages only for a session that exists
         assert (await installed.run("run", "--once")).code == 0
     job.feed()

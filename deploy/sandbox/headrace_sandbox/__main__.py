@@ -14,7 +14,7 @@ def main() -> None:
 @click.option(
     "--duration",
     type=click.FloatRange(0, min_open=True),
-    help="Stop after this many seconds, and fail unless all three pipelines moved data.",
+    help="Stop after this many seconds, and fail unless every route moved data.",
 )
 def demo(duration: float | None) -> None:
     """Run the three daemons on local servers, until Ctrl-C."""

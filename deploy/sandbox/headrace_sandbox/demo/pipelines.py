@@ -1,6 +1,5 @@
-"""Starts the demo's servers and traffic, and gives each daemon its settings."""
+"""Starts the demo's servers and traffic, and gives each daemon its connection settings alone."""
 
-import json
 import shlex
 import sys
 from collections.abc import Callable
@@ -12,36 +11,21 @@ from typing import TypeVar
 from headrace_sandbox.daemon import Daemon
 from headrace_sandbox.process import Child
 from headrace_sandbox.servers import CouchDB, Mosquitto, OpenSearch, Postgres, Server, Sshd
-from headrace_sandbox.traffic import companies, logs
+from headrace_sandbox.traffic import logs, shop
 
 S = TypeVar("S", bound=Server)
 
-WRITER_ROUTES = """
-[messbox]
-
-[power]
-columns.timestamp = { type = "timestamp", from = "TS", format = "filetime", key = true }
-columns.tool = { type = "text", from = "ID", key = true }
-columns.first_phase = { type = "float", from = "P.0" }
-"""
-HARVESTER_ROUTES = f"""
-[logs]
-format = "regex"
-pattern = {json.dumps(logs.PATTERN)}
-columns = '{json.dumps(logs.COLUMNS)}'
-
-[raw_lines]
-"""
+EARLIER = 500  # log lines and orders that are there before the traffic starts
 
 
 @dataclass(frozen=True)
 class Pipeline:
     daemon: Daemon
     about: str
-    routes: tuple[str, ...]
     backlog_metric: str
     backlog_unit: str
-    query: str  # a shell command that shows its results
+    query: Callable[[str], str]  # for a route, a shell command that shows its results
+    suggest_options: tuple[str, ...] = ()
 
 
 def set_up(cleanup: ExitStack, say: Callable[[str], None]) -> list[Pipeline]:
@@ -71,54 +55,50 @@ def set_up(cleanup: ExitStack, say: Callable[[str], None]) -> list[Pipeline]:
 
 def _writer(cleanup: ExitStack, broker: Mosquitto, database: Postgres) -> Pipeline:
     _start_traffic(cleanup, broker, "boxes", "--mqtt-url", broker.url)
-    daemon = Daemon("writer", mqtt_url=broker.url, db_url=database.url, routes=WRITER_ROUTES)
     return Pipeline(
-        cleanup.enter_context(daemon),
+        cleanup.enter_context(Daemon("writer", mqtt_url=broker.url, db_url=database.url)),
         about="MQTT to PostgreSQL",
-        routes=("messbox", "power"),
         backlog_metric="headrace_spool_messages",
         backlog_unit="messages",
-        query=_psql(database, "SELECT timestamp, tool, p FROM messbox ORDER BY 1 DESC LIMIT 5"),
+        query=_psql(database),
+        suggest_options=("--for", "3s"),
     )
 
 
 def _harvester(cleanup: ExitStack, hosts: list[Sshd], database: Postgres) -> Pipeline:
     for seed, host in enumerate(hosts):
+        logs.append(host.root / "access.log", logs.access_lines(EARLIER, seed=seed))
+        logs.append(host.root / logs.NAME, logs.records(EARLIER, seed=seed))
         _start_traffic(cleanup, host, "logs", "--folder", host.root, "--seed", str(seed))
     daemon = Daemon(
         "harvester",
-        sources=" ".join(host.source(f"{logs.NAME}*") for host in hosts),
+        sources=" ".join(host.source("*.log") for host in hosts),
         ssh_key_file=hosts[0].client_key,
         ssh_known_hosts="".join(host.known_hosts for host in hosts),
         db_url=database.url,
-        routes=HARVESTER_ROUTES,
         poll_interval="1s",
     )
     return Pipeline(
         cleanup.enter_context(daemon),
         about="SFTP to PostgreSQL",
-        routes=("logs", "raw_lines"),
         backlog_metric="headrace_bytes_behind",
         backlog_unit="bytes",
-        query=_psql(database, "SELECT source_host, count(*) FROM logs GROUP BY 1"),
+        query=_psql(database),
     )
 
 
 def _enricher(cleanup: ExitStack, couch: CouchDB, search: OpenSearch) -> Pipeline:
-    backlog = list(companies.families(1_000))
-    companies.load_couch(couch.url, "company", companies.documents(backlog))
-    companies.load_index(search.url, "company_idx", companies.with_markers(backlog))
-    _start_traffic(cleanup, couch, "companies", "--couch-url", couch.url, "--es-url", search.url)
-    daemon = Daemon(
-        "enricher", couch_url=couch.url, es_url=search.url, interval="2s", routes="[company_idx]"
-    )
+    shop.load(couch.url, "shop", [*shop.catalogue(), *shop.orders(EARLIER)])
+    _start_traffic(cleanup, couch, "shop", "--couch-url", couch.url)
+    daemon = Daemon("enricher", couch_url=couch.url, couch_db="shop", es_url=search.url)
     return Pipeline(
         cleanup.enter_context(daemon),
         about="CouchDB to OpenSearch",
-        routes=("company_idx",),
-        backlog_metric="headrace_markers_remaining",
-        backlog_unit="markers",
-        query=shlex.join(["curl", f"{search.url}/company_idx/_search?size=3&pretty"]),
+        backlog_metric="headrace_changes_pending",
+        backlog_unit="changes",
+        query=lambda index: shlex.join(
+            ["curl", "-s", f"{search.url}/{index}/_search?size=1&pretty"]
+        ),
     )
 
 
@@ -128,5 +108,6 @@ def _start_traffic(cleanup: ExitStack, server: Server, *arguments: str | Path) -
     cleanup.callback(Child(command, stdout=log, stderr=log).kill)
 
 
-def _psql(database: Postgres, query: str) -> str:
-    return shlex.join([str(database.psql), database.url, "-c", query])
+def _psql(database: Postgres) -> Callable[[str], str]:
+    client = [str(database.psql), database.url, "-xc"]
+    return lambda table: shlex.join([*client, f'TABLE "{table}" LIMIT 2'])

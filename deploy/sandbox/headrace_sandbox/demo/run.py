@@ -1,9 +1,10 @@
-"""The demo from start to end: set up, watch, stop, and judge."""
+"""The demo from start to end: set up, suggest, run, watch, stop, and judge."""
 
 import asyncio
 import math
 import signal
 import time
+import tomllib
 from contextlib import ExitStack, suppress
 from itertools import count
 
@@ -38,27 +39,44 @@ def run_demo(duration: float | None) -> None:
 
 async def _run(pipelines: list[Pipeline], duration: float | None) -> None:
     daemons = [pipeline.daemon for pipeline in pipelines]
-    click.echo("Starting the daemons")
-    for daemon in daemons:
-        await daemon.start()
-    _show_addresses(pipelines)
-    scores = [Score(pipeline, route) for pipeline in pipelines for route in pipeline.routes]
+    scores = [Score(each, route) for each in pipelines for route in await _suggest_and_run(each)]
+    _show_addresses(pipelines, scores)
     await _watch(scores, until=time.monotonic() + (duration or math.inf))
 
     for score in scores:
         daemon = score.pipeline.daemon
-        if not score.total:
-            raise DaemonFailed(f"The route {score.route} moved no data:\n{daemon.output[-4000:]}")
+        if score.rejects or not score.total:
+            what = "rejected records" if score.rejects else "moved no data"
+            raise DaemonFailed(f"The route {score.route} {what}:\n{daemon.output[-4000:]}")
     for daemon in daemons:
         if code := (await daemon.terminate()).code:
             raise DaemonFailed(f"The {daemon.name} stopped with {code}:\n{daemon.output[-4000:]}")
-    click.echo("Every route moved data.")
+    click.echo("Every suggested route moved data, and rejected none.")
 
 
-def _show_addresses(pipelines: list[Pipeline]) -> None:
+async def _suggest_and_run(pipeline: Pipeline) -> list[str]:
+    """The two commands of the manual. Returns the names of the routes."""
+    daemon, arguments = pipeline.daemon, ("suggest", *pipeline.suggest_options)
+    click.secho(f"\n$ headrace-{daemon.name} {' '.join(arguments)} > routes.toml", bold=True)
+    suggested = await daemon.run(*arguments)
+    if suggested.code:
+        raise DaemonFailed(f"The {daemon.name} suggested nothing:\n{suggested.stderr}")
+    click.echo(suggested.stderr, nl=False)
+    (daemon.home / "routes.toml").write_text(suggested.stdout)
+    click.secho("$ cat routes.toml", bold=True)
+    click.echo(suggested.stdout, nl=False)
+    variable = f"{daemon.name.upper()}_ROUTES_FILE"
+    click.secho(f"$ {variable}=routes.toml headrace-{daemon.name} run", bold=True)
+    await daemon.start(routes_file="routes.toml")
+    return list(tomllib.loads(suggested.stdout))
+
+
+def _show_addresses(pipelines: list[Pipeline], scores: list[Score]) -> None:
     for pipeline in pipelines:
         click.secho(f"\n{pipeline.daemon.name}: {pipeline.about}", bold=True)
-        click.echo(f"  curl {pipeline.daemon.url}/metrics\n  {pipeline.query}")
+        click.echo(f"  curl {pipeline.daemon.url}/metrics")
+        for score in (each for each in scores if each.pipeline is pipeline):
+            click.echo(f"  {pipeline.query(score.route)}")
     click.echo("\nCtrl-C stops everything and removes the data.\n")
 
 

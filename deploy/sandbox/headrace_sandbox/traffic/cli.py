@@ -7,7 +7,7 @@ from threading import Event, Thread
 import click
 
 from headrace_sandbox.json_http import request
-from headrace_sandbox.traffic import boxes, companies, logs
+from headrace_sandbox.traffic import boxes, companies, logs, shop
 from headrace_sandbox.traffic.pacing import keep_trying
 
 _seed = click.option("--seed", default=0, help="The same seed gives the same values.")
@@ -109,6 +109,18 @@ def companies_command(
             source = companies.with_markers(companies.families(count, seed=seed))
             companies.load_index(es_url, index, source)
     click.echo(f"Loaded {count} companies")
+
+
+@traffic.command("shop")
+@click.option("--couch-url", required=True, help="http://user:password@host:port")
+@click.option("--database", default="shop")
+@click.option("--rate", default=25.0, type=_POSITIVE, help="Orders a second.")
+def shop_command(couch_url: str, database: str, rate: float) -> None:
+    """A shop's orders, beside its customers and products."""
+    couch_url, stop = couch_url.rstrip("/"), _stop_on_signal()
+    if keep_trying(stop, shop.load, couch_url, database, list(shop.catalogue())):
+        first = request("GET", f"{couch_url}/{database}")["doc_count"]
+        click.echo(f"Loaded {shop.run(couch_url, database, stop, rate=rate, first=first)} orders")
 
 
 def _stop_on_signal() -> Event:
