@@ -46,9 +46,9 @@ class Suggestion:
             raise Stop("\n".join(map(withheld, ["there is no route to suggest", *self.about])))
         text = routes_file(self)
         click.echo(text.encode(), nl=False)
-        line = f"{len(self.proposals):,} routes suggested"
+        line = f"routes suggested: {len(self.proposals):,}"
         if doubts := text.count(f"\n# {DOUBT}: "):
-            line += f"; {doubts:,} guesses are doubtful: read the comments that start with {DOUBT}"
+            line += f"; doubtful guesses, whose comments start with {DOUBT}: {doubts:,}"
         click.echo(line, err=True)
 
 
