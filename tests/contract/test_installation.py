@@ -8,10 +8,9 @@ import pytest
 from tests.contract.installing import ROOT, call, install
 
 
-@pytest.fixture(params=["wheel", "git"])
-def origin(request):
-    if request.param == "wheel":
-        return request.getfixturevalue("wheel").as_uri()
+@pytest.fixture
+def origin():
+    """The repository. `test_two_commands.py` installs the wheel."""
     if not (ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")
     return f"git+file://localhost{ROOT}"  # older versions of pip want a host
