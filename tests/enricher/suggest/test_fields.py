@@ -70,3 +70,8 @@ def test_a_secret_is_neither_a_key_nor_a_name():
     users = many(5, "user:", name="$2b$12$hunter2hunter2hunter2")
     logins = many(5, "login:", user_id=int, token=lambda n: f"device:{n}")
     assert "joins" not in routes(users + logins + many(5, "device:", label="x"))["login"]
+
+
+def test_a_name_that_no_index_takes_is_omitted_or_counted_as_a_reject():
+    assert route([1], ".x")["omit"] == [r"\.x"]
+    assert "# 0 of the 1 sampled documents are indexed.\n" in printed([{"": 1}])

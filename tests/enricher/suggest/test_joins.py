@@ -100,3 +100,9 @@ def test_a_key_within_a_partition_never_finds_another_tenants_parent():
         "device": {"key": "{tenant}:device:{device_id}", "fields": {"device_label": "label"}}
     }
     assert "joins" not in routes(tenants())["reading"]
+
+
+def test_a_persons_name_comes_before_the_title_of_their_job():
+    staff = many(3, "staff:", type="staff", firstName="A", lastName="B", title="Baker")
+    [join] = routes(orders(staff_id=2) + staff)["order"]["joins"].values()
+    assert join["fields"] == {"staff_name": "{firstName} {lastName}"}

@@ -1,6 +1,8 @@
 """A database's ids as ranges of equal length, and the pages of one range."""
 
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,6 +17,7 @@ MOST_ROWS = 2000
 FIRST_ROWS = 100
 SHORTEST_RANGE = 100
 MOST_PROBES = 200
+MOST_STEMS = 100
 
 Choice = Callable[[Sequence[str]], Awaitable[Sequence[str]]]
 
@@ -100,10 +103,16 @@ async def _read(couch: Couch, key_range: KeyRange, limit: int, choose: Choice | 
 
 
 async def sample(couch: Couch, parts: int, rows: int) -> AsyncGenerator[list[Document], None]:
-    """The first documents of each of so many ranges, as far as one reply holds them."""
-    documents = (await couch.info()).documents
-    rare = await _by_stem(couch, documents, parts) if documents > parts * rows else []
-    for key_range in (*rare, *await split(couch, documents, parts)):
+    """The first documents of each of so many ranges, as far as one reply holds them.
+
+    Before those come a few for each way in which ids begin, since a rare type may be in no range.
+    """
+    probes = survey(couch, (await couch.info()).documents, 2 * parts)
+    ids = sorted({each async for some in probes for each in some})
+    if len(ids) > rows:
+        yield await _of_each_stem(couch, ids)
+    starts = ["", *ids[:: max(len(ids) // parts + 1, rows // 2)][1:]]
+    for key_range in zip(starts, [*starts[1:], None], strict=True):
         limit = rows
         while limit:
             try:
@@ -115,9 +124,13 @@ async def sample(couch: Couch, parts: int, rows: int) -> AsyncGenerator[list[Doc
                 break
 
 
-async def _by_stem(couch: Couch, documents: int, parts: int) -> list[KeyRange]:
-    """A range for each way in which ids begin, so that a sample has the rare types too."""
-    probes = survey(couch, documents, 2 * parts, only_borders=True)
-    ids = sorted([each async for some in probes for each in some], reverse=True)
-    starts = {stem(each): each for each in ids if stem(each)}
-    return [KeyRange(starts[each], None) for each in sorted(starts, key=len)[: 2 * parts]]
+async def _of_each_stem(couch: Couch, ids: Sequence[str]) -> list[Document]:
+    by_stem: defaultdict[str, list[str]] = defaultdict(list)
+    for each in ids:
+        by_stem[stem(each)].append(each)
+    groups = [by_stem[each] for each in sorted(by_stem, key=len)[:MOST_STEMS]]
+    for most in (10, 1):
+        with suppress(TooLarge):
+            found = await couch.documents(each for group in groups for each in group[:most])
+            return list(found.values())
+    return []

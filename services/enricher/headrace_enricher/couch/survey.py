@@ -6,10 +6,12 @@ distances miss a short run of them, so the survey also looks between any two ids
 
 import re
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from os.path import commonprefix
 from typing import NamedTuple
 
 from headrace_enricher.couch.client import Couch
+from headrace_enricher.flow.errors import TooLarge
 
 WINDOW = 25  # ids on each side of a probe
 SURROGATES = range(0xD800, 0xE000)
@@ -45,23 +47,31 @@ def between(low: str, high: str) -> str:
     return low[:shared] + chr(SURROGATES.stop if middle in SURROGATES else middle)
 
 
-async def survey(
-    couch: Couch, documents: int, probes: int, *, only_borders: bool = False
-) -> AsyncGenerator[list[str], None]:
-    """Probes take turns at the longest gap whose ends begin unlike, and at the longest of all."""
-    first = (await couch.rows(None, limit=WINDOW)).ids
-    last = (await couch.rows(None, limit=WINDOW, descending=True)).ids
+async def survey(couch: Couch, documents: int, probes: int) -> AsyncGenerator[list[str], None]:
+    """Two probes in three halve the longest gap whose ends begin unlike, if there is one."""
+    first, _ = await _window(couch, None)
+    last, _ = await _window(couch, None, descending=True)
     yield first + last
     gaps = [_Gap(first[-1], last[-1], 0, documents)] if first and last else []
     for turn in range(probes):
-        gaps = [gap for gap in gaps if gap.low < gap.high and (gap.is_border or not only_borders)]
-        if not gaps:
+        if not (gaps := [gap for gap in gaps if gap.low < gap.high]):
             return
-        gap = max(gaps, key=lambda each: (turn % 2 == 0 and each.is_border, each.end - each.start))
+        gap = max(gaps, key=lambda each: (turn % 3 < 2 and each.is_border, each.end - each.start))
         middle = between(gap.low, gap.high)
-        above = await couch.rows(middle, limit=WINDOW)
-        below = (await couch.rows(middle, limit=WINDOW, descending=True)).ids
-        yield above.ids + below
+        above, offset = await _window(couch, middle)
+        below, _ = await _window(couch, middle, descending=True)
+        yield above + below
         gaps.remove(gap)
-        gaps += [gap._replace(high=each, end=above.offset) for each in below[-1:]]
-        gaps += [gap._replace(low=each, start=above.offset) for each in above.ids[-1:]]
+        gaps += [gap._replace(high=each, end=offset) for each in below[-1:]]
+        gaps += [gap._replace(low=each, start=offset) for each in above[-1:]]
+
+
+async def _window(
+    couch: Couch, start: str | None, *, descending: bool = False
+) -> tuple[list[str], int]:
+    """Ids from there on, and their offset. There are fewer if they are very long."""
+    for limit in (WINDOW, 1):
+        with suppress(TooLarge):
+            rows = await couch.rows(start, limit=limit, descending=descending)
+            return rows.ids, rows.offset
+    return [], 0

@@ -71,7 +71,8 @@ class Files(Source):
         document["_id"] = couch_id
         if len(packed := dumps(document)) > LARGE:
             packed = dumps(abridged(document)[0])
-        self._groups[hash((stem(couch_id), *islice(document, 12)))][couch_id] = packed
+        group = self._groups[hash((stem(couch_id), *islice(document, 12)))]
+        group[couch_id] = bytes(memoryview(packed))  # without the slack of orjson's buffer
         self._size += len(packed) + ENTRY_OVERHEAD
         while self._size > MOST_HELD:
             self._thin_out()

@@ -19,9 +19,9 @@ MOST_NAMES = 3  # where the parents are of several types
 # What a name is called, the likeliest first. The last is no name, but stands for one.
 _NAMES = (
     "(?:display|full) ?name|name",
+    "",  # a first name and a last name, beside which a title is that of a job
     "title",
     "label|caption|headline|subject",
-    "",  # a first name and a last name
     r"(?!first|last|middle|given|family|sur|type|class|file)\w+ ?(?:name|title|label)",
     r"\w* ?name|login|handle|nickname",
     "summary|description|text|slug|code|sku|number|(?:order|invoice) (?:no|number)|reference",

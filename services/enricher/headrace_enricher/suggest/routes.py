@@ -1,11 +1,13 @@
 """A sample to a route for each type, with each guess and its evidence."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from headrace.errors import quote
 from headrace.suggest import Guess, Proposal, Suggestion, unique_name
 from headrace.suggest.proposals import DOUBT
+from headrace_enricher.couch.survey import stem
 from headrace_enricher.settings import STAMP
 from headrace_enricher.suggest.fields import Field, can_be_spelt, fields_of
 from headrace_enricher.suggest.joins import Joins
@@ -48,6 +50,11 @@ async def routes_for(sample: Sample, database: str | None) -> Suggestion:
         proposals.append(proposal := Proposal(name, [], [Guess("mode", "sync")]))
         proposal.guesses += [Guess("couch_db", database)] if database else []
         proposal.guesses.append(_choice(each.kind, division))
+        if _is_hard_to_find(each.kind, sample):
+            proposal.about.append(
+                f"{DOUBT}: these are few, and their ids begin like others'. `check` reads only a"
+                " part of the database, and fails this route if it meets none. `run` reads it all."
+            )
         await _complete(proposal, each, [link for link in links if link.kind is each.kind])
     about = list(_about(sample, division))
     if finder.is_cut_short:
@@ -61,6 +68,14 @@ def _study(kind: Kind) -> _Study:
     fields = fields_of(kind.documents)
     omitted = secrets_among(fields) | unnameable(fields)
     return _Study(kind, [each for each in fields if not is_inside(each, omitted)], omitted)
+
+
+def _is_hard_to_find(kind: Kind, sample: Sample) -> bool:
+    if sample.source.lists_all or len(kind.documents) * 100 > len(sample.documents):
+        return False
+    own = Counter(stem(each["_id"]) for each in kind.documents)
+    everyones = Counter(map(stem, sample.documents))
+    return all(own[each] * 2 < everyones[each] for each in own)
 
 
 def _choice(kind: Kind, division: Division) -> Guess:

@@ -14,7 +14,7 @@ from headrace.suggest.proposals import DOUBT
 from headrace_enricher.rules.fills import Inheritance
 from headrace_enricher.rules.joins import listed
 from headrace_enricher.settings import STAMP, EnricherSettings
-from headrace_enricher.suggest.fields import fields_of
+from headrace_enricher.suggest.fields import fields_of, is_refused
 from headrace_enricher.suggest.sample import SECONDS, Sample, abridged
 from headrace_enricher.suggest.secrets import secrets_among
 from headrace_enricher.sync.projection import Indexable, Projection
@@ -61,6 +61,11 @@ class _Route:
         for each in self.indexables:
             if isinstance(source := self.projection.source(each, self.inherited), SetAside):
                 self.trial.reject(source)
+                continue
+            if any(map(is_refused, source)):
+                self.trial.reject(
+                    SetAside("refused", "no index takes the name of one of its fields")
+                )
                 continue
             del source[STAMP]
             rows.append({"_id": each.index_id} | source)
