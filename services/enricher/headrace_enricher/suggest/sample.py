@@ -103,7 +103,7 @@ def _cut(value: Any, most: int, depth: int) -> Any:
 def _fairly(ids: Iterable[str]) -> list[str]:
     """In an order of which any start has both the rare stems and the true proportions."""
     shuffled = sorted(ids)
-    random.Random(0).shuffle(shuffled)  # the same database gives the same file
+    random.Random(0).shuffle(shuffled)  # the same ids give the same sample
     by_stem: defaultdict[str, list[str]] = defaultdict(list)
     turns = {}
     for each in shuffled:
