@@ -71,6 +71,20 @@ def test_numbered_logs_of_two_kinds_are_kept_apart():
     assert [formats(f"/l/job-{n}.log.1") for n in (1, 2)] == [["combined"], ["json"]]
 
 
+def test_a_new_site_is_covered_where_several_are_named_alike():
+    sites = ("shop", "blog", "wiki")
+    files = {f"/l/{e}.access.log": ACCESS for e in sites} | {"/l/shop.error.log": PLAIN}
+    assert divide("/l/*", files)("/l/news.access.log") == ["combined"]
+
+
+def test_a_route_does_not_follow_anothers_log_as_a_rotated_copy(suggest):
+    routes = suggest({"worker": ACCESS, "worker_2": JSON}).routes
+    assert [(each["include"], each.get("exclude")) for each in routes.values()] == [
+        (["worker"], ["worker_[0-9]*"]),
+        (["worker_[0-9]*"], None),
+    ]
+
+
 def test_one_kind_shares_a_route_across_hosts_and_folders():
     one = {"/l/a/access.log": ACCESS, "/l/b/hits.log": ACCESS, "/l/a/app.log": JSON}
     other = {"/l/a/access.log": "", "/l/a/app.log": SYSLOG}
@@ -126,7 +140,7 @@ def test_files_that_are_no_text_are_left_out_with_the_reason(suggest):
     packed = gzip.compress(ACCESS.encode())
     files = {"access.log": ACCESS, "access.log.2.gz": packed, "access.log.3.gz": packed[:-9]}
     files |= {"accounts": WTMP, "btmp": "", "lastlog": bytes(9000), "all.json": '[\n{"a": 1}\n]\n'}
-    result = suggest(files | {"system": b"LPKSHHRH\x01\0\0\0", "motd": PLAIN})
+    result = suggest(files | {"system": b"LPKSHHRH\x01\0\0\0", "motd": PLAIN, "mac": "a\rb\r"})
     assert result.routes == {
         "access": {
             "include": ["access.log*"],
@@ -140,6 +154,7 @@ def test_files_that_are_no_text_are_left_out_with_the_reason(suggest):
         "is a gzip file without its end: access.log.3.gz",
         "is a systemd journal, and only text is read",
         "is one JSON array",
+        "has lines that end in CR alone",
     ):
         assert f"CHECK: left out, since it {reason}" in result.comments
 

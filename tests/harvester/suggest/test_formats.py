@@ -76,6 +76,7 @@ def test_each_public_log_loads_with_its_times(read, path):
             "csv",
             {"timestamp": "2026-01-24T10:00:00+00:00", "menge": 2.5},
         ),
+        ("n,note\n1,\n", "csv", {"n": 1, "extra": None}),
         ("name\tcity\nann\tUlm\nbob\tRom\n", "csv", {"city": "Ulm"}),
         ("2026-01-04 10:00:00,7,ok\n" * 2, "csv", {"timestamp": TEN, "field_2": 7}),
         ('n,text\n1,"say \\"hi\\" now"\n', "csv", {"text": 'say "hi" now'}),
@@ -118,6 +119,7 @@ def test_each_public_log_loads_with_its_times(read, path):
         ("retrying with level=3 and n=4 soon\n", "lines", {}),
         (docker(ACCESS), "combined", {"path": "/cart", "stream": "stdout"}),
         (cri(JSON), "json", {"timestamp": TEN, "stream": "stdout"}),
+        (cri('{"stream": "own"}\n'), "json", {"stream": "stdout", "stream_2": "own"}),
         (gzip.compress(JSON.encode()), "json", {"level": "info"}),
     ],
 )
@@ -173,6 +175,17 @@ def test_a_few_rejects_are_counted_and_explained(read):
     assert "The sample gives 30 rows, 1 rejected, 0 skipped. CHECK: the first" in result.comments
 
 
+def test_rows_that_only_the_last_pattern_takes_are_counted(read):
+    result = read(PLAIN + "2026-01-04T10:00:00Z INFO up\n" * 9)
+    assert "10 rows, 0 rejected, 0 skipped. CHECK: 1 of these rows have no time" in result.comments
+
+
+def test_summer_and_winter_time_share_a_route_and_another_zone_does_not(suggest):
+    logs = {f"{zone}.log": f"2026-01-04 10:00:00 {zone} up\n" for zone in ("CET", "CEST", "CST")}
+    zones = sorted(route["timezone"] for route in suggest(logs).routes.values())
+    assert zones == ["America/Chicago", "Europe/Berlin"]
+
+
 def test_the_end_of_a_long_log_counts_for_the_types(read):
     result = read(f'{{"n": 1{" " * 99}}}\n' * 6000 + '{"n": 1.5}\n')
     assert result.route["columns"] == {"n": "float"}
@@ -209,6 +222,16 @@ def test_variables_for_another_log_do_not_reach_the_route(read):
     result = read(PLAIN, **others, keep="30d", encoding="utf-16")
     assert result.rows == [{"route": "app", "message": "the kettle is on"}]
     assert result.route["keep"] == ""
+
+
+def test_a_condition_holds_where_it_fits(suggest):
+    routes = suggest({"a.log": JSON, "b.log": PLAIN}, skip='{"level": "debug"}').routes
+    assert [route.get("skip") for route in routes.values()] == [None, ""]
+
+
+def test_a_containers_other_stream_is_not_joined_into_one_record(read):
+    error = cri("2026/01/04 10:00:00 [notice] 1#1: started\n").replace("stdout", "stderr")
+    assert len(read(error * 3 + cri(ACCESS) * 2).rows) == 5
 
 
 def test_standard_input_is_a_log(suggest):

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
-from headrace.errors import Stop
+from headrace.errors import BadSettings, Stop
 from headrace.settings import Environment
 from headrace.suggest import Guess, Proposal, Suggestion, sampled, say, settings_of, withheld
 from headrace.suggest.proposals import DOUBT
@@ -11,8 +12,15 @@ from headrace_harvester import PREFIX
 from headrace_harvester.settings import HarvesterSettings, ParseSettings, SourceSettings
 from headrace_harvester.suggest import notes
 from headrace_harvester.suggest.coverage import Cover, Paths, check_division, cover
+from headrace_harvester.suggest.formats import LINES
 from headrace_harvester.suggest.logs import Log, where
-from headrace_harvester.suggest.routes import OF_ONE_KIND, files_of, name_for, reading_of
+from headrace_harvester.suggest.routes import (
+    CONDITIONS,
+    OF_ONE_KIND,
+    files_of,
+    name_for,
+    reading_of,
+)
 from headrace_harvester.suggest.sorting import Group, Sorter
 from headrace_harvester.suggest.survey import Survey, survey_files, survey_hosts
 from headrace_harvester.suggest.trial import STAND_IN, TrialSettings, Tried, files_taken, try_logs
@@ -22,11 +30,11 @@ MOST_ROUTES = 100
 
 def suggest_routes(environment: Environment, files: Sequence[str]) -> Suggestion:
     """Raises `Stop`."""
-    given = _without(environment, *OF_ONE_KIND, "select", "skip").load(ParseSettings)
+    given = _without(environment, *OF_ONE_KIND, *CONDITIONS).load(ParseSettings)
     if files:
-        survey = asyncio.run(survey_files(files))
         environment = _without(environment, *SourceSettings.model_fields.keys() - {"exclude"})
         environment.variables[f"{PREFIX}SOURCES"] = f"sftp://{STAND_IN}/**"
+        survey = asyncio.run(survey_files(files, environment.load(SourceSettings).exclude))
     else:
         survey = sampled(environment, SourceSettings, survey_hosts)
     sorter = Sorter(survey.logs, given)
@@ -58,8 +66,14 @@ class _Draft:
             problem = f"there are {len(groups):,} kinds of log, and the limit is {MOST_ROUTES}"
             raise Stop(f"{problem}: narrow SOURCES, or leave some files out with EXCLUDE")
         self._routes: dict[str, tuple[Proposal, TrialSettings, Tried]] = {}
+        self._misfits: dict[Log, str] = {}
         for group, files in cover(survey.sites, groups).items():
-            self._add(group, files)
+            try:
+                self._add(group, files)
+            except BadSettings as error:  # as for a header of which no columns can be made
+                if group.reading.kind is LINES:
+                    raise
+                self._misfits |= dict.fromkeys(group.logs, f"its route was refused ({error})")
 
     def _add(self, group: Group, files: Cover) -> None:
         key = group.reading.signature, *group.logs
@@ -69,14 +83,29 @@ class _Draft:
         guesses = [*files_of(files, self._survey.settings, self._sources.exclude), *reading]
         about = list(notes.about_route(group, files, self._sorter.fallen))
         proposal = Proposal(name_for(group, self._routes), about, guesses)
-        [settings] = settings_of([proposal], self._environment, HarvesterSettings, TrialSettings)
-        self._known[key] = reading, known[1] if known else try_logs(group.logs, settings)
-        self._routes[proposal.name] = proposal, settings, self._known[key][1]
+        settings = self._settings_of(proposal)
+        tried = known[1] if known else try_logs(group.logs, settings)
+        self._known[key], self._routes[proposal.name] = (
+            (reading, tried),
+            (proposal, settings, tried),
+        )
+        self._misfits |= tried.misfits
+
+    def _settings_of(self, proposal: Proposal) -> TrialSettings:
+        """The user's SELECT and SKIP hold in each route whose records have their fields."""
+        keys = {each.key for each in proposal.guesses}
+        given = [
+            k for k in CONDITIONS if k not in keys and self._environment.has(PREFIX + k.upper())
+        ]
+        with suppress(BadSettings):
+            return settings_of([proposal], self._environment, HarvesterSettings, TrialSettings)[0]
+        doubt = "the variable's condition does not fit these logs, so all their records load"
+        proposal.guesses += [Guess(key, "", doubt=doubt) for key in given]
+        return settings_of([proposal], self._environment, HarvesterSettings, TrialSettings)[0]
 
     def fall_back(self) -> bool:
         """Whether any log has lost its kind, since too much of it would be rejected."""
-        misfits = [each for *_, tried in self._routes.values() for each in tried.misfits.items()]
-        return bool([log for log, why in misfits if self._sorter.demote(log, why)])
+        return bool([log for log, why in self._misfits.items() if self._sorter.demote(log, why)])
 
     def files_in_no_route(self, listed: dict[str, Paths]) -> Iterator[str]:
         """Raises `Stop` if a file is in two."""
@@ -96,6 +125,8 @@ class _Draft:
     def reported(self) -> list[Proposal]:
         for proposal, _, tried in self._routes.values():
             tried.trial.report(proposal)
+            if tried.untimed:  # which a pattern that takes any line would otherwise hide
+                proposal.about.append(f"{DOUBT}: {tried.untimed:,} of these rows have no time")
         return [proposal for proposal, *_ in self._routes.values()]
 
 

@@ -5,18 +5,27 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product, takewhile
+from typing import NamedTuple
 
 from headrace.errors import Stop
-from headrace_harvester.hosts.globs import ANY_DEPTH, Glob, is_literal, matches, name_pattern
-from headrace_harvester.identity.names import log_name, uncompressed
+from headrace_harvester.hosts.globs import (
+    ANY_DEPTH,
+    Glob,
+    is_literal,
+    matches,
+    matches_any,
+    name_pattern,
+)
+from headrace_harvester.identity.names import log_name, originals, uncompressed
 from headrace_harvester.suggest import shapes
 from headrace_harvester.suggest.formats import LINES
-from headrace_harvester.suggest.logs import LOCAL, Site, where
+from headrace_harvester.suggest.logs import LOCAL, Log, Site, where
 from headrace_harvester.suggest.shapes import literal
 from headrace_harvester.suggest.sorting import Group, Reading
 
 MOST_GLOBS = 300  # on one host; each poll tries each of them on each name in its folder
 MANY = 10  # logs, from which on their ending alone may be the glob
+SEVERAL = 3  # logs, from which on a word that they share may be
 
 
 @dataclass
@@ -26,6 +35,13 @@ class Cover:
     globs: dict[str, list[Glob]] = field(default_factory=lambda: defaultdict(list))  # by host
     excluded: list[Glob] = field(default_factory=list)
     takes_new_containers: bool = False
+
+
+class _File(NamedTuple):
+    host: str
+    path: str
+    group: Group
+    source: Glob  # the one of SOURCES that found it
 
 
 class Paths:
@@ -84,32 +100,51 @@ def cover(sites: Sequence[Site], groups: list[Group]) -> dict[Group, Cover]:
     """It may add a group, for the containers that are yet to come."""
     covers = defaultdict[Group, Cover](Cover)
     homes = {log: group for group in groups for log in group.logs}
-    owners: dict[str, dict[str, Group | None]] = {}
+    owners = {site.host: _owners(site, homes) for site in sites}
     # Tomorrow a container may be on any of the hosts that have some, so those share their globs.
-    work = defaultdict[tuple[Glob, str] | str, list[tuple[str, str, Group, Glob]]](list)
+    pools = defaultdict[tuple[Glob, str] | str, list[_File]](list)
     for site in sites:
-        owners[site.host] = own = dict.fromkeys(site.listing.beside)
-        for log, file in ((each, file) for each in site.logs for file in each.files):
-            own[file.path] = group = homes.get(log)
-            if group and file.path in log.refusals:
-                covers[group].excluded.append(_exactly(file.path, site.host))
-            elif group:
-                source = _source_of(file.path, site)
-                unwrap = shapes.has_id(file.path) and group.reading.unwrap
+        for log in filter(homes.__contains__, site.logs):
+            group = homes[log]
+            covers[group].excluded += (_exactly(path, site.host) for path in log.refusals)
+            for path in (file.path for file in log.files if file.path not in log.refusals):
+                source = _source_of(path, site)
+                unwrap = shapes.has_id(path) and group.reading.unwrap
                 key = (source, str(unwrap)) if unwrap else site.host
-                work[key].append((site.host, file.path, group, source))
-        if len({homes[log] for log in site.logs if log in homes}) > 1:
-            own |= dict.fromkeys(_second_names(site))
-    for key, files in work.items():
-        hosts = list(dict.fromkeys(host for host, *_ in files))
+                pools[key].append(_File(site.host, path, group, source))
+    for key, files in pools.items():
+        hosts = list(dict.fromkeys(file.host for file in files))
         pool = _Pool(_merged(owners[host] for host in hosts))
-        for _, path, group, source in files:
-            pool.cover(path, group, source)
+        for file in files:
+            pool.cover(file.path, file.group, file.source)
         if not isinstance(key, str):
-            _make_room_for_containers(pool, *files[0][1:], groups, covers)
+            _make_room_for_containers(pool, files[0], groups, covers)
         for host, (group, globs) in product(hosts, pool.globs.items()):
-            covers[group].globs[host] += [e for e in globs if e not in covers[group].globs[host]]
+            covers[group].globs[host] = sorted({*covers[group].globs[host], *globs})
+    for site in sites:
+        _exclude_false_copies(site, owners[site.host], covers)
     return {group: covers[group] for group in groups if covers[group].globs}
+
+
+def _owners(site: Site, homes: Mapping[Log, Group]) -> dict[str, Group | None]:
+    """None for the files that no glob may match."""
+    owners: dict[str, Group | None] = dict.fromkeys(site.listing.beside)
+    owners |= {file.path: homes.get(log) for log in site.logs for file in log.files}
+    if len({*owners.values()} - {None}) > 1:
+        owners |= dict.fromkeys(_second_names(site))
+    return owners
+
+
+def _exclude_false_copies(
+    site: Site, owners: Mapping[str, Group | None], covers: Mapping[Group, Cover]
+) -> None:
+    """A route also follows what is named like its log's copy, as `worker_2` is beside `worker`."""
+    for path in site.listing.files:
+        group = owners[path]
+        for follower in filter(None, {*map(owners.get, originals(path))} - {group}):
+            globs = covers[group].globs.get(site.host, ()) if group else ()
+            own = [each for each in globs if matches_any([each], path)]
+            covers[follower].excluded += own or [_exactly(path, site.host)]
 
 
 def check_division(sites: Sequence[Site], taken: Sequence[Mapping[str, set[str]]]) -> None:
@@ -157,6 +192,7 @@ def _ladder(path: str, source: Glob) -> Iterator[tuple[Glob, int]]:
     ending = stems[0][stems[0].rfind(".") :] if "." in stems[0] else ""
     names = [(f"*{literal(ending)}{star}", MANY)] if ending else []
     names += [(shapes.loose_shape(stems[0]) + star, 2)]
+    names += [(each + star, SEVERAL) for each in shapes.by_one_word(stems[0])]
     for spell in (shapes.shape, shapes.tight_shape, literal):
         names += [(spell(stem).removesuffix(star) + star, 1) for stem in stems]
         names += [(spell(name), 1)]
@@ -180,14 +216,10 @@ def _folders(folder: Sequence[str], source: Glob) -> Iterator[tuple[Glob, int]]:
 
 
 def _make_room_for_containers(
-    pool: _Pool,
-    path: str,
-    like: Group,
-    source: Glob,
-    groups: list[Group],
-    covers: dict[Group, Cover],
+    pool: _Pool, known_one: _File, groups: list[Group], covers: Mapping[Group, Cover]
 ) -> None:
     """A container of a new name may write anything, so it goes to a route that takes any line."""
+    _, path, like, source = known_one
     *folder, name = path.split("/")[1:]
     known = list(takewhile(lambda step: not shapes.has_id(step), folder))
     name = uncompressed(shapes.unrotated(name))

@@ -10,7 +10,7 @@ from typing import TypeVar
 from headrace_harvester.hosts.globs import Glob
 from headrace_harvester.identity.names import age_order, log_name, name_of
 from headrace_harvester.sftp.listing import Listed, Listing
-from headrace_harvester.suggest.samples import Sample
+from headrace_harvester.suggest.samples import BINARY, Sample
 from headrace_harvester.suggest.shapes import series
 
 Item = TypeVar("Item")
@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 LOCAL = ""  # in place of a host's name
 
 # Many a host has these empty, and then nothing else shows what they will hold.
-_BINARY = re.compile(r"[bw]tmpx?|utmpx?|lastlog|faillog|tallylog|.*\.journal~?")
+_KNOWN_AS_BINARY = re.compile(r"[bw]tmpx?|utmpx?|lastlog|faillog|tallylog|.*\.journal~?")
 
 
 @dataclass(eq=False)
@@ -62,8 +62,8 @@ class Site:
         for file in _newest_first(self.listing.files.values()):
             path = log_name(file.path)
             logs.setdefault(path, Log(self.host, path)).files.append(file)
-            if _BINARY.fullmatch(name_of(path)):
-                logs[path].refusals[file.path] = "is binary, and only text is read"
+            if _KNOWN_AS_BINARY.fullmatch(name_of(path)):
+                logs[path].refusals[file.path] = BINARY
         for file in _newest_first(self.listing.beside.values()):
             if log := logs.get(log_name(file.path)):
                 log.others.append(file)

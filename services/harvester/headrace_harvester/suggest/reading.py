@@ -11,7 +11,7 @@ from headrace.errors import SetAside
 from headrace.rows import Cells, Clock
 from headrace.rows.timestamps import Twice
 from headrace_harvester.identity.position import Position
-from headrace_harvester.parse.formats import Context, Csv, Format
+from headrace_harvester.parse.formats import Context, Csv
 from headrace_harvester.parse.parsing import Origin, parse_piece, runs, split_piece
 from headrace_harvester.records.joining import unwrapped
 from headrace_harvester.records.pieces import Cutter, Piece
@@ -32,7 +32,7 @@ class Result:
 
 def texts_in(sample: Sample, splitter: Splitter) -> Iterator[tuple[str, list[str]]]:
     """Its records, unwrapped and masked, in runs that share a header."""
-    for piece in _pieces(splitter, b"".join(_parts(sample, splitter.format))):
+    for piece in _pieces(splitter, b"".join(_parts(sample, splitter))):
         texts, outcome = split_piece(splitter.format, splitter, piece)
         for header, run in runs(texts, piece.header, outcome):
             yield header, [texts[at] for at in run]
@@ -51,7 +51,7 @@ def load(sample: Sample, settings: ParseSettings, zone: tzinfo) -> Result:
     modified = datetime.fromtimestamp(sample.modified, UTC)
     labels = tuple(settings.labels.of(sample.host, sample.path).items())
     origin = Origin(sample.host, sample.path, "", zone, modified, splitter, labels=labels)
-    head, tail = _parts(sample, form)
+    head, tail = _parts(sample, splitter)
     offsets, faults = list[int](), dict[int, SetAside]()
     for piece in _pieces(splitter, head + tail):
         outcome = parse_piece(form, origin, piece, result.cells.append, _earlier)
@@ -72,16 +72,23 @@ def _earlier(offset: int, column: str, time: Twice) -> datetime:
     return time.readings[0]
 
 
-def _parts(sample: Sample, form: Format) -> tuple[bytes, bytes]:
+def _parts(sample: Sample, splitter: Splitter) -> tuple[bytes, bytes]:
     """The head and the tail, cut so that the tail can be read as if it came next."""
     head, tail = sample.head, sample.tail
-    if sample.is_whole or not form.has_header or b"\0" in head:
+    if sample.is_whole or splitter.unwrap:
         return head, tail
-    if not isinstance(form, Csv):  # the fields may have changed in between
+    if splitter.record_start:
+        lines = splitter.lines(tail)
+        first = next(iter(splitter.starts(lines)), len(lines))
+        return head[: splitter.end_of_closed(head, "") or None], splitter.newline.join(
+            lines[first:]
+        )
+    if not splitter.format.has_header or splitter.newline != b"\n":
+        return head, tail
+    if not isinstance(splitter.format, Csv):  # the fields may have changed in between
         return head, tail[at:] if (at := tail.find(b"#Fields")) >= 0 else b""
-    return b"".join(_paired(head.splitlines(True))), b"".join(
-        _paired(tail.splitlines(True)[::-1])[::-1]
-    )
+    backwards = _paired(tail.splitlines(keepends=True)[::-1])
+    return b"".join(_paired(head.splitlines(keepends=True))), b"".join(reversed(backwards))
 
 
 def _paired(lines: list[bytes]) -> list[bytes]:

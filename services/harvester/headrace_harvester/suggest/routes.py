@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 from urllib.parse import quote
 
+from headrace.csv.names import can_name_a_column
 from headrace.rows import Clock, Column, Notation, convert
 from headrace.settings import Environment
 from headrace.suggest import (
@@ -37,6 +38,7 @@ OF_ONE_KIND = (
     *("format", "pattern", "columns", "record_start", "unwrap"),
     *("csv_delimiter", "csv_quote", "csv_escape", "csv_header"),
 )
+CONDITIONS = ("select", "skip")
 MOST_RECORDS = 5000  # from which a route's types are guessed
 
 _NO_NAME = frozenset(("log", "logs", "txt", "out", "var", "tmp", "json", "jsonl", "csv", "ex", "u"))
@@ -50,10 +52,14 @@ def name_for(group: Group, taken: Collection[str]) -> str:
     kind, unwrap = group.reading.kind, group.reading.unwrap
     names = Counter(map(_name_of, group.logs[:200]))
     common = [word for word in next(iter(names), ()) if all(word in each for each in names)]
-    if unwrap and not common:
-        common = ["containers"] if kind.title == "lines" else ["container", kind.title]
+    if unwrap and kind.title == "lines":  # where the containers of tomorrow go too
+        common = ["containers"]
+    elif unwrap and not common:
+        common = ["container", kind.title]
     name = unique_name(" ".join(common) or kind.title, ())
-    return unique_name(re.sub("(?<=_files|ejects)$|(?<=_ledger)$", "_log", name), taken)
+    if name in taken and kind.title not in name:
+        name = f"{name}_{kind.title}"
+    return unique_name(re.sub("_(files|rejects)$", r"_\1_log", name), taken)
 
 
 def _name_of(log: Log) -> tuple[str, ...]:
@@ -112,7 +118,7 @@ def reading_of(group: Group, environment: Environment, labels: Sequence[str]) ->
         if key not in keys | {"columns"} and environment.has(PREFIX + key.upper()):
             guesses.append(Guess(key, "", f"{PREFIX}{key.upper()} is not meant for these logs."))
     # The records are wanted before any condition, which may name a column that is yet to come.
-    bare = [*guesses, *(Guess(key, "") for key in ("columns", "select", "skip") if key not in keys)]
+    bare = [*guesses, *(Guess(key, "") for key in ("columns", *CONDITIONS) if key not in keys)]
     [settings] = settings_of(
         [Proposal("it", [], bare)], environment, HarvesterSettings, ParseSettings
     )
@@ -160,11 +166,15 @@ def _columns(group: Group, settings: ParseSettings, labels: Sequence[str]) -> li
         other = replace(time, name=unique_name(time.source, taken))
         guessed = replace(guessed, time=None, others=[other, *guessed.others])
     # A pattern's group is a column of text as it is.
-    others = [e for e in guessed.others if not (e.kind == "text" and e.source in own)]
+    groups = settings.patterns.columns if settings.patterns else {}
+    others = [e for e in guessed.others if not (e.kind == "text" and e.source in groups)]
     guesses = replace(guessed, others=others).guesses
     if TIME in taken and not any(each.key == "timezone" for each in guesses):
         guesses[:0] = _zone(records, settings, is_fixed=TIME in kind.columns)
     taken |= {*own, *(each.key[-1] for each in guesses)}
+    if records and kind.title == "csv":
+        blank = sorted(filter(can_name_a_column, kind.fields.difference(taken, *records)))
+        fixed += [Guess(("columns", name), "text", "The sample has no value.") for name in blank]
     loosened = _loosened(own.values(), records, notation)
     return [*guesses, *fixed, *loosened, *_origins(group, labels, taken)]
 

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from headrace.rows.mapping import NO_OPTIONS
+from headrace_harvester.parse.formats.base import CR_ALONE
 from headrace_harvester.parse.formats.lines import Lines
 from headrace_harvester.records.compression import (
     Inflater,
@@ -69,6 +70,8 @@ async def take_sample(
     wide = marked_encoding(head) or _utf_16(head)
     if _is_binary((head + tail).decode(wide or "latin-1", "replace")):
         raise Undecodable(BINARY)
+    if b"\n" not in head and b"\r" in head.strip(b"\r\0"):
+        raise Undecodable(CR_ALONE)
     if not is_whole:
         head, tail = _whole_lines(head, tail, wide or UTF_8)
     encoding = ASCII if marked_encoding(head) else wide or _narrow_encoding(head + tail)

@@ -57,6 +57,13 @@ def tight_shape(name: str) -> str:
     return _shape(name, _STAMP, lambda number: re.sub("[0-9]", "?", number))
 
 
+def by_one_word(name: str) -> list[str]:
+    """`*.access.log` and `shop.*.log` for `shop.example.access.log`."""
+    last = re.search(r"[._-][A-Za-z]+\.[A-Za-z]+$", name)
+    first = re.fullmatch(r"([A-Za-z]+[._-]).+(\.[A-Za-z]+)", name)
+    return [*([f"*{last[0]}"] if last else []), *([f"{first[1]}*{first[2]}"] if first else [])]
+
+
 def _shape(name: str, numbers: re.Pattern[str], wildcard: Callable[[str], str]) -> str:
     marked = _CALENDAR.sub(_VARIES, _HAS_ID.sub(_VARIES, _POD.sub(_VARIES, name)))
     glob = numbers.sub(lambda found: wildcard(found[0]), literal(marked))

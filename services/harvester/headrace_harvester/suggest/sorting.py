@@ -124,9 +124,8 @@ class Sorter:
             encoding = self._given.encoding
         reading = Reading(LINES, unwrap, encoding)
         lines = [e for s in samples for e in self._lines_of(s, reading, most // len(samples))]
-        zone = next((found[1][:-2] for line in lines[:5] if (found := _ZONE_NAME.search(line))), "")
-        self._next[log] = kinds_of(lines) if lines else iter([LINES])
-        self._readings[log] = replace(reading, kind=next(self._next[log]), zone=zone.rstrip("S"))
+        self._next[log] = kinds_of(lines, is_wrapped=bool(unwrap))
+        self._readings[log] = replace(reading, kind=next(self._next[log]), zone=_zone(lines))
         self._lines[log] = lines
 
     def _lines_of(self, sample: Sample, reading: Reading, most: int) -> list[str]:
@@ -163,7 +162,7 @@ class Sorter:
     def _common_kind(self, siblings: Sequence[Log]) -> Kind | None:
         titles = {self._readings[log].kind.title for log in siblings}
         lines = [line for log in islice(siblings, 50) for line in self._lines[log][:40]]
-        kind = next(kinds_of(lines), LINES) if lines else LINES
+        kind = next(kinds_of(lines, is_wrapped=bool(self._readings[siblings[0]].unwrap)))
         return kind if titles - {"events"} <= {kind.title} else None
 
 
@@ -197,6 +196,11 @@ def _wrapper(sample: Sample) -> WrapperName | None:
         if lines and sum(bool(wrapper.read_all(each, 1)) for each in lines) >= len(lines) * MOST:
             return name
     return None
+
+
+def _zone(lines: Sequence[str]) -> str:
+    names = (found[1] for line in lines[:5] if (found := _ZONE_NAME.search(line, endpos=80)))
+    return re.sub("(?<=.)[SD]?T$", "", next(names, ""))
 
 
 def _encoding(encodings: Iterable[str]) -> str:

@@ -15,7 +15,7 @@ from pathlib import Path
 from headrace.errors import Stop
 from headrace.runtime.lifecycle import Run
 from headrace.suggest import say
-from headrace_harvester.hosts.globs import ANY_DEPTH
+from headrace_harvester.hosts.globs import ANY_DEPTH, Glob, matches_any
 from headrace_harvester.hosts.sources import Host
 from headrace_harvester.records.compression import Undecodable
 from headrace_harvester.settings import SourceSettings
@@ -79,7 +79,7 @@ async def survey_hosts(settings: SourceSettings, run: Run) -> Survey:
     return Survey(sites, [each for each in results if isinstance(each, str)], settings)
 
 
-async def survey_files(names: Sequence[str]) -> Survey:
+async def survey_files(names: Sequence[str], excluded: Sequence[Glob]) -> Survey:
     listing, pipes = Listing([(ANY_DEPTH, "*")]), dict[str, bytes]()
     for name in names:
         if name == "-" or not (Path(name).is_file() or Path(name).is_dir()):
@@ -87,7 +87,8 @@ async def survey_files(names: Sequence[str]) -> Survey:
             pipes[path] = _start_of_pipe(name)
             listing.files[path] = Listed(path, len(pipes[path]), int(time.time()))
         else:
-            listing.files |= {file.path: file for file in _walk(name, listing.problems)}
+            files = _walk(name, listing.problems)
+            listing.files |= {e.path: e for e in files if not matches_any(excluded, e.path)}
     site = Site(LOCAL, listing)
     await _sample(site, partial(_take_local, pipes), 1)
     return Survey([site])
@@ -145,8 +146,12 @@ async def _take_local(pipes: dict[str, bytes], file: Listed, allowance: Allowanc
 
 
 def _start_of_pipe(name: str) -> bytes:
-    with sys.stdin.buffer if name == "-" else Path(name).open("rb") as pipe:
-        return pipe.read(LONGEST_PIPE)
+    try:
+        with sys.stdin.buffer if name == "-" else Path(name).open("rb") as pipe:
+            start = pipe.read(LONGEST_PIPE)
+    except OSError as error:
+        raise Stop(f"cannot read {name}: {error.strerror}") from None
+    return start if len(start) < LONGEST_PIPE else start[: start.rfind(b"\n") + 1]
 
 
 def _walk(name: str, problems: dict[str, str]) -> Iterator[Listed]:

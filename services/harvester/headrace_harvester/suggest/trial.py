@@ -11,7 +11,7 @@ from headrace.suggest.trial import PREVIEWED_ROWS
 from headrace_harvester.parse.labels import Labels
 from headrace_harvester.settings import ParseSettings, SourceSettings
 from headrace_harvester.suggest.coverage import Paths
-from headrace_harvester.suggest.formats.kind import MOST
+from headrace_harvester.suggest.formats.kind import ENOUGH
 from headrace_harvester.suggest.logs import LOCAL, Log
 from headrace_harvester.suggest.reading import load
 
@@ -29,11 +29,13 @@ class TrialSettings(ParseSettings, SourceSettings):
 class Tried:
     trial: Trial = field(default_factory=Trial)
     misfits: dict[Log, str] = field(default_factory=dict)  # those that it rejects too much of
+    untimed: int = 0  # rows without a time, in a table that has one
 
 
 def try_logs(logs: list[Log], settings: TrialSettings) -> Tried:
     tried, columns = Tried(), settings.record_format.columns
     trial, names = tried.trial, [column.name for column in columns]
+    times = [at for at, column in enumerate(columns) if column.kind == "timestamp"]
     zones = {host.name: host.zone for host in settings.hosts}
     for log in logs:
         zone = zones.get(log.host) or settings.timezone
@@ -44,11 +46,15 @@ def try_logs(logs: list[Log], settings: TrialSettings) -> Tried:
                 shown = islice(typed_records(columns, cells[: len(columns)]), PREVIEWED_ROWS)
                 trial.load(dict(zip(names, row, strict=True)) for row in shown)
             trial.loaded, trial.skipped = before + result.rows, trial.skipped + result.skipped
+            for cells in result.cells:
+                tried.untimed += sum(
+                    not any(e) for e in zip(*(cells[at] for at in times), strict=True)
+                )
             rows, faults = rows + result.rows, faults + result.faults
         for fault in faults:
             trial.reject(fault)
         total = rows + len(faults)
-        if rows < total * MOST and len(faults) > min(FORGIVEN, rows):
+        if rows < total * ENOUGH and len(faults) > min(FORGIVEN, rows):
             tried.misfits[log] = (
                 f"{settings.format} rejected {len(faults):,} of {total:,} records ({faults[0]})"
             )

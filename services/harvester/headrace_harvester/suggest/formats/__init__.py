@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from headrace.suggest import Guess
 from headrace_harvester.suggest.formats import access, general, keyed, known, syslog, tables
-from headrace_harvester.suggest.formats.kind import TRACES, Kind, has_traces
+from headrace_harvester.suggest.formats.kind import TRACES, Kind, for_containers, has_traces
 
-LINES = Kind("lines", [Guess("format", "lines", "No format fits, so each line is one text.")])
+LINES = Kind(
+    "lines", [Guess("format", "lines", "The sample shows no format, so a line is a text.")]
+)
 _WITH_TRACES = Kind("lines", [*LINES.guesses, TRACES])
 
 _RECOGNISERS = (
@@ -16,9 +18,10 @@ _RECOGNISERS = (
 )
 
 
-def kinds_of(lines: Sequence[str]) -> Iterator[Kind]:
+def kinds_of(lines: Sequence[str], *, is_wrapped: bool) -> Iterator[Kind]:
     """The likeliest first. The lines have no colour codes, and none is blank."""
-    yield from filter(None, (recognise(lines) for recognise in _RECOGNISERS))
+    for kind in filter(None, (recognise(lines) for recognise in _RECOGNISERS if lines)):
+        yield for_containers(kind, lines) if is_wrapped else kind
     if has_traces(lines):
         yield _WITH_TRACES
     yield LINES

@@ -10,7 +10,7 @@ from headrace.rows.mapping import NO_OPTIONS
 from headrace.suggest import Guess
 from headrace_harvester.parse.formats import Context
 from headrace_harvester.parse.formats.combined import Combined
-from headrace_harvester.suggest.formats.kind import MOST, Kind, share
+from headrace_harvester.suggest.formats.kind import ENOUGH, MOST, Kind, share
 
 _REQUEST = re.compile(r'"[A-Z]+ \S+ HTTP/[\d.]+"')
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
@@ -28,10 +28,11 @@ def log(lines: Sequence[str]) -> Kind | None:
         return None
     fields = _COMBINED.parse(lines, Context("", Clock()))
     records = fields.records.rest([])
-    is_combined = len(records) >= len(lines) * MOST
+    is_combined = len(records) >= len(lines) * ENOUGH
     has_more = any("trailing_fields" in each and "vhost" not in each for each in records)
     has_more = has_more or any(" " in each.get("trailing_fields", "") for each in records)
-    if (has_more or not is_combined) and (kind := _own_format(lines, 1 if is_combined else MOST)):
+    least = len(records) / len(lines) if is_combined else MOST  # for more columns, no more rejects
+    if (has_more or not is_combined) and (kind := _own_format(lines, least)):
         return kind
     if not is_combined:
         return None
@@ -45,7 +46,7 @@ def _own_format(lines: Sequence[str], least: float) -> Kind | None:
     rows = [_TOKEN.findall(line) for line in lines]
     outlines = [tuple((key, v[0] if v[0] in '"[' else "") for key, v in row) for row in rows]
     [(outline, count)] = Counter(outlines).most_common(1)
-    if count < len(lines) * least:
+    if count / len(lines) < least:
         return None
     regular = [row for row, each in zip(rows, outlines, strict=True) if each == outline]
     columns = [[value for _, value in column] for column in zip(*regular, strict=True)]

@@ -25,12 +25,12 @@ _USUAL_LEVELS = "trace|debug|info|notice|warn|warning|error|fatal|critical"
 _OTHER_LEVELS = (
     "finest|finer|fine|config|severe",  # Java's own
     "vrb|dbg|inf|wrn|err|ftl",
-    "verbose|information|note|system|success|crit|alert|emerg|panic",
+    "verbose|information|note|system|success|crit|alert|emerg|emergency|panic",
 )
 LEVEL = f"(?i:{'|'.join([_USUAL_LEVELS, *_OTHER_LEVELS])})"
 
 _CLOCK = r"\d\d?:\d\d"
-_WEEKDAY = r"(?:\w{3},? )?"
+_WEEKDAY = r"(?:[A-Z][a-z]{2},? )?"
 _DAYS_AND_TIMES = (
     rf"\d{{4}}-\d\d-\d\d[T ]{_CLOCK}",
     rf"\d{{4}}[-/.]\d\d[-/.]\d\d +{_CLOCK}",
@@ -39,7 +39,13 @@ _DAYS_AND_TIMES = (
     rf"{_WEEKDAY}[A-Z][a-z]{{2}} +\d\d?,? (?:\d{{4}},? )?{_CLOCK}",
     rf"\d{{6,8}}[ -]+{_CLOCK}",
 )
-_OTHER_TIMES = (r"1\d{9}(?:\d{3})?\b", r"\d\d:\d\d:\d\d")  # too common to be sought inside a line
+# These are too common to be sought inside a line.
+_OTHER_TIMES = (
+    r"1\d{9}(?:\d{3})?\b",
+    rf"\d\d[-/.]\d\d {_CLOCK}",
+    r"\d{6} \d{6}",
+    r"\d\d:\d\d:\d\d",
+)
 # What may follow the minute: how it shows in the sample, and what the pattern gets for it.
 _ENDINGS = (
     (r":\d\d\b|:\d\dZ", r":\d\d"),
@@ -51,8 +57,8 @@ _ENDINGS = (
     (r" (?:19|20)\d\d\b", r" \d{4}"),
 )
 _LEVEL_FIRST = r"\[?(?<level>[A-Za-z]+) *\]?[ :|,-]+\[?"
-_ANYTHING_FIRST = r"(?<prefix>[^\n]{1,200}?)[ \[]+"
-_GAPS = (r" +-+ +", r" *\| *", r" *: *", r"\s*")
+_ANYTHING_FIRST = r"(?<prefix>[^\n]{1,200}?)(?:[ \[|]|::)+"
+_GAPS = (r" +-+ +", r" *\| *", r" *: *", r", +", r"\s*")
 
 
 class _Field(NamedTuple):
@@ -90,7 +96,8 @@ def with_time(lines: Sequence[str]) -> Kind | None:
         if before == _LEVEL_FIRST:
             found = [each for each in found if re.fullmatch(LEVEL, each["level"])]
         # Messages of many lines leave few with a time, but then the file starts with one.
-        least = 0.1 if start.match(firsts[0]) and len(found) > 1 else 0.5
+        is_sure = len(found) > 1 or re.search(rf"\b{LEVEL}\b", firsts[0][:80])
+        least = 0.02 if start.match(firsts[0]) and is_sure else 0.5
         if len(found) >= len(firsts) * (MOST if before == _ANYTHING_FIRST else least):
             return _kind(before, time, [each.string for each in found], has_traces(lines))
     return None

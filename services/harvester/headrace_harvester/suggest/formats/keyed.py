@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 from headrace.errors import SetAside
@@ -11,7 +10,7 @@ from headrace.rows import parse_json
 from headrace.suggest import Guess
 from headrace.suggest.times import names_a_time
 from headrace_harvester.parse.formats.logfmt import pairs
-from headrace_harvester.suggest.formats.kind import MOST, Kind
+from headrace_harvester.suggest.formats.kind import ENOUGH, Kind
 
 _FIRST_PAIR = re.compile(r"[\w.@/-]+=")
 
@@ -23,7 +22,9 @@ def json(lines: Sequence[str]) -> Kind | None:
     guess = Guess("format", "json", "Each record is a JSON object.")
     start = Guess("record_start", r"\{", "An object takes several lines.")
     texts = re.split(r"\n(?=\{)", "\n".join(lines))
-    return _kind([guess, start], texts[:-1] or texts, _object)  # the last may be cut short
+    # The lines are from the two ends of each file, so some objects lack a part.
+    whole = [text for text in texts if text.endswith("\n}")]
+    return _kind([guess, start], whole[: len(whole) // 2 + 1], _object)
 
 
 def logfmt(lines: Sequence[str]) -> Kind | None:
@@ -40,11 +41,15 @@ def _pairs(text: str) -> Any:
 
 def _kind(guesses: list[Guess], texts: Sequence[str], read: Callable[[str], Any]) -> Kind | None:
     records: list[Mapping[str, Any]] = []
+    is_cut = False  # the last may be in the middle of being written
     for text in texts:
-        with suppress(SetAside):
+        try:
             if isinstance(record := read(text), dict):
                 records.append(record)
-    if len(records) < len(texts) * MOST:
+            is_cut = False
+        except SetAside:
+            is_cut = True
+    if not records or len(records) < (len(texts) - is_cut) * ENOUGH:
         return None
     seen = Counter(key for record in records for key in record)
     fields = frozenset(key for key, times in seen.items() if times * 2 >= len(records))

@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from headrace.suggest import Guess
 
-MOST = 0.9  # of a log's records must be in a format
+MOST = 0.9  # of a log's lines show a part of its layout
+ENOUGH = 0.8  # of its records load, or it gets a format that takes more
 
-# What follows a record's first line in Java, Python, Go, .NET and Node.js.
-_TRACE = r"Traceback |Caused by|During handling |The above exception |[\w.$]*(?:Error|Exception)\b"
+# What follows a record's first line in Java, Python, PHP, .NET and Node.js.
+_TRACE = (
+    r"Traceback |Caused by|During handling |The above exception |Stack trace:|#\d+ "
+    r"|[\w.$]*(?:Error|Exception)(?::|$)"
+)
 CONTINUES = re.compile(rf"\s|{_TRACE}")
 TRACES = Guess("record_start", rf"(?!\s|$|{_TRACE})", "A stack trace joins the line before it.")
 _IN_A_TRACE = re.compile(r'\s+(?:at \S.*[:(]|File ".*", line \d)')
@@ -34,6 +38,16 @@ class Kind:
     def signature(self) -> Hashable:
         """Logs can share a route only if this is equal."""
         return repr(self.keys), self.time
+
+
+def for_containers(kind: Kind, lines: Sequence[str]) -> Kind:
+    """One stream may hold another log, all of whose lines RECORD_START would join to one record."""
+    start = kind.keys.get("record_start")
+    if kind.keys["format"] != "regex" or not isinstance(start, str):
+        return kind
+    if all(map(re.compile(start).match, first_lines(lines))):
+        return kind
+    return replace(kind, guesses=[TRACES if e.key == TRACES.key else e for e in kind.guesses])
 
 
 def share(test: Callable[[str], object], lines: Sequence[str]) -> float:

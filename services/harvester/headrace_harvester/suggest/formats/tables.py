@@ -58,8 +58,8 @@ def w3c(lines: Sequence[str]) -> Kind | None:
 def with_header(lines: Sequence[str]) -> Kind | None:
     for table in _tables(lines):
         # A spreadsheet pads a title to the table's width.
-        top = range(min(len(table.rows), TITLE_LINES))
-        start = next((at for at in top if sum(map(bool, table.rows[at])) > 1), 0)
+        top = enumerate(table.rows[:TITLE_LINES])
+        start = next((at for at, row in top if sum(map(bool, row)) * 2 > len(row)), 0)
         header, below = table.rows[start], table.rows[start + 1 :]
         is_sure = table.has_values(start + 1) or (
             not table.is_prose and all(header) and (len(below) > 1 or len(header) > 2)
