@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+import click
+
 from headrace.errors import SetAside
 from headrace.settings import Environment, Settings
 from headrace.settings.routes import load_routes, read_routes
@@ -66,7 +68,8 @@ class Trial:
         """In the route's comments, and with the preview on standard error."""
         line = f"{self.loaded:,} {self.unit}, {self.rejected:,} rejected, {self.skipped:,} skipped"
         proposal.about.append(f"The sample gives {line}.")
-        say(f"route {proposal.name}: {line}")
+        # Not by `say`, which would take what follows `auth:` for a secret.
+        click.echo(f"route {proposal.name}: {line}", err=True)
         if self.rejects:
             proposal.about.append(f"{DOUBT}: the first reject says: {self.first_reject}")
             say(f"  first reject: {self.first_reject}")
