@@ -32,7 +32,9 @@ class Host:
         await eventually(self._missing, 0, interval=0.2)
         for harvester in harvesters:
             assert (await harvester.terminate()).code == 0
-        assert list(await self._stored() - self._expected)[:5] == []
+        doubled = await self._stored() - self._expected
+        rows = [row for row in await self._db.rows() if row["message"] in doubled]
+        assert Counter((row["source_path"], row["source_file"]) for row in rows) == {}
         assert await self._db.count(f"{self._db.table}_rejects") == 0
 
     async def load(self, harvester):

@@ -79,6 +79,28 @@ async def test_a_server_whose_fstat_is_wrong_loads_by_its_listing(pg, sshd, monk
         await assert_exact(pg, lines)
 
 
+@pytest.mark.parametrize("later", [b"a", b"b"], ids=["grown", "rewritten"])
+async def test_a_short_read_goes_on_only_in_the_same_generation(sshd, monkeypatch, later):
+    log, ask = sshd.root / "app.log", Channel.ask
+    contents = iter([b"a" * 4096, later * 4800])
+
+    def after_a_change(channel, kind, body):
+        if kind == packets.READ:
+            log.write_bytes(next(contents))
+        return ask(channel, kind, body)
+
+    log.touch()
+    with ExitStack() as cleanup:
+        session = await sftp.start_session(settings_for([sshd]).hosts[0], 60, cleanup)
+        handle = await session.open(bytes(log))
+        monkeypatch.setattr(Channel, "ask", after_a_change)
+        if later == b"a":
+            assert await handle.read(0, 4800) == b"a" * 4800
+        else:
+            with pytest.raises(sftp.Changed):
+                await handle.read(0, 4800)
+
+
 def page_of(*attributes):
     entries = [packets.string(b"a") + packets.string(b"") + each for each in attributes]
     return struct.pack(">I", len(entries)) + b"".join(entries)

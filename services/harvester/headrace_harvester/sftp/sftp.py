@@ -22,6 +22,7 @@ Result = TypeVar("Result")
 
 _SAFE_REQUEST = 16 * 1024  # bytes, of a server that names no limit
 _LARGEST_REQUEST = 255 * 1024
+_REPEATED = 1024
 _AS_A_LINK = Stat(0, 0, stat.S_IFLNK)
 LONGEST_LAG = 0.5  # seconds that one route's reads may keep another's requests waiting
 
@@ -183,13 +184,19 @@ class Handle:
         self._sftp.channel.ask(packets.CLOSE, self._handle)
 
     async def _read_block(self, start: int, end: int) -> bytes:
+        """A truncation cuts a read short, and the rest would be the next generation's. A server
+        may also just send less, so the request for the rest repeats bytes that have to agree.
+        """
         data = b""
-        while (wanted := end - start - len(data)) > 0:
-            body = self._handle + packets.RANGE.pack(start + len(data), wanted)
+        while len(data) < end - start:
+            repeated = min(len(data) // 2, _REPEATED)
+            at = start + len(data) - repeated
+            body = self._handle + packets.RANGE.pack(at, end - at)
             reply = await self._sftp.request(packets.READ, body, packets.DATA)
-            if not (more := reply and _decoded(packets.string_at, reply)[0][:wanted]):
+            more = reply and _decoded(packets.string_at, reply)[0][: end - at]
+            if len(more) <= repeated or not data.endswith(more[:repeated]):
                 raise Changed
-            data += more
+            data += more[repeated:]
         self._bytes_read.inc(len(data))
         return data
 
