@@ -14,7 +14,7 @@ from tests.bench import camel
 from tests.bench.ceilings import save_batches
 from tests.bench.checksum import checksum
 from tests.bench.indices import Index
-from tests.bench.lab import new_name, once
+from tests.bench.lab import new_name, once, once_for_programs
 from tests.bench.trial import Case, Contestant, Printed, Trial, ceiling, headrace, run
 
 BRANCHES = 2  # for each headquarters
@@ -51,7 +51,7 @@ def _index_with_markers(lab, size, scattered=False):
     return index.freeze()
 
 
-@once
+@once_for_programs
 def synced_index(lab, size):
     index = Index(lab)
     lab.callback(index.close)
