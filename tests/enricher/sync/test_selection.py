@@ -60,3 +60,22 @@ async def test_a_replica_reads_only_its_own_documents_where_the_id_decides(site,
     for number in range(3):  # a new number of replicas, with changes waiting
         await once(daemon, share=f"{number}/3")
     assert site.documents() == {each: {"n": 2} for each in ids[10:]}
+
+
+async def test_one_replica_reads_and_counts_a_child_whose_id_names_its_parent(site, syncer):
+    parents = [f"p{number}" for number in range(8)]
+    site.save(*({"_id": each, "name": each.upper()} for each in parents))
+    site.save(*({"_id": f"{each}/{n}", "n": n} for each in parents for n in range(5)))
+    fill = {"name": {"marker": None, "from": "name"}}
+    daemon = syncer(key_field="_id", key_pattern="^(.+)/", fill=fill, select={"n": {"$gt": 1}})
+
+    for number in range(3):
+        ours = sum(map(Share(number, 3).holds, parents))
+        result = await once(daemon, share=f"{number}/3")
+        assert totals(result) == (
+            f"{6 * ours} received, {3 * ours} written, 0 rejected,"
+            f" {3 * ours} skipped (not_selected {3 * ours})"
+        )
+    assert site.documents() == {
+        f"{each}/{n}": {"n": n, "name": each.upper()} for each in parents for n in (2, 3, 4)
+    }

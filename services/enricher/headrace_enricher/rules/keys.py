@@ -73,8 +73,12 @@ class Keys:
         return [
             couch_id
             for couch_id, parent_id in zip(couch_ids, await self.parent_ids(couch_ids), strict=True)
-            if self.is_ours(couch_id) or (isinstance(parent_id, str) and self.is_ours(parent_id))
+            if self.is_ours(parent_id if isinstance(parent_id, str) else couch_id)
         ]
+
+    def is_ours_to_count(self, couch_id: str) -> bool:
+        """For one of `maybe_ours` that is skipped or rejected. Just one replica says yes."""
+        return self.splits_ids or self.is_ours(couch_id)
 
     def _fault(self, value: object) -> SetAside | None:
         if value is None or value == "":

@@ -59,14 +59,15 @@ class Claims:
 
     async def indexables(self, documents: Collection[Document]) -> list[Indexable]:
         """Those that this replica indexes. Each of the others is counted by one replica."""
+        is_ours_to_count = self._projection.keys.is_ours_to_count
         indexables, skipped = [], Counter[str]()
         for couch_id, reading in (await self._projection.read(documents)).items():
             if isinstance(reading, Indexable):
                 if self._is_ours(reading.share_key):
                     indexables.append(reading)
             elif isinstance(reading, Skipped):
-                skipped[reading.reason] += self._is_ours(couch_id)
-            elif self._is_ours(couch_id):
+                skipped[reading.reason] += is_ours_to_count(couch_id)
+            elif is_ours_to_count(couch_id):
                 reject(couch_id, reading.reason, reading.detail)
         for reason, count in skipped.items():
             metrics.SKIPPED.labels(reason).inc(count)
