@@ -106,6 +106,10 @@ class Commit:
     async def _claim(
         self, entries: Mapping[str, LedgerRow], contents: Sequence[Content]
     ) -> dict[str, LedgerRow]:
+        # In a heap, a new content's rows and rejects wait for no other process's. So the write
+        # that ends the transaction is claim enough, which halves the ledger's work for small files.
+        if self._tables.is_heap and not any(entry.revision for entry in entries.values()):
+            return {}
         coming: dict[str, dict[int, str]] = {origin.file: {} for origin, _, _ in self._parts}
         for origin, piece, outcome in self._tails:
             for record in (*outcome.kept, *outcome.faults):
