@@ -45,7 +45,7 @@ class Catalog:
     def put(self, content: Content, *, even_if_same: bool = False) -> None:
         """A path that it gains is taken from the content that had it."""
         old = self.contents.get(content.slot)
-        if content == old and not even_if_same:
+        if not even_if_same and content == old:
             return
         before = old.names if old else {}
         for path in before.keys() - content.names.keys():

@@ -9,7 +9,7 @@ from headrace_harvester.identity.names import uncompressed
 from headrace_harvester.sftp.listing import Listed
 
 
-@dataclass
+@dataclass(slots=True)
 class Watch:
     """A waiting file, for as long as its size and time stay the same."""
 

@@ -24,6 +24,7 @@ from headrace_harvester.sink.tables import Sink
 Pieces = list[tuple[Origin, Piece]]
 
 BATCH_FILES = 500
+PIECE_WEIGHT = 4 * 1024  # of the objects around a piece, which outweigh a small file's records
 # A file is called hopeless once it has this many rejects, and ten for each row.
 MANY_REJECTS = 10
 
@@ -62,7 +63,7 @@ class Loader:
             await self.flush()
         self._catalog.put(content, even_if_same=True)
         self._pieces.append((origin, piece))
-        self._weight += weight(piece.data)
+        self._weight += weight(piece.data) + PIECE_WEIGHT
         self._lines += piece.data.count(b"\n") if self.most_lines else 0
         if piece.is_provisional:
             self._with_tail.add(origin.file)
