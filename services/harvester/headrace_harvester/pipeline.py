@@ -23,6 +23,7 @@ from headrace_harvester.identity.history import History
 from headrace_harvester.parse.parsing import REASONS, SKIP_REASONS
 from headrace_harvester.parse.workers import Workers
 from headrace_harvester.polls.follower import Follower
+from headrace_harvester.polls.heap import trim_by_the_clock
 from headrace_harvester.polls.reading import Reader
 from headrace_harvester.polls.tracker import Tracker
 from headrace_harvester.polls.visits import Polled, Visits
@@ -48,6 +49,7 @@ async def harvest(settings: HarvesterSettings, run: Run, only: Sequence[Host] = 
     check_keys(hosts)
     _start_metrics(settings)
     process.shared(collect_by_the_count, collect_by_the_count)
+    process.shared(trim_by_the_clock, trim_by_the_clock)
     busy, workers = (
         process.shared(BusyRoutes, BusyRoutes),
         Workers.of(process, settings.worker_count),

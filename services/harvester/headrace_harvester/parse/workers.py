@@ -8,6 +8,7 @@ import pickle
 import socket
 import subprocess
 import sys
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
@@ -27,6 +28,7 @@ Result = TypeVar("Result")
 WORKER = f"{__package__}.worker"
 MOST_DEATHS = 5  # over one piece of work
 PATIENCE = 3.0  # seconds, after which a call no longer keeps other routes waiting
+LONGEST_IDLE = 60.0  # seconds, after which a worker is ended for its memory, until there is work
 _SOCKET_BUFFER = 4 * 2**20
 
 
@@ -40,6 +42,7 @@ class _Worker:
             command = [sys.executable, "-P", "-m", WORKER]
             self._process = subprocess.Popen(command, stdin=theirs.fileno())
         self._socket.setblocking(False)
+        self.idle_since = time.monotonic()
 
     async def call(self, request: object) -> Any:
         loop, message = asyncio.get_running_loop(), pickle.dumps(request, pickle.HIGHEST_PROTOCOL)
@@ -76,6 +79,7 @@ class Workers:
         # A pattern that backtracks can take minutes over a batch. A spare then serves the others.
         self._with_spare = asyncio.Semaphore(count + 1)
         self._turns = Turns(count, PATIENCE)
+        self._end_unused()
 
     @classmethod
     def of(cls, process: Process, count: int) -> Self:
@@ -86,6 +90,7 @@ class Workers:
         return cast(Self, process.shared(Workers, start))
 
     async def aclose(self) -> None:
+        self._timer.cancel()
         for call in self._calls:
             call.cancel()
         await asyncio.gather(*self._calls, return_exceptions=True)
@@ -128,6 +133,7 @@ class Workers:
                     log.warning("a parsing worker is replaced", why=why)
                     await asyncio.sleep(back_off(failures))
                     continue
+                worker.idle_since = time.monotonic()
                 self._idle.append(worker)
                 if len(self._idle) > self._count:
                     self._idle.pop().end()
@@ -136,3 +142,8 @@ class Workers:
             f"{MOST_DEATHS} parsing workers in a row failed, and the last {why}: "
             "give the harvester more memory, or lower WORKERS or MAX_RECORD"
         )
+
+    def _end_unused(self) -> None:
+        while self._idle and time.monotonic() - self._idle[0].idle_since > LONGEST_IDLE:
+            self._idle.pop(0).end()
+        self._timer = asyncio.get_running_loop().call_later(LONGEST_IDLE / 4, self._end_unused)
