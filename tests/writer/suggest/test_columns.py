@@ -60,6 +60,12 @@ def test_a_time_is_a_key_only_if_it_tells_equal_messages_apart(suggested, messag
     assert f"The sample gives {len(messages)} rows, 0 rejected, 0 skipped." in result.comments
 
 
+def test_the_time_of_the_message_is_found_among_other_times(suggested):
+    trip = {"day": "2026-07-01", "start": "12:10"}
+    result = suggested([("bus/1", trip | {"ts": NOW + n}) for n in range(2)])
+    assert route_of(result)["columns"]["timestamp"] == OWN | {"key": True}
+
+
 def test_retained_messages_are_samples_but_prove_no_key(suggested):
     result = suggested([(f"dev/{n}", {"ts": NOW + n, "on": True}) for n in range(3)], retained=True)
     assert route_of(result)["columns"]["timestamp"] == OWN

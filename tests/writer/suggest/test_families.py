@@ -59,7 +59,16 @@ TREES = {
     ),
     "one device with a serial number": (
         [("acme/prod/A4CF12/data", CLIMATE)],
-        {"acme/prod/+/data": "typed"},
+        {"acme/prod/+/data": "typed", "acme/#": "readings"},
+    ),
+    "stems that may have other sites": (
+        [("acme/prod/A4CF12/data", CLIMATE), ("umh/cologne/press01/power", POWER)],
+        {"acme/prod/+/data": "typed", "umh/cologne/+/power": "typed", "acme/# umh/#": "readings"},
+    ),
+    "a kind of message alone": ([("frigate/events", STATE)], {"frigate/events": "typed"}),
+    "a topic for each value": (
+        on("N/c0619ab1/{}", "Soc Dc/Volts Dc/0/Amps", {"value": 1}),
+        {"N/#": "readings"},
     ),
     "the id first": (on("{}/telemetry", "kitchen hall", CLIMATE), {"+/telemetry": "typed"}),
     "a leading slash": (on("/devices/{}/state", "a b", CLIMATE), {"/devices/+/state": "typed"}),

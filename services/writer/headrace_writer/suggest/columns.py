@@ -49,21 +49,21 @@ def typed_mappings(route: Route, settings: SampleSettings) -> Iterator[list[Gues
     own = {sources.MESSAGE_ID, ARRIVAL, EXTRA}
     inner = guess(found.records, taken=own)
     outer = guess(found.roots, taken={*own, *(column.name for column in inner.others)})
-    time, *others = [inner.time, *map(_from_root, filter(None, [outer.time]))]
-    if not time and others:
-        time = others.pop()
-    columns = [*map(_from_root, outer.others), *inner.others]
-    if not (time or columns):
-        return
+    columns = [*inner.others, *map(_from_root, outer.others)]
     taken = {*own, TIME, *(column.name for column in columns)}
-    columns[:0] = [_by_its_own_name(column, taken) for column in others if column]
+    likeliest = filter(None, [inner.time, outer.time and _from_root(outer.time)])
+    columns[:0] = [_by_its_own_name(column, taken) for column in likeliest]
+    if not columns:
+        return
+    trusts = [(c, trust_in(c, found.messages, route.topics)) for c in columns if c.time]
+    time, trust = max(trusts, key=lambda pair: pair[1].is_the_time, default=(None, None))
     head = [*_of_each(found), *{g.key: g for g in [*outer.settings, *inner.settings]}.values()]
-    tail = [*_ids(route, found, taken), *_values(columns, taken), _rest(found)]
-    trust = trust_in(time, found.messages, route.topics) if time else None
-    yield [*head, *_times(time, trust, taken), *tail]
+    others = [column for column in columns if column is not time]
+    tail = [*_ids(route, found, taken), *_values(others, taken), _rest(found)]
+    yield [*head, *_times(time, trust), *tail]
     if trust and trust.is_key:
         trust = Trust(False, False, "As the table's time, it would make rejects of the sample.")
-        yield [*head, *_times(time, trust, taken), *tail]
+        yield [*head, *_times(time, trust), *tail]
 
 
 def _documents(route: Route, largest: int) -> Iterator[tuple[Message, Any]]:
@@ -151,20 +151,20 @@ def _of_each(found: Records) -> Iterator[Guess]:
         yield Guess("each", found.each, f"A row for each element: {count:,.0f} a message.", doubt)
 
 
-def _times(time: ColumnGuess | None, trust: Trust | None, taken: set[str]) -> Iterator[Guess]:
+def _times(time: ColumnGuess | None, trust: Trust | None) -> Iterator[Guess]:
     arrival = {"type": "timestamp", "from": RECEIVED}
     if not (time and trust):
         yield Guess(("columns", TIME), arrival, "The payload has no time, so this is its arrival.")
         return
     time = replace(time, evidence=f"{time.evidence} {trust.why}")
     if trust.is_key:
-        yield time.guess(key=True)
+        yield replace(time, name=TIME).guess(key=True)
     elif trust.is_the_time:
-        yield time.guess()
+        yield replace(time, name=TIME).guess()
         yield Guess(("columns", ARRIVAL), arrival, "The time of arrival.")
     else:
         yield Guess(("columns", TIME), arrival, "The time of arrival.")
-        yield _by_its_own_name(time, set(taken)).guess()
+        yield time.guess()
 
 
 def _ids(route: Route, found: Records, taken: set[str]) -> Iterator[Guess]:

@@ -153,25 +153,29 @@ def family_of(topics: list[Topic], words: Collection[int]) -> Family:
     open_ = [at for at in range(len(first)) if at not in words and first[at][:1] != "$"]
     ids = varying | {at for at, word in enumerate(first) if not levels.can_be_spelt(word)}
     ids |= {at for at in open_ if _looks_like_an_id(first, at)}
-    candidates = [] if ids else [at for at in open_ if at and first[at]]
-    guessed = _likeliest_id(topics[0], candidates)
+    names = [at for at in open_ if at and at not in ids and levels.may_be_a_name(first[at])]
+    guessed = None if ids else _likeliest_id(topics[0], names)
     ids |= {guessed} if guessed else set()
     text = "/".join("+" if at in ids else word for at, word in enumerate(first))
     has_one_shape = bool(_core(topics)) and len({s.encoding for s in _shapes(topics)}) == 1
-    encoding = topics[0].encoding
-    return Family(
-        [text], topics, encoding, has_one_shape, sorted(ids), guessed, len(candidates) > 1
+    family = Family([text], topics, topics[0].encoding, has_one_shape, sorted(ids), guessed)
+    # Behind a known id, the last word is the kind of message.
+    family.may_miss_devices = any(
+        at not in ids and (guessed or at < len(first) - 1) for at in names
     )
+    return family
 
 
 def _likeliest_id(topic: Topic, candidates: Sequence[int]) -> int | None:
-    """Of a device alone: the level that its payload repeats, or else the first after the stem."""
+    """Of a device alone: a level that its payload repeats, one with a number, or the first."""
     words, payload = topic.levels, topic.kept[0].payload if topic.kept else b""
     repeated = (at for at in candidates if f'"{words[at]}"'.encode() in payload)
-    return next(chain(repeated, candidates), None)
+    numbered = (at for at in candidates if levels.is_numbered(words[at]))
+    return next(chain(repeated, numbered, candidates), None)
 
 
 def _looks_like_an_id(topic: list[str], at: int) -> bool:
     word, is_inside = topic[at], 0 < at < len(topic) - 1
     by_its_look = levels.is_serial(word) or (is_inside and levels.is_numbered(word))
-    return not levels.is_known_word(word) and (by_its_look or levels.follows_a_noun(topic, at))
+    by_its_place = levels.follows_a_noun(topic, at) and levels.may_be_a_name(word)
+    return by_its_look or by_its_place or levels.is_known_id(topic, at)

@@ -9,6 +9,12 @@ LONGEST_LEVEL = 200
 _NOUNS = ("application", "device", "sensor", "node", "gateway", "site", "room", "user", "client")
 # The words that products put before their ids, with the number of those.
 _BEFORE_IDS = dict.fromkeys(("tele", "stat", "cmnd", "shellies", "homie"), 1) | {"owntracks": 2}
+# Words for a kind of message, which no device is named.
+_KINDS = re.compile(
+    r"(?:event|state|stat|log|message|reading|measurement|metric|alarm|value)s?|status|data|json"
+    r"|telemetry|up|info|v[0-9.]+",
+    re.IGNORECASE,
+)
 _PLURAL = re.compile(r"[a-z]{2,}[^siu]s", re.IGNORECASE)
 _VERSION = re.compile(r"v[0-9.]{1,5}", re.IGNORECASE)
 _SERIAL = re.compile(r"(?=[a-f]{0,8}[0-9])[0-9a-f]{4}|^[0-9]+$|@", re.IGNORECASE)
@@ -33,6 +39,12 @@ def is_numbered(level: str) -> bool:
 
 def is_known_word(level: str) -> bool:
     return level in _BEFORE_IDS or level in _NOUNS or level.startswith("$")
+
+
+def may_be_a_name(level: str) -> bool:
+    """Of a device, a site or a customer."""
+    is_common = is_known_word(level) or _KINDS.fullmatch(level) or _PLURAL.fullmatch(level)
+    return bool(level) and not is_common
 
 
 def is_known_id(levels: list[str], at: int) -> bool:

@@ -37,7 +37,7 @@ class Route:
 def plan(sample: Sample, sampled: Sequence[str]) -> list[Route]:
     """With the families that are left out. No route goes beyond the filters that were sampled."""
     routes: list[Route] = []
-    for family in _within_limits(_families(sample, sampled)):
+    for family in _within_limits(_with_one_spare(_families(sample, sampled))):
         own = _clipped(family.filters, sampled)
         earlier = [each for route in routes for each in route.filters]
         if own := [each for each in own if not any(filters.covers(e, each) for e in earlier)]:
@@ -147,6 +147,10 @@ def _tails(topics: list[Topic], at: int) -> Iterator[tuple[str, ...]]:
 
 def _with_rest(families: list[Family], stem: list[str]) -> Iterator[Family]:
     """Families with no columns of their own share one filter for the whole stem."""
+    # Where the topic names the value, as in Victron's {"value": 1}, each depth would get a table.
+    if len(lone := list(filter(_has_one_field, families))) > 2:
+        for each in lone:
+            each.has_one_shape = False
     loose = [each for each in families if not (each.has_one_shape or each.encoding.obstacle)]
     is_unsure = any(each.may_miss_devices for each in families)
     encoding = _commonest(loose)
@@ -167,12 +171,27 @@ def _has_fields(family: Family) -> bool:
     return any(shape.paths for topic in family.topics for shape in topic.shapes)
 
 
+def _has_one_field(family: Family) -> bool:
+    paths = {path for topic in family.topics for shape in topic.shapes for path in shape.paths}
+    return family.encoding == JSON and paths in ({"value"}, {"val"}, {"v"})
+
+
 def _commonest(families: Sequence[Family]) -> Encoding:
     """JSON wherever it occurs, since it also reads the bare values and texts of a new topic."""
     counts = Counter[Encoding]()
     for each in families:
         counts[each.encoding] += len(each.topics)
     return JSON if JSON in counts else max(counts, key=counts.__getitem__, default=JSON)
+
+
+def _with_one_spare(families: list[Family]) -> list[Family]:
+    """The stems' filters that wait for a device which the sample lacks can share one table."""
+    spares, others = [f for f in families if not f.topics], [f for f in families if f.topics]
+    if len(spares) < 2:
+        return families
+    texts = filters.widest([each.filters[0] for each in spares[: MOST_ROUTES + 1]])
+    is_many = len(spares) > MOST_ROUTES or any(filters.overlap(*p) for p in combinations(texts, 2))
+    return [*others, Family([EVERYTHING] if is_many else texts, [], JSON, name="other")]
 
 
 def _within_limits(families: list[Family]) -> list[Family]:

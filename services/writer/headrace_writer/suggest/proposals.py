@@ -73,6 +73,8 @@ class Proposer:
         words = [each for each in words if not levels.is_serial(each)]
         own = route.family.name or " ".join([each for each in words if each not in given] or words)
         own = unicodedata.normalize("NFKD", own).encode("ascii", "ignore").decode()
+        if unique_name(own, (), "") in self._tables and route.filters[0].endswith("#"):
+            own += " other"
         name = unique_name(own, self._tables, "other" if self._tables else "readings")
         if name.endswith(("_rejects", "_births")):  # as the tables beside another route's do
             name = unique_name(f"{name} rows", self._tables)

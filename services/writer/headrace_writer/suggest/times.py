@@ -19,7 +19,7 @@ from headrace_writer.suggest.sample import Topic
 PROMPT = 10.0  # seconds between a time and its arrival, within which the sender's clock runs
 _ANOTHER_MOMENT = re.compile(
     r"last|seen|since|boot|start|end|creat|updat|chang|modif|connect|expir|until|next|birth|install"
-    r"|calibrat|due|valid"
+    r"|calibrat|due|valid|before|prev"
 )
 
 
