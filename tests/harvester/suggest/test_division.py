@@ -77,6 +77,29 @@ def test_a_new_site_is_covered_where_several_are_named_alike():
     assert divide("/l/*", files)("/l/news.access.log") == ["combined"]
 
 
+@pytest.mark.parametrize("glob", ["/l/**", "/l/*/*", "/l/**/*.log"])
+def test_a_folder_of_one_kind_takes_new_logs_of_any_name(glob):
+    formats = divide(glob, {"/l/sales/Januar 2026.log": JSON, "/l/web/access.log": ACCESS})
+    assert formats("/l/sales/Februar 2026.log") == ["json"]
+    assert formats("/l/web/blog.log") == ["combined"]
+    assert formats("/l/web/core") == []
+
+
+@pytest.mark.parametrize(
+    ("access", "other", "tomorrow"),
+    [
+        ("a/web-{}.log", "a/{}-error.log", "a/web-error.log"),
+        ("web/{}.log", "{}/error.log", "web/error.log"),
+    ],
+)
+def test_a_new_log_that_resembles_two_kinds_is_in_one_route(access, other, tomorrow):
+    names = ("shop", "blog", "wiki")
+    files = {f"/l/{access.format(each)}": ACCESS for each in names}
+    files |= {f"/l/{other.format(each)}": JSON for each in names}
+    files |= {f"/l/{each}/motd": PLAIN for each in names}
+    assert len(divide("/l/*/*", files)(f"/l/{tomorrow}")) == 1
+
+
 def test_a_route_does_not_follow_anothers_log_as_a_rotated_copy(suggest):
     routes = suggest({"worker": ACCESS, "worker_2": JSON}).routes
     assert [(each["include"], each.get("exclude")) for each in routes.values()] == [

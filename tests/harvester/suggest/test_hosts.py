@@ -91,6 +91,15 @@ async def test_routes_from_local_files_run_once_sources_is_set(harvester, sshd, 
     assert await counts(pg, routes) == {"access": 1, "auth": 3}
 
 
+async def test_copies_outside_sources_are_named_and_not_counted(harvester, sshd, pg):
+    put(sshd.root, {"app.log": JSON, "app.log.1": JSON, "app.log.2": JSON})
+    suggested = await harvester(pg, sources=sshd.source("*.log")).run("suggest")
+    assert f"{HOST}:{sshd.port}: 1 file in 1 log, 1 sampled" in suggested.stderr.splitlines()
+    first, _, outside, *_ = suggested.stdout.splitlines()
+    assert first == "# Suggested from 1 file on 1 host, of which 1 gave a sample."
+    assert outside.startswith("# SOURCES does not match these files of its logs, so they stay out")
+
+
 async def test_what_cannot_be_read_is_named(harvester, sshd_pair, pg):
     sshd, away = sshd_pair
     away.stop()

@@ -1,5 +1,6 @@
 """The globs of each route: as wide as can be, for tomorrow's files, but with no file of another."""
 
+import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -69,13 +70,18 @@ class _Pool:
         self.globs = defaultdict[Group, list[Glob]](list)
         self._owners, self._paths = owners, Paths(owners)
         self._covered: set[str] = set()
+        self._wide: list[tuple[Glob, Group]] = []
         self._verdicts: dict[tuple[Glob, Group], int] = {}
 
     def cover(self, path: str, group: Group, source: Glob) -> None:
         if path in self._covered:
             return
-        for glob, least in _ladder(path, source):
+        for glob, least in _ladder(path, source, self._has_folder_alone(path, group, source)):
             if self._logs_in(glob, group) >= least and path in self._paths.matching(glob):
+                if _is_wide(glob, path):
+                    if any(g is not group and shapes.may_meet(glob, e) for e, g in self._wide):
+                        continue  # a new log could be in both routes
+                    self._wide.append((glob, group))
                 self.globs[group].append(glob)
                 self._covered.update(self._paths.matching(glob))
                 break
@@ -87,6 +93,13 @@ class _Pool:
 
     def owners_in(self, glob: Glob) -> set[Group | None]:
         return {self._owners[path] for path in self._paths.matching(glob)}
+
+    def _has_folder_alone(self, path: str, group: Group, source: Glob) -> bool:
+        """Neither a container's folder nor that of local files says what will be put there."""
+        if shapes.has_id(path) or source == (ANY_DEPTH, "*"):
+            return False
+        folder = shapes.folder_shape(path.split("/")[1:-1], source[:-1])
+        return bool(self._logs_in((*folder, source[-1]), group))
 
     def _logs_in(self, glob: Glob, group: Group) -> int:
         """How many it matches, or none if it matches any file that is not this group's."""
@@ -183,7 +196,13 @@ def _exactly(path: str, host: str) -> Glob:
     return (ANY_DEPTH, steps[-1]) if host == LOCAL else steps
 
 
-def _ladder(path: str, source: Glob) -> Iterator[tuple[Glob, int]]:
+def _is_wide(glob: Glob, path: str) -> bool:
+    """Whether it has a wildcard for a word, and so matches other logs than those of this series."""
+    steps = zip(glob[::-1], shapes.series(path)[::-1], strict=False)
+    return any(own.count("*") < len(re.findall(r"^\*|\*.", step)) for step, own in steps)
+
+
+def _ladder(path: str, source: Glob, has_folder_alone: bool) -> Iterator[tuple[Glob, int]]:
     """The globs that may serve, the widest first, each with the logs that it must match."""
     *folder, name = path.split("/")[1:]
     yield source, 1
@@ -191,6 +210,9 @@ def _ladder(path: str, source: Glob) -> Iterator[tuple[Glob, int]]:
     stems = (shapes.unrotated(name), uncompressed(name)) if star else (name,)
     ending = stems[0][stems[0].rfind(".") :] if "." in stems[0] else ""
     names = [(f"*{literal(ending)}{star}", MANY)] if ending else []
+    if has_folder_alone:  # so next month's export loads too, whatever it is called
+        any_name = names[0][0] if names and source[-1] == "*" else source[-1]
+        yield (*shapes.folder_shape(folder, source[:-1]), any_name), 1
     names += [(shapes.loose_shape(stems[0]) + star, 2)]
     names += [(each + star, SEVERAL) for each in shapes.by_one_word(stems[0])]
     for spell in (shapes.shape, shapes.tight_shape, literal):

@@ -35,6 +35,11 @@ class Log:
         return series(self.path)
 
     @property
+    def sampled(self) -> int:
+        """How many of its files gave a sample. The copies outside SOURCES may have given more."""
+        return len({each.path for each in self.samples} & {file.path for file in self.files})
+
+    @property
     def is_left_out(self) -> bool:
         return bool(self.refusals) and not self.samples
 

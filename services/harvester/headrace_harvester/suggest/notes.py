@@ -47,7 +47,7 @@ def problems(survey: Survey, listed: Mapping[str, Paths]) -> Iterator[str]:
 
 def about_all(survey: Survey) -> Iterator[str]:
     logs = survey.logs
-    files, samples = (sum(len(getattr(log, n)) for log in logs) for n in ("files", "samples"))
+    files, samples = sum(len(log.files) for log in logs), sum(log.sampled for log in logs)
     place = f" on {counted(len(survey.sites), 'host')}" if survey.settings else ""
     yield f"Suggested from {counted(files, 'file')}{place}, of which {samples:,} gave a sample."
     yield (

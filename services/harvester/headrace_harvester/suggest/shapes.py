@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from headrace_harvester.hosts.globs import ANY_DEPTH, Glob
+from headrace_harvester.hosts.globs import ANY_DEPTH, Glob, is_literal, name_pattern
 from headrace_harvester.identity.names import uncompressed
 
 NUMBER = "[0-9]*"
@@ -68,6 +68,23 @@ def _shape(name: str, numbers: re.Pattern[str], wildcard: Callable[[str], str]) 
     marked = _CALENDAR.sub(_VARIES, _HAS_ID.sub(_VARIES, _POD.sub(_VARIES, name)))
     glob = numbers.sub(lambda found: wildcard(found[0]), literal(marked))
     return re.sub(rf"\*?{_VARIES}+", "*", glob)
+
+
+def may_meet(one: Glob, other: Glob) -> bool:
+    """Whether a log could match both, as `web-error.log` does `web-*.log` and `*-error.log`."""
+    if len(one) != len(other) and ANY_DEPTH not in one + other:
+        return False
+    # The last star is for what rotation adds.
+    ours, theirs = ((glob[-1].removesuffix("*") or "*", *glob[-2::-1]) for glob in (one, other))
+    return all(map(_steps_may_meet, ours, theirs))
+
+
+def _steps_may_meet(one: str, other: str) -> bool:
+    if is_literal(one) or is_literal(other):
+        return bool(name_pattern(one).match(other) or name_pattern(other).match(one))
+    ours, theirs = (re.split(r"[*?]|\[.+?\]", each) for each in (one, other))
+    starts, ends = (sorted((ours[at], theirs[at]), key=len) for at in (0, -1))
+    return starts[1].startswith(starts[0]) and ends[1].endswith(ends[0])
 
 
 def folder_shape(folder: Sequence[str], source: Glob = (ANY_DEPTH,)) -> Glob:

@@ -120,7 +120,7 @@ async def _sample(site: Site, take: Take, sharers: int) -> None:
         if samples[turn].head.strip():
             chosen[turn][0].samples.append(samples[turn])
     counts = f"{counted(len(site.listing.files), 'file')} in {counted(len(site.logs), 'log')}"
-    say(f"{site.host or 'local'}: {counts}, {len(samples):,} sampled")
+    say(f"{site.host or 'local'}: {counts}, {sum(e.sampled for e in site.logs):,} sampled")
 
 
 async def _take_remote(sftp: Sftp, file: Listed, allowance: Allowance) -> Sample:
