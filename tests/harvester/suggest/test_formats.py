@@ -81,26 +81,26 @@ def test_each_public_log_loads_with_its_times(read, path):
         ("2026-01-04 10:00:00,7,ok\n" * 2, "csv", {"timestamp": TEN, "field_2": 7}),
         ('n,text\n1,"say \\"hi\\" now"\n', "csv", {"text": 'say "hi" now'}),
         # Each of these would pass for syslog or for CSV, with the wrong fields.
-        ("2026-01-04T10:00:00Z INFO shop: up\n", "regex", {"level": "INFO", "timestamp": TEN}),
-        ("2026-01-04 10:00:00,000 sold 1, 2\n" * 3, "regex", {"message": "sold 1, 2"}),
+        ("2026-01-04T10:00:00Z INFO shop: up\n", "grok", {"level": "INFO", "timestamp": TEN}),
+        ("2026-01-04 10:00:00,000 sold 1, 2\n" * 3, "grok", {"message": "sold 1, 2"}),
         (
             "2026-01-04 10:00:00,000 - shop - WARNING - low\n",
-            "regex",
+            "grok",
             {"logger": "shop", "level": "WARNING", "message": "low"},
         ),
         (
             "2026-01-04 10:00:00.000 | INFO     | shop:run:12 - up\n",
-            "regex",
+            "grok",
             {"logger": "shop:run:12", "message": "up"},
         ),
-        ("[2026-01-04 10:00:00] prod.ERROR: no\n", "regex", {"level": "ERROR", "message": "no"}),
-        ("INFO  [2026-01-04 10:00:00,000] up\n", "regex", {"level": "INFO", "timestamp": TEN}),
-        ("\x1b[32m2026-01-04 10:00:00\x1b[0m INFO up\n", "regex", {"timestamp": TEN}),
-        ("04-Jan-2026 10:00:00.000 SEVERE [main] a.B up\n", "regex", {"level": "SEVERE"}),
-        ("1/24/2026 3:00:00 PM up\n", "regex", {"timestamp": "2026-01-24T15:00:00+00:00"}),
-        ("2026-01-04 11:00:00 CET up\n", "regex", {"timestamp": TEN, "message": "up"}),
-        ("1767520800.000 12 GET\n", "regex", {"timestamp": TEN}),
-        ("7:M 04 Jan 2026 10:00:00.000 * Ready\n", "regex", {"timestamp": TEN, "prefix": "7:M"}),
+        ("[2026-01-04 10:00:00] prod.ERROR: no\n", "grok", {"level": "ERROR", "message": "no"}),
+        ("INFO  [2026-01-04 10:00:00,000] up\n", "grok", {"level": "INFO", "timestamp": TEN}),
+        ("\x1b[32m2026-01-04 10:00:00\x1b[0m INFO up\n", "grok", {"timestamp": TEN}),
+        ("04-Jan-2026 10:00:00.000 SEVERE [main] a.B up\n", "grok", {"level": "SEVERE"}),
+        ("1/24/2026 3:00:00 PM up\n", "grok", {"timestamp": "2026-01-24T15:00:00+00:00"}),
+        ("2026-01-04 11:00:00 CET up\n", "grok", {"timestamp": TEN, "message": "up"}),
+        ("1767520800.000 12 GET\n", "grok", {"timestamp": TEN}),
+        ("7:M 04 Jan 2026 10:00:00.000 * Ready\n", "grok", {"timestamp": TEN, "prefix": "7:M"}),
         (
             "[Sun Jan 04 10:00:00.000000 2026] [core:error] [pid 7] [client 192.0.2.1:5] no\n",
             "regex",
@@ -114,7 +114,7 @@ def test_each_public_log_loads_with_its_times(read, path):
             {"timestamp": TEN, "seconds": 2.5, "query": "SELECT 1;"},
         ),
         ("I0101 10:00:00.000000   7 main.go:12] up\n", "regex", {"logger": "main.go:12"}),
-        ("WARNING:root:low\n", "regex", {"level": "WARNING"}),
+        ("WARNING:root:low\n", "grok", {"level": "WARNING"}),
         ("Hello, world\nGoodbye, moon\nAnd so, on\n", "lines", {"message": "Hello, world"}),
         ("retrying with level=3 and n=4 soon\n", "lines", {}),
         (docker(ACCESS), "combined", {"path": "/cart", "stream": "stdout"}),
@@ -151,6 +151,46 @@ def test_an_encoding_that_nothing_states_is_doubtful(read, mark, encoding, key):
     assert (result.route.get("encoding"), "CHECK" in result.stdout) == (key, bool(key))
     assert (result.rows[-1]["name"], result.rejects) == ("Zoë €" * 40, [])
     assert re.search(r"The sample gives [\d,]+ rows, 0 rejected", result.comments)
+
+
+def test_an_applications_pattern_is_short_and_has_room_for_later_lines(suggest, parse):
+    sample = "2026-01-04 10:00:00 INFO shop.api - up\n"
+    route = suggest({"app.log": sample}).routes["app"]
+    assert route["pattern"] == [
+        r"^%{TIMESTAMP_ISO8601:timestamp}\s*(?:%{LOGLEVEL:level}\b\s*"
+        r"(?:(?<logger>[^\s:|]+) +-+ +)?)?%{GREEDYDATA:message}",
+        "^%{GREEDYDATA:message}",
+    ]
+    rows = parse("2026-01-04 12:00:00.0+02:00 SEVERE no logger\n2026-01-04 10:00:00 up\n", **route)
+    assert [(row["timestamp"], row["level"], row["message"]) for row in rows.rows] == [
+        (TEN, "SEVERE", "no logger"),
+        (TEN, None, "up"),
+    ]
+
+
+def test_pairs_after_the_level_are_columns_and_no_text_is_lost(suggest, parse):
+    start = "2026-01-04T10:00:00Z INFO "
+    route = suggest({"app.log": f'{start}user=ann took.ms=12 msg="paid up"\n'}).routes["app"]
+    later = ("user=ann took.ms=12 n=1", "took.ms=3 user=bob", 'user="b b" took.ms=1', "bye")
+    rows = parse("".join(f"{start}{each}\n" for each in later), **route).rows
+    assert [(row["user"], row["took_ms"], row["message"]) for row in rows] == [
+        ("ann", 12, "n=1"),
+        (None, 3, "user=bob"),
+        (None, None, 'user="b b" took.ms=1'),
+        (None, None, "bye"),
+    ]
+
+
+def test_zeeks_header_gives_the_columns_and_is_no_reject(read):
+    result = read(
+        "#separator \\x09\n#unset_field\t-\n#fields\tts\tid.orig_p\tservice\tlocal\txmin\n"
+        "#types\ttime\tport\tstring\tbool\tstring\n"
+        "1767520800.000000\t53\t-\tT\t-x\n#close\t2026-01-04-11-00-00\n"
+    )
+    [row] = result.rows
+    names = ("timestamp", "id_orig_p", "service", "local", "field_xmin")
+    assert [row[name] for name in names] == [TEN, 53, None, True, "-x"]
+    assert (result.rejects, "CHECK" in result.stdout) == ([], False)
 
 
 def test_day_and_month_and_a_missing_zone_are_doubtful(read):

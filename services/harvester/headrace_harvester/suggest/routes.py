@@ -142,7 +142,10 @@ def _bytes_to_text(group: Group, environment: Environment) -> Iterator[Guess]:
         doubt = "the files have no byte-order mark, but every other byte is NUL"
         yield Guess("encoding", encoding, doubt=doubt)
     elif encoding not in (ASCII, UTF_8):
-        doubt = "the text is not UTF-8, and no bytes show which encoding it is: look at its accents"
+        doubt = (
+            "the text is not UTF-8, and no bytes show which encoding it is. If its letters come "
+            f"out wrong, set {PREFIX}ENCODING, as to cp1251 or cp932, and run suggest again"
+        )
         yield Guess("encoding", encoding, doubt=doubt)
     elif environment.has(f"{PREFIX}ENCODING"):
         yield Guess("encoding", UTF_8, "The sample is valid in it.")
@@ -169,7 +172,7 @@ def _columns(group: Group, settings: ParseSettings, labels: Sequence[str]) -> li
     groups = settings.patterns.columns if settings.patterns else {}
     others = [e for e in guessed.others if not (e.kind == "text" and e.source in groups)]
     guesses = replace(guessed, others=others).guesses
-    if TIME in taken and not any(each.key == "timezone" for each in guesses):
+    if TIME in taken and kind.has_local_time and not any(e.key == "timezone" for e in guesses):
         guesses[:0] = _zone(records, settings, is_fixed=TIME in kind.columns)
     taken |= {*own, *(each.key[-1] for each in guesses)}
     if records and kind.title == "csv":

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from headrace.suggest import Guess
-from headrace_harvester.suggest.formats import access, general, keyed, known, syslog, tables
+from headrace_harvester.suggest.formats import access, general, keyed, known, syslog, tables, zeek
 from headrace_harvester.suggest.formats.kind import TRACES, Kind, for_containers, has_traces
 
 LINES = Kind(
@@ -12,7 +12,7 @@ LINES = Kind(
 _WITH_TRACES = Kind("lines", [*LINES.guesses, TRACES])
 
 _RECOGNISERS = (
-    *(tables.w3c, keyed.json, known.layout, access.log, syslog.log, keyed.logfmt),
+    *(zeek.log, tables.w3c, keyed.json, known.layout, access.log, syslog.log, keyed.logfmt),
     *(tables.with_header, general.with_level, tables.without_header, general.with_time),
     general.without_time,
 )

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from headrace.rows.zones import ABBREVIATIONS
 from headrace.suggest import Guess, guess_time
 from headrace_harvester.parse.formats.patterns.expressions import python_pattern
+from headrace_harvester.parse.formats.patterns.grok.translation import translate
 from headrace_harvester.suggest.formats.kind import (
     MOST,
     TRACES,
@@ -19,15 +20,22 @@ from headrace_harvester.suggest.formats.kind import (
     has_traces,
     share,
 )
+from headrace_harvester.suggest.formats.pairs import VALUE, leading_pairs
 
-ANY_OTHER = "^(?<message>.*)"
-_USUAL_LEVELS = "trace|debug|info|notice|warn|warning|error|fatal|critical"
+_MESSAGE = "(?<message>.*)"
+ANY_OTHER = f"^{_MESSAGE}"
+_USUAL_LEVELS = (  # those of grok's LOGLEVEL
+    "trace|debug|info|information|notice|warn|warning|error|crit|critical|alert|fatal|emerg"
+    "|emergency"
+)
 _OTHER_LEVELS = (
     "finest|finer|fine|config|severe",  # Java's own
     "vrb|dbg|inf|wrn|err|ftl",
-    "verbose|information|note|system|success|crit|alert|emerg|emergency|panic",
+    "verbose|note|system|success|panic",
 )
 LEVEL = f"(?i:{'|'.join([_USUAL_LEVELS, *_OTHER_LEVELS])})"
+_LEVEL_GROUP = f"(?<level>{LEVEL})"
+_ANY_LEVEL = re.compile(rf"\[?{LEVEL}\b")
 
 _CLOCK = r"\d\d?:\d\d"
 _WEEKDAY = r"(?:[A-Z][a-z]{2},? )?"
@@ -69,7 +77,7 @@ class _Field(NamedTuple):
 
 _LOGGER = r"(?<logger>[^\s:|]+)"
 _FIELDS = (
-    _Field(rf"{LEVEL}(?![^\s:|])", r"(?<level>LEVELS)\b"),
+    _Field(rf"{LEVEL}(?![^\s:|])", rf"{_LEVEL_GROUP}\b"),
     _Field(rf"\[ *{LEVEL} *\]", r"\[ *(?<level>\w+) *\]"),
     _Field(rf"\w+\.{LEVEL}:", r"(?<logger>\w+)\.(?<level>\w+)"),
     _Field(r"\[\d+\]", r"\[(?<pid>\d{1,18})\]"),
@@ -107,11 +115,10 @@ def without_time(lines: Sequence[str]) -> Kind | None:
     start = rf"\[?{LEVEL} *\]?[ :]"
     if share(re.compile(start).match, first_lines(lines)) < MOST:
         return None
-    level = rf"^\[?(?<level>{_levels_in(lines)}) *\]?[ :]+(?<message>.*)"
     guesses = [
-        Guess("format", "regex", "The lines start with a level, and have no time."),
+        Guess("format", "grok", "The lines start with a level, and have no time."),
         *[TRACES] * has_traces(lines),
-        Guess("pattern", [level, ANY_OTHER]),
+        _in_grok(rf"^\[?{_LEVEL_GROUP} *\]?[ :]+{_MESSAGE}", lines),
     ]
     return Kind("messages", guesses)
 
@@ -127,29 +134,47 @@ def _starts(lines: Sequence[str]) -> Iterator[tuple[str, str]]:
 def _kind(before: str, minute: str, lines: Sequence[str], with_traces: bool) -> Kind:
     """Each of the lines has the time."""
     time = minute + _ending(_after(before + minute, lines))
-    written = map(python_pattern(f"{before}(?<it>{time})").match, lines[:20])
+    found = map(python_pattern(f"{before}(?<it>{time})").match, lines)
+    written = [each["it"] for each in found if each]
     # A time that no format reads, such as one without a day, is kept as text.
-    is_typed = guess_time("timestamp", [each["it"] for each in written if each]) is not None
-    start = f"^{before}(?<{'timestamp' if is_typed else 'time'}>{time})" + r"\]?" * bool(before)
+    is_typed = guess_time("timestamp", written[:20]) is not None
+    group = f"(?<{'timestamp' if is_typed else 'time'}>{time})"
+    start = f"^{before}{group}" + r"\]?" * bool(before)
     start += _gap(_after(start, lines))
-    rests, levels, patterns = _after(start, lines), _levels_in(lines), [ANY_OTHER]
-    own = {*python_pattern(start).groupindex}
-    has_level = "level" not in own and share(re.compile(rf"\[?{LEVEL}\b").match, rests) >= 0.3
-    any_level = rf"(?:\[?(?<level>{levels}) *\]?(?![^\s:|])[\s:|]*)?" * has_level
-    patterns.insert(0, f"{start}{any_level}(?<message>.*)")
-    if fields := _fields(rests, own):
-        patterns.insert(0, f"{start}{fields.replace('LEVELS', levels)}(?<message>.*)")
-    names = python_pattern(patterns[0]).groupindex
+    rests = _after(start, lines)
+    fields = _optional(list(_fields(rests, {*python_pattern(start).groupindex})))
+    if "level" not in start + fields and share(_ANY_LEVEL.match, rests) >= 0.3:
+        fields = rf"(?:\[?{_LEVEL_GROUP} *\]?(?![^\s:|])[\s:|]*)?{fields}"
+    own = python_pattern(start + fields).groupindex
+    pairs = dict(leading_pairs(_after(start + fields, lines), own))
+    pattern = start + fields + "".join(pairs.values()) + _MESSAGE
+    names = [*own, *pairs, "message"]
+    # The name also takes a fraction or a zone that only later lines have.
+    if is_typed and all(map(translate("%{TIMESTAMP_ISO8601}", {}).pattern.fullmatch, written)):
+        pattern = pattern.replace(group, "%{TIMESTAMP_ISO8601:timestamp}")
     doubt = "" if is_typed else "no format reads the times, as when they lack the day"
-    guesses = [Guess("format", "regex", f"The lines have these fields: {', '.join(names)}.", doubt)]
+    guesses = [Guess("format", "grok", f"The lines have these fields: {', '.join(names)}.", doubt)]
     if before != _ANYTHING_FIRST:
         evidence = "A line that starts otherwise, as in a stack trace, joins the record before it."
         guesses.append(Guess("record_start", before.replace("?<level>", "?:") + minute, evidence))
     elif with_traces:
         guesses.append(TRACES)
-    guesses.append(Guess("pattern", patterns, "The last pattern keeps any other record whole."))
-    title = "application" if "level" in names else "events"
-    return Kind(title, guesses, {"pid": "int"} if "pid" in names else {}, "timestamp".__eq__)
+    guesses += [*[VALUE] * bool(pairs), _in_grok(pattern, lines)]
+    title = "application" if "level" in own else "events"
+    columns = {"pid": "int"} if "pid" in own else {}
+    is_open = {"timestamp", *pairs}.__contains__
+    return Kind(title, guesses, columns, is_open)
+
+
+def _in_grok(pattern: str, lines: Sequence[str]) -> Guess:
+    """With grok's names where they mean the same, since they are easier to read."""
+    found = (re.search(rf"\b{LEVEL}\b", line[:120]) for line in lines)
+    seen = {each[0].lower() for each in found if each}
+    more = "|".join(each for each in _OTHER_LEVELS if seen.intersection(each.split("|")))
+    level = f"(?<level>%{{LOGLEVEL}}|(?i:{more}))" if more else "%{LOGLEVEL:level}"
+    patterns = (each.replace(_LEVEL_GROUP, level) for each in (pattern, ANY_OTHER))
+    named = [each.replace(_MESSAGE, "%{GREEDYDATA:message}") for each in patterns]
+    return Guess("pattern", named, "The last pattern keeps any other record whole.")
 
 
 def _after(pattern: str, texts: Sequence[str]) -> list[str]:
@@ -171,19 +196,18 @@ def _gap(rests: Sequence[str]) -> str:
     return next((gap for gap in _GAPS if share(re.compile(gap).match, rests) >= MOST), _GAPS[-1])
 
 
-def _levels_in(lines: Sequence[str]) -> str:
-    """The usual ones, and each further set of which some line has one as its level."""
-    found = (re.search(rf"\b{LEVEL}\b", line[:120]) for line in lines)
-    seen = {each[0].lower() for each in found if each}
-    more = (each for each in _OTHER_LEVELS if seen.intersection(each.split("|")))
-    return f"(?i:{'|'.join([_USUAL_LEVELS, *more])})"
-
-
-def _fields(rests: Sequence[str], taken: set[str]) -> str:
-    """The pattern of the fields with which nearly all of these texts start."""
+def _fields(rests: Sequence[str], taken: set[str]) -> Iterator[str]:
+    """The patterns of the fields with which nearly all of these texts start."""
     for sign, pattern, least in _FIELDS:
         names = python_pattern(pattern).groupindex
         if taken.isdisjoint(names) and share(re.compile(sign).match, rests) >= least:
-            gap = _gap(left := _after(pattern.replace("LEVELS", LEVEL), rests))
-            return pattern + gap + _fields(_after(gap, left), taken.union(names))
-    return ""
+            gap = _gap(left := _after(pattern, rests))
+            yield pattern + gap
+            yield from _fields(_after(gap, left), taken.union(names))
+            return
+
+
+def _optional(fields: Sequence[str]) -> str:
+    """A line that lacks the later fields still gives its level, and has the rest as its message."""
+    end = next((at for at, each in enumerate(fields, 1) if "<level>" in each), len(fields))
+    return f"(?:{''.join(fields[:end])}{_optional(fields[end:])})?" if fields else ""

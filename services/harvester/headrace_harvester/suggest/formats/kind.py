@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from headrace.suggest import Guess
+from headrace_harvester.parse.formats.base import EXTRA, SOURCE_COLUMNS, STREAM_COLUMNS
 
 MOST = 0.9  # of a log's lines show a part of its layout
 ENOUGH = 0.8  # of its records load, or it gets a format that takes more
@@ -17,6 +18,10 @@ _TRACE = (
 CONTINUES = re.compile(rf"\s|{_TRACE}")
 TRACES = Guess("record_start", rf"(?!\s|$|{_TRACE})", "A stack trace joins the line before it.")
 _IN_A_TRACE = re.compile(r'\s+(?:at \S.*[:(]|File ".*", line \d)')
+# No field of a pattern can be called so.
+RESERVED = frozenset(
+    ("timestamp", "unmatched", *(each.name for each in (*SOURCE_COLUMNS, *STREAM_COLUMNS, EXTRA)))
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class Kind:
     # Where records name their own fields: those that most have, and how the time is written.
     fields: frozenset[str] = frozenset()
     time: Hashable = None
+    has_local_time: bool = True  # or may have, so that the zone is to be looked into
 
     @property
     def keys(self) -> dict[str, object]:
@@ -43,7 +49,7 @@ class Kind:
 def for_containers(kind: Kind, lines: Sequence[str]) -> Kind:
     """One stream may hold another log, all of whose lines RECORD_START would join to one record."""
     start = kind.keys.get("record_start")
-    if kind.keys["format"] != "regex" or not isinstance(start, str):
+    if kind.keys["format"] not in ("regex", "grok") or not isinstance(start, str):
         return kind
     if all(map(re.compile(start).match, first_lines(lines))):
         return kind
