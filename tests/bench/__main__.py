@@ -30,6 +30,7 @@ from tests.bench import (
     writer_readings,
     writer_routes,
     writer_sparkplug,
+    writer_window,
 )
 from tests.bench.lab import Lab
 from tests.bench.rounds import SLOW_SECONDS, attempt, compete, say, scaled
@@ -38,7 +39,7 @@ from tests.bench.trial import Contestant, Failed, as_baseline
 MAIN = writer.CASES | harvester.CASES | enricher.CASES
 ROUTES = writer_routes.CASES | harvester_routes.CASES | enricher_routes.CASES
 FEATURES = {
-    **writer_readings.CASES | writer_sparkplug.CASES | writer_influx.CASES,
+    **writer_readings.CASES | writer_sparkplug.CASES | writer_influx.CASES | writer_window.CASES,
     **harvester_patterns.CASES | harvester_containers.CASES | harvester_masks.CASES,
     **enricher_shop.CASES | enricher_rebuild.CASES | enricher_shares.CASES,
 }

@@ -3,6 +3,7 @@
 Each imports what it needs, since the clock includes start-up.
 """
 
+import os
 import pickle
 import socket
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 JSON = "application/json"
 SENDERS = 3
 WINDOW = 2_000
+JOURNAL_BYTES = 4 * 2**20
 
 
 def ready_batches(path):
@@ -94,12 +96,31 @@ def lookups(database_url, login, path):
         print(sum(threads.map(look_up, ready_batches(path))))
 
 
-def broker(port, client, count):
-    """Take a session's messages over MQTT 5, acknowledge them, and print their checksum."""
+def _journal():
+    """The cheapest durable write: over blocks that exist, so that no metadata needs a sync."""
+    file, at = os.open("journal", os.O_WRONLY | os.O_CREAT), 0
+    for _ in range(JOURNAL_BYTES // 4096):  # larger writes would be cached, and synced, as one
+        os.write(file, bytes(4096))
+    os.fsync(file)
+
+    def keep(data):
+        nonlocal at
+        at = (at + os.pwrite(file, data, at)) % JOURNAL_BYTES
+        os.fdatasync(file)
+
+    return keep
+
+
+def broker(port, client, count, version="5", durable=""):
+    """Take a session's messages, acknowledge them, and print their checksum."""
+    keep = _journal() if durable else None
     connection = socket.create_connection(("127.0.0.1", int(port)), timeout=60)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    receive_maximum = b"\x03\x21" + WINDOW.to_bytes(2)
-    hello = b"\0\4MQTT\5\0\0\0" + receive_maximum + len(client).to_bytes(2) + client.encode()
+    if version == "5":  # with a Receive Maximum, and an empty list of properties in each message
+        terms, to_payload = b"\5\0\0\0\x03\x21" + WINDOW.to_bytes(2), 3
+    else:
+        terms, to_payload = b"\4\0\0\0", 2
+    hello = b"\0\4MQTT" + terms + len(client).to_bytes(2) + client.encode()
     connection.sendall(bytes([0x10, len(hello)]) + hello)
     data, left, total = b"", int(count), 0
     while left:
@@ -114,9 +135,13 @@ def broker(port, client, count):
             if data[at] >> 4 == 3:
                 packet_id = body + 2 + data[body + 1]
                 acks.append(b"\x40\2" + data[packet_id : packet_id + 2])
-                total += zlib.crc32(data[packet_id + 3 : end])
+                total += zlib.crc32(data[packet_id + to_payload : end])
             at = end
+        if keep and acks:
+            keep(data[:at])
         connection.sendall(b"".join(acks))
+        if keep:  # or each window would come in two parts, and cost two syncs
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         data, left = data[at:], left - len(acks)
     print(total)
 

@@ -8,8 +8,7 @@ import orjson
 from headrace_sandbox.proxy import Proxy
 from headrace_sandbox.servers import Sshd
 from headrace_sandbox.traffic import boxes, logs
-from headrace_writer.spool.file import emptied_mark
-from tests.bench import enricher, harvester, log_kinds, writer
+from tests.bench import enricher, harvester, log_kinds, writer, writer_window
 from tests.bench.checksum import checksum
 from tests.bench.lab import new_name
 from tests.bench.tables import Table
@@ -81,13 +80,6 @@ def _many_hosts(lab, size):
     known = "".join(host.known_hosts for host in hosts)
     harvest = harvester.command(lab, table, sources, *ONCE, ssh_known_hosts=known)
     return Trial(table.expected.count, harvest, table)
-
-
-def _small_window(lab, size):
-    # Under MQTT 3.1.1 the session that we prepared would look like that of a lost spool.
-    (state := lab.folder / new_name()).mkdir()
-    emptied_mark(state / f"{writer.CLIENT}.spool").touch()
-    return writer.ours(lab, size, mqtt_version="3.1.1", state_dir=state)
 
 
 def _distant_host(lab, size):
@@ -234,8 +226,7 @@ CASES = {
     "mqtt-50-bytes": (20_000, partial(_sensors, 1)),
     "mqtt-50-kb": (500, partial(_sensors, 50_000)),
     "mqtt-tls": (10_000, _tls),
-    # MQTT 3.1.1 has no way to ask Mosquitto for more than its default of 20.
-    "mqtt-window-of-20": (10_000, _small_window),
+    "mqtt-window-of-20": (10_000, writer_window.ours),
     "mqtt-half-rejects": (10_000, _writer_half_rejects),
     "mqtt-replay": (5_000, _writer_replay),
     "mqtt-parse": (10_000, _writer_parse),

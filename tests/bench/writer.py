@@ -153,10 +153,10 @@ def _box_totals(lab, size):
     return totals
 
 
-def _broker_ceiling(lab, size):
+def broker_ceiling(lab, size, how=()):
     queue(lab, boxes.messages, size)
     printed = Printed(int, _payload_checksum(lab, size))
-    return Trial(size, ceiling("broker", lab.broker.port, CLIENT, size), printed)
+    return Trial(size, ceiling("broker", lab.broker.port, CLIENT, size, *how), printed)
 
 
 @once
@@ -221,7 +221,7 @@ def _case(database, **methods):
         **{f"camel-{name}": Contestant(partial(tuned, **how)) for name, how in methods.items()},
         "telegraf": Contestant(partial(_telegraf, database), pilot=10_000),
         "ceiling-database": Contestant(partial(_database_ceiling, database)),
-        "ceiling-broker": Contestant(_broker_ceiling),
+        "ceiling-broker": Contestant(broker_ceiling),
     }
     return Case(500_000, contestants)
 
