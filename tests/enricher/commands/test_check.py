@@ -77,10 +77,11 @@ async def test_settings_under_which_no_document_has_a_key_fail_check(site, enric
     site.load_both(FAMILIES)
     daemon = enricher(mode=mode, adopt=True)
     remedy = KEY_SETTINGS + (", and ENRICHER_ID_FIELD if it is set" if mode == "sync" else "")
+    where = "in" if mode == "sync" else "read from"
 
     for typo in ({"key_field": "dunz", "fill": FILL}, {"key_pattern": "^x(.+)"}):
         assert findings(await daemon.run("check", **typo)) == [
-            f"keys: no document read from {site.name} has a key: {remedy}"
+            f"keys: no document {where} {site.name} has a key: {remedy}"
         ]
 
 
@@ -88,7 +89,7 @@ async def test_a_sync_that_was_given_no_rules_is_pointed_to_select(site, syncer)
     site.save({"_id": "order:1", "type": "order"})
 
     assert findings(await syncer().run("check")) == [
-        f"keys: no document read from {site.name} has a key: the default rules take only a company"
+        f"keys: no document in {site.name} has a key: the default rules take only a company"
         " register's branches, so choose your documents with ENRICHER_SELECT, where {} takes all"
     ]
 

@@ -259,8 +259,8 @@ async def test_check_names_a_choice_or_a_join_that_finds_nothing(site, shop):
         ],
     )
     assert findings(await shop.run("check", select={"type": "ordre"})) == [
-        f"keys: no document read from {site.name} is selected: check ENRICHER_SELECT and"
-        " ENRICHER_SKIP"
+        f"keys: no document in {site.name} is selected (type is 'order'): check"
+        " ENRICHER_SELECT and ENRICHER_SKIP"
     ]
 
 

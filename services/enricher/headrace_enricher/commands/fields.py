@@ -4,7 +4,7 @@ from contextlib import aclosing
 
 from headrace.cli.checks import Report
 from headrace.errors import quote
-from headrace_enricher.commands.samples import database_pages
+from headrace_enricher.commands.database_pages import DatabasePages
 from headrace_enricher.couch.client import Couch
 from headrace_enricher.search import Shape
 from headrace_enricher.search.room import Room
@@ -22,7 +22,7 @@ async def room_for_fields(
     room, projection, read = Room(shape), Projection(settings), 0
     if complaint := room.complaint():
         report.warn("fields", f"in {shape.name}, {complaint}")
-    async with aclosing(database_pages(couch)) as pages:
+    async with aclosing(DatabasePages(couch).read()) as pages:
         async for documents in pages:
             for plan in await plans(projection, couch, documents):
                 if not (fields := room.newcomers(plan.source or {})):

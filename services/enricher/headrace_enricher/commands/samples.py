@@ -10,8 +10,9 @@ from contextlib import aclosing
 from headrace.cli.checks import Report
 from headrace.documents.paths import Document
 from headrace.errors import SetAside, quote
+from headrace_enricher.commands.database_pages import SEARCH_TIME, DatabasePages
+from headrace_enricher.commands.fruitless import KEY_SETTINGS, Fruitless, unusable
 from headrace_enricher.commands.join_sample import JoinSample
-from headrace_enricher.couch import ranges
 from headrace_enricher.couch.client import Couch
 from headrace_enricher.flow.errors import TooLarge
 from headrace_enricher.rules.fields import without
@@ -27,23 +28,15 @@ from headrace_enricher.sync.mapping import leaves
 from headrace_enricher.sync.plans import plans
 from headrace_enricher.sync.projection import Indexable, Projection
 
-SEARCH_TIME = 8.0
-SAMPLED_RANGES = 16
 WHOLE_TYPES = ("long", "integer", "short", "byte", "unsigned_long")
-
-_KEY_SETTINGS = "check ENRICHER_KEY_FIELD and ENRICHER_KEY_PATTERN"
-_NO_RULES = (
-    "the default rules take only a company register's branches, so choose your documents with"
-    " ENRICHER_SELECT, where {} takes all"
-)
 
 
 async def keys_in_database(
     settings: EnricherSettings, couch: Couch, shapes: Sequence[Shape], report: Report
 ) -> None:
-    projection, read, fault = Projection(settings), 0, ""
-    joins, is_indexed = JoinSample(settings), False
-    async with aclosing(database_pages(couch)) as pages:
+    projection, database = Projection(settings), DatabasePages(couch)
+    joins, fruitless, is_indexed = JoinSample(settings), Fruitless(settings), False
+    async with aclosing(database.read()) as pages:
         async for documents in pages:
             made = await plans(projection, couch, documents)
             joins.add(made)
@@ -55,22 +48,14 @@ async def keys_in_database(
                 for shape in shapes:
                     _report_numbers(shape, sources, report, set())
                     _report_refused_fields(shape, sources, report)
-            if is_indexed and joins.is_complete:
+            if not is_indexed:
+                fruitless.add(documents, made)
+            elif joins.is_complete:
                 break
-            read += len(documents)
-            fault = fault or _first_fault(plan.reading for plan in made)
-    nothing = f"no document read from {settings.couch_db}"
     if is_indexed:
         joins.report(report)
-    elif read and not settings.is_general:
-        remedy = f"{_KEY_SETTINGS}, and ENRICHER_ID_FIELD if it is set"
-        if not fault and settings.model_fields_set.isdisjoint({"key_field", "key_pattern"}):
-            remedy = _NO_RULES
-        report.fail("keys", f"{nothing} has a key{_unusable(fault)}: {remedy}")
-    elif fault:
-        report.fail("keys", f"{nothing} can be indexed: {fault}")
-    elif read:
-        report.fail("keys", f"{nothing} is selected: check ENRICHER_SELECT and ENRICHER_SKIP")
+    else:
+        fruitless.report(report, is_whole=database.is_whole)
 
 
 async def keys_in_index(
@@ -106,7 +91,7 @@ async def keys_in_index(
         return
     if not keyed:
         nothing = f"no document read from {settings.es_index}"
-        finding = f"{nothing} has a key{_unusable(fault)}: {_KEY_SETTINGS}"
+        finding = f"{nothing} has a key{unusable(fault)}: {KEY_SETTINGS}"
     elif orphans_only:
         remedy = "check ENRICHER_KEY_TEMPLATE, ENRICHER_KEY_STRIP and ENRICHER_COUCH_DB"
         finding = f"no parent that was sought, such as {quote(keyed)}, exists: {remedy}"
@@ -179,25 +164,6 @@ def _is_rounded(whole: int, kind: str) -> bool:
 
 def _first_fault(readings: Iterable[object]) -> str:
     return next((str(each) for each in readings if isinstance(each, SetAside)), "")
-
-
-def _unusable(fault: str) -> str:
-    return fault and f" and an id that can be used ({fault})"
-
-
-async def database_pages(couch: Couch) -> AsyncGenerator[list[Document], None]:
-    """Documents of one kind often lie together, so a few from all over come first."""
-    deadline = time.monotonic() + SEARCH_TIME
-    async with aclosing(ranges.sample(couch, SAMPLED_RANGES, ranges.FIRST_ROWS)) as samples:
-        async for documents in samples:
-            yield documents
-            if time.monotonic() > deadline:
-                return
-    async with aclosing(ranges.pages(couch, ranges.KeyRange("", None))) as pages:
-        async for page in pages:
-            yield page.documents
-            if time.monotonic() > deadline:
-                return
 
 
 async def _index_pages(
