@@ -25,6 +25,7 @@ JSON, JSON_LINES = "application/json", "application/x-ndjson"
 # Short of the deadline, so that the client learns which node hangs and turns to the others.
 NODE_TIMEOUT = DEADLINE - 10
 LONGEST_REASON = 500
+PAUSES_FOR_A_SHARD = (0.1, 0.2, 0.4, 0.8, 1.5)
 
 
 class Reply(NamedTuple):
@@ -37,6 +38,11 @@ class Reply(NamedTuple):
         """Some answer so while the cluster is away, which must not pass for a deleted index."""
         is_clusters = isinstance(self.body.get("error"), dict) or "found" in self.body
         return self.status == 404 and not is_clusters
+
+    @property
+    def is_shard_starting(self) -> bool:
+        signs = ("CurrentState[RECOVERING]", "no_shard_available")
+        return self.status == 503 and any(each in self.problem for each in signs)
 
     @property
     def problem(self) -> str:
@@ -110,7 +116,18 @@ class Transport:
         cleanup.push_async_callback(self._client.close)
 
     async def send(self, method: str, target: str, body: object = None) -> Reply:
-        """One try, whatever its status. Bytes go as JSON lines."""
+        """One try, whatever its status. Bytes go as JSON lines.
+
+        An index that another route has just created shows before its shard has started. The
+        cluster holds a write until then, but fails a read, which should not pass for an outage.
+        """
+        for pause in PAUSES_FOR_A_SHARD if method == "GET" else ():
+            if not (reply := await self._send(method, target, body)).is_shard_starting:
+                return reply
+            await asyncio.sleep(pause)
+        return await self._send(method, target, body)
+
+    async def _send(self, method: str, target: str, body: object) -> Reply:
         is_lines = isinstance(body, bytes)
         try:
             meta, raw = await self._client.transport.perform_request(
