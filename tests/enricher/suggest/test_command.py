@@ -125,8 +125,9 @@ def test_rare_types_are_found_without_reading_all_ids(couch, couchdb, name, monk
     text = routes_file(suggest(environment, []))
 
     assert re.search(r"from [0-9]{3} of the 3,504 documents", text)
-    found = {each["select"]["type"] for each in tomllib.loads(text).values()}
-    assert found == {"order", "product", "visit", "carrier"}
+    *typed, other = tomllib.loads(text).values()
+    assert {each["select"]["type"] for each in typed} == {"order", "product", "visit", "carrier"}
+    assert other["skip"] == {"$or": [each["select"] for each in typed]}
 
 
 async def test_the_sample_of_check_has_a_rare_type_too(couch, couchdb, name):

@@ -106,3 +106,15 @@ def test_a_persons_name_comes_before_the_title_of_their_job():
     staff = many(3, "staff:", type="staff", firstName="A", lastName="B", title="Baker")
     [join] = routes(orders(staff_id=2) + staff)["order"]["joins"].values()
     assert join["fields"] == {"staff_name": "{firstName} {lastName}"}
+
+
+def test_a_key_that_misses_the_type_it_is_named_after_joins_no_other():
+    customers = many(9, "customer:00", type="customer", city="Leeds")
+    invoices = many(9, "invoice:", type="invoice", title="x", customer_id=lambda n: n % 9 + 1)
+    assert "joins" not in routes(customers + invoices)["invoice"]
+
+
+def test_ids_that_begin_with_their_parents_get_a_comment():
+    documents = many(3, "636-", name="x") + many(6, "636-1-000", name="")
+    assert "No join: 6 ids begin with another document's id" in comments(printed(documents))
+    assert "No join" not in printed(orders())

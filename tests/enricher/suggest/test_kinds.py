@@ -85,3 +85,8 @@ def test_types_past_the_limit_share_a_route():
     documents = [{"_id": str(n), "type": f"t{n}", f"f{'x' * n}": 1} for n in range(60)]
     assert len(routes(documents)) == 51
     assert "60 of the 60 sampled documents are indexed." in comments(printed(documents))
+
+
+def test_the_type_of_a_part_is_not_that_of_the_document():
+    packages = many(9, "", name="x", repository={"type": "git", "url": "git://x"})
+    assert choices(packages) == {"documents": {}}

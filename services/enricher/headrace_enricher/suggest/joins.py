@@ -109,7 +109,7 @@ def _candidates(fields: Sequence[Field]) -> Iterator[Name]:
         if not (each.in_list or each.is_list or is_inside(each, secrets) or is_secret(each.name))
     ]
     for depth in ((1,), (2, 3)):
-        level = [each for each in texts if len(each.keys) in depth and _is_own(each)]
+        level = [each for each in texts if len(each.keys) in depth and words.is_own(each)]
         for pattern in _NAMES[:-1]:
             if pattern:
                 yield from (_name(each, is_doubtful=False) for each in _called(pattern, level))
@@ -120,15 +120,8 @@ def _candidates(fields: Sequence[Field]) -> Iterator[Name]:
     inside = [e for e in texts if len(e.keys) == 2 and e.keys[0] in ("name", "title", "label")]
     for each in sorted(inside, key=lambda each: each.keys[1] != "en")[:1]:
         yield Name(each.path, str(each.keys[0]), False)
-    top = [each for each in texts if len(each.keys) <= 2 and _is_own(each)]
+    top = [each for each in texts if len(each.keys) <= 2 and words.is_own(each)]
     yield from (_name(each, is_doubtful=True) for each in _called(_NAMES[-1], top))
-
-
-def _is_own(field: Field) -> bool:
-    """`profile.name` is the document's own name, and `customer.name` is another's."""
-    holder = "profile|data|info|details|attributes|attrs|properties|fields|meta|metadata|body|name"
-    holder += "|payload|content|doc|value|general|personal"
-    return all(re.fullmatch(holder, str(key).lower()) for key in field.keys[:-1])
 
 
 def _called(pattern: str, fields: Sequence[Field]) -> list[Field]:

@@ -18,6 +18,7 @@ from headrace_enricher.rules.keys import as_key
 from headrace_enricher.settings import path_of
 from headrace_enricher.suggest.fields import Field, can_be_spelt
 from headrace_enricher.suggest.secrets import is_inside, secrets_among
+from headrace_enricher.suggest.words import is_own
 
 MOST_ROUTES = 50
 MOST_VALUES = 200
@@ -121,7 +122,8 @@ def _in_fields(documents: Sequence[Document], fields: Sequence[Field]) -> Iterat
 
 
 def _is_usual(field: Field) -> bool:
-    return bool(_TYPE.fullmatch(" ".join(field.words)))
+    """`payment.type` is the type of a payment, and not of the order that holds it."""
+    return is_own(field) and bool(_TYPE.fullmatch(" ".join(field.words)))
 
 
 def _in_ids(documents: Sequence[Document]) -> Iterator[_Candidate]:

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -25,6 +25,7 @@ SOME, MOST, NEARLY_ALL = 0.2, 0.5, 0.9
 
 _BY_CHANCE = "small numbers may equal ids by chance, and its name is not the parents'"
 _CUT = re.compile(r"(?<=[\W_])(?=[^\W_])|(?<=[^\W\d_])(?=\d+$)")
+_SEPARATOR = re.compile(r"[\W_]+")
 _SMALL = re.compile(r"[0-9]{1,9}")
 
 
@@ -66,6 +67,7 @@ class Finder:
     def __init__(self, sample: Sample, kinds: Iterable[Kind]) -> None:
         self._sample = sample
         self._labels = {each["_id"]: kind.label for kind in kinds for each in kind.documents}
+        self._types = set(self._labels.values())
         self._prefixes = _prefixes(sample.documents)
         self.is_cut_short = False
 
@@ -140,7 +142,9 @@ class Finder:
         if link.share < (SOME if is_named or (refers and not link.is_numeric) else MOST):
             return None
         if link.is_numeric and not is_named:
-            if not refers or link.share < NEARLY_ALL:
+            # If `customer_id` finds no customer, the invoices of those numbers are no stand-in.
+            is_anothers = any(words.names(link.field, each) for each in self._types)
+            if is_anothers or not refers or link.share < NEARLY_ALL:
                 return None
             link.doubt = _BY_CHANCE
         elif not (is_named or refers) and (link.sought < 3 or link.share < NEARLY_ALL):
@@ -152,6 +156,19 @@ class Finder:
             other = f'the template "{equals[0].prefix}{{key}}" fits as well'
             link.doubt = "; ".join(filter(None, [link.doubt, other]))
         return link
+
+
+def nested_ids(ids: Collection[str]) -> Iterator[str]:
+    """A note if many ids begin with another. No join cuts a key, but KEY_PATTERN does."""
+    children = sum(
+        any(each[: cut.start()] in ids for cut in _SEPARATOR.finditer(each, 1, LONGEST_KEY))
+        for each in ids
+    )
+    if children >= len(ids) * SOME:
+        yield (
+            f"No join: {children:,} ids begin with another document's id, but a join takes its key"
+            " whole. To bring fields of that document, set key_field, key_pattern and fill."
+        )
 
 
 def _prefixes(ids: Iterable[str]) -> dict[str, set[str]]:

@@ -12,7 +12,7 @@ from headrace_enricher.settings import STAMP
 from headrace_enricher.suggest.fields import Field, can_be_spelt, fields_of
 from headrace_enricher.suggest.joins import Joins
 from headrace_enricher.suggest.kinds import MOST_ROUTES, Division, Kind, divide
-from headrace_enricher.suggest.links import Finder, Link
+from headrace_enricher.suggest.links import Finder, Link, nested_ids
 from headrace_enricher.suggest.mapping import mapping_for, unnameable
 from headrace_enricher.suggest.sample import Sample
 from headrace_enricher.suggest.secrets import is_inside, omit_path, secrets_among
@@ -32,7 +32,8 @@ async def routes_for(sample: Sample, database: str | None) -> Suggestion:
     for _ in range(2):
         documents = list(sample.documents.values())
         division = divide(documents, fields_of(documents))
-        rest = [Kind("", division.rest, {})] if division.rest else []
+        # What a sample has missed may be of any type, and no route of a known type would take it.
+        rest = [Kind("", division.rest, {})] if division.rest or not sample.is_whole else []
         studies = list(map(_study, [*division.kinds, *rest]))
         finder = Finder(sample, division.kinds)
         links = await finder.links(
@@ -52,11 +53,12 @@ async def routes_for(sample: Sample, database: str | None) -> Suggestion:
         proposal.guesses.append(_choice(each.kind, division))
         if _is_hard_to_find(each.kind, sample):
             proposal.about.append(
-                f"{DOUBT}: these are few, and their ids begin like others'. `check` reads only a"
-                " part of the database, and fails this route if it meets none. `run` reads it all."
+                "These are few, and their ids begin like others', so `check` may warn that it had"
+                " no time to find one. `run` reads the whole database."
             )
         await _complete(proposal, each, [link for link in links if link.kind is each.kind])
     about = list(_about(sample, division))
+    about += nested_ids(sample.documents)
     if finder.is_cut_short:
         about.append(f"{DOUBT}: the look-ups ran out of time or memory, so a join may be missing.")
     if not database:
@@ -71,7 +73,7 @@ def _study(kind: Kind) -> _Study:
 
 
 def _is_hard_to_find(kind: Kind, sample: Sample) -> bool:
-    if sample.source.lists_all or len(kind.documents) * 100 > len(sample.documents):
+    if sample.source.lists_all or not 0 < len(kind.documents) * 100 <= len(sample.documents):
         return False
     own = Counter(stem(each["_id"]) for each in kind.documents)
     everyones = Counter(map(stem, sample.documents))
@@ -83,7 +85,9 @@ def _choice(kind: Kind, division: Division) -> Guess:
     if kind.condition:
         return Guess("select", kind.condition)
     if division.kinds:
-        return Guess("skip", division.any_kind, "All that no other route takes, and any new type.")
+        why = "All that no other route takes, and any new type."
+        doubt = "the sample has no such document, so if they may hold secrets, list those in omit"
+        return Guess("skip", division.any_kind, why, doubt * (not kind.documents))
     return Guess("select", {}, "Every document.")
 
 
@@ -129,9 +133,9 @@ def _about(sample: Sample, division: Division) -> Iterator[str]:
         yield f"{DOUBT}: that is not how a type is usually named."
     if len(division.kinds) == MOST_ROUTES:
         yield f"Only the {MOST_ROUTES} commonest types get a route of their own."
-    if not division.rest:
+    if sample.is_whole and not division.rest:
         yield (
-            "A document of any other type, or of none, is not indexed. The sample has none, and"
-            " `check` fails a route that finds nothing. When they come, run suggest again, or add"
-            " a route whose skip is an $or of the selects below."
+            "There is no document of any other type, or of none, so no route takes such documents."
+            " When they come, run suggest again, or add a route whose skip is an $or of the"
+            " selects below."
         )

@@ -15,6 +15,10 @@ _MEASURE = re.compile(
     r"count|qty|quantity|amount|total|sum|price|cost|cent|size|length|weight|age|year|month|day"
     r"|hour|score|rating|star|rank|level|priority|position|index|version|stock|percent|limit|max|min"
 )
+_ENVELOPE = re.compile(
+    r"profile|data|info|details|attributes|attrs|properties|fields|meta|metadata|body|name|payload"
+    r"|content|doc|value|general|personal|header|envelope|sys|system"
+)
 _FOREIGN = re.compile(r"external|ext|legacy|old|remote")
 
 
@@ -48,6 +52,11 @@ def refers(field: Field) -> bool:
     is_pointer = any(map(_POINTER.fullmatch, field.words[-1:])) and field.words[-1][:1] != "n"
     is_ours = bool(about) and not any(map(_FOREIGN.fullmatch, about))
     return is_ours and (is_pointer or is_peer(field) or is_person(about[-1]))
+
+
+def is_own(field: Field) -> bool:
+    """`profile.name` is the document's own name, and `customer.name` is another's."""
+    return all(_ENVELOPE.fullmatch(str(key).lower().strip("$@_")) for key in field.keys[:-1])
 
 
 def is_peer(field: Field) -> bool:
