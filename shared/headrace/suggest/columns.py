@@ -98,10 +98,23 @@ def _column(field: Field, zone: tzinfo, notation: Notation, are_measures: bool) 
         what, doubt = time.evidence, time.doubt
     else:
         kind, what, doubt = guess_kind(name, present, notation, are_measures=are_measures)
+        if kind == "text":
+            doubt = _word_among_times(name, present, zone, notation) or doubt
     if is_secret(name):
         doubt = "this may be a secret, and it is stored like any other field"
     evidence = _evidence(name, what, field.values, notation)
     return ColumnGuess(name, kind, field.path, field.values, evidence, doubt, time)
+
+
+def _word_among_times(name: str, values: Sequence[Any], zone: tzinfo, notation: Notation) -> str:
+    """A report ends with a total, which has a word in place of the day, and doubles each sum."""
+    odd = [each for each in values if not re.search("[0-9]", str(each))]
+    if not odd or len(odd) * 2 >= len(values):
+        return ""
+    absent = set(map(str, odd))
+    if not guess_time(name, [each for each in values if str(each) not in absent], zone, notation):
+        return ""
+    return f"most are times, but not {shown(name, odd[0])}: if that is a total's row, skip it"
 
 
 def _evidence(name: str, what: str, values: Sequence[Any], notation: Notation) -> str:

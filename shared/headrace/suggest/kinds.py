@@ -17,7 +17,10 @@ _LABEL = re.compile(
     r"|hash|key"
 )
 _COUNT = re.compile(r"seq(?:uence)?|count(?:er)?|f?cnt|status|code|port|pid|index|bytes|qos")
-_MONEY = re.compile(r"price|amount|cost|balance|revenue|fee|tax|preis|betrag")
+_MONEY = re.compile(
+    r"price|amount|cost|balance|revenue|fee|tax|preis|betrag|saldo|prix|montant|precio|importe"
+    r"|prezzo|importo|prijs|bedrag|eur|usd|gbp|chf"
+)
 _MEASURE = re.compile(
     r"temp(?:erature)?|humidity|pressure|voltage|current|power|energy|k?wh?|value|weight|rate|ratio"
     r"|speed|load|score|percent|total|duration|latency|elapsed|time|seconds|secs?|ms|lat|lon|lng"
@@ -87,7 +90,8 @@ def _number(name: str, values: Sequence[Any], notation: Notation, is_measure: bo
         return KindGuess("decimal", "amounts")
     if is_whole:
         largest = max((abs(int(each)) for each in numbers if len(each) < 40), default=2**63)
-        if largest >= 2**63 or convert([Column("it", "int")], [values], Clock()).refused:
+        whole = convert([Column("it", "int")], [values], Clock(), notation=notation)
+        if largest >= 2**63 or whole.refused:
             return KindGuess("decimal", "whole numbers")
         is_measure = (is_measure and not _is(_COUNT, name)) or _is(_MEASURE, name)
         if is_measure and largest <= EXACT_IN_A_FLOAT:

@@ -17,10 +17,11 @@ _STEMS = (
 _SECRET_NAME = re.compile(
     rf"{_STEMS}|(?:^|_)(?:pass|pwd?|psk|pin|otp|auth|jwt|session|salt|card|cvv|cvc|iban|ssn)(?:_|$)"
 )
-# The name stays, and the value after it goes: `password=x`, `"token": "x y"`, `Bearer x`.
+# The name stays, and the value after it goes: `password=x`, `"token": "x y"`, `--token x`.
 _AFTER_A_NAME = re.compile(
     rf"""((?:(?:{_STEMS}|\b(?:pass|pwd?|psk|pin|auth))s?\w{{0,12}}\\?["']?\s{{0,3}}[=:]\s{{0,3}}
-            (?:bearer\ |basic\ )?|\bbearer\ ))
+            (?:bearer\ |basic\ )?|\bbearer\ |[?&](?:key|sig|code)=|\s(?:-u|--user)\ [^\s:]{{1,64}}:
+            |--[\w-]{{0,20}}(?:{_STEMS})\ |\bpassword\ (?:is\ |(?=["']))|\bidentified\ by\ ))
         (?:"[^"]*"?|'[^']*'?|[^\s&,;]+)""",
     re.IGNORECASE | re.VERBOSE,
 )

@@ -157,7 +157,7 @@ def _describe(
 ) -> TimeGuess:
     if "iso" in fitting:  # the year comes first, and no country writes the day next
         fitting = {"iso": fitting["iso"]}
-    format_ = min(fitting, key=lambda each: _oddity(fitting[each]))
+    format_ = min(fitting, key=lambda each: _oddity(each, fitting[each]))
     moments, doubts = fitting[format_], []
     if rivals := [each for each in fitting if _is_other_order(each, format_)]:
         doubts.append(f'the day and the month may be in another order: "{rivals[0]}" fits too')
@@ -186,7 +186,10 @@ def _is_other_order(one: str, other: str) -> bool:
     return one != other and sorted(one) == sorted(other)
 
 
-def _oddity(moments: Sequence[datetime]) -> tuple[bool, int]:
-    """Of two readings, the likelier is not in the future, and has its records closer together."""
+def _oddity(format_: str, moments: Sequence[datetime]) -> tuple[bool, bool, int]:
+    """Of two readings, the likelier is not in the future, and has its records closer together.
+
+    That misjudges due dates and the first of each month, so points go first: they follow the day.
+    """
     is_ahead = max(moments) > datetime.now(UTC) + timedelta(days=2)
-    return is_ahead, (max(moments) - min(moments)).days
+    return not re.match(r"%d\. ?%m", format_), is_ahead, (max(moments) - min(moments)).days

@@ -193,6 +193,23 @@ def test_zeeks_header_gives_the_columns_and_is_no_reject(read):
     assert (result.rejects, "CHECK" in result.stdout) == ([], False)
 
 
+@pytest.mark.parametrize(
+    ("days", "first"),
+    [(("01.02.2026", "01.03.2026"), "2026-02-01"), (("02.01.60", "13.01.60"), "2060-01-02")],
+)
+def test_a_date_with_points_starts_with_its_day(read, days, first):
+    rows = read("Datum;Menge\n" + "".join(f"{day};1\n" for day in days)).rows
+    assert rows[0]["timestamp"] == first
+
+
+def test_a_reports_total_is_doubtful(read):
+    result = read(
+        "Datum;Betrag (EUR);Menge\n24.01.2026;2,5;1.200\n25.01.2026;1;1\nSumme;3,5;1.201\n"
+    )
+    assert result.route["columns"] == {"datum": "text", "betrag_eur": "decimal", "menge": "int"}
+    assert "CHECK: most are times, but not 'Summe': if that is a total's row" in result.comments
+
+
 def test_day_and_month_and_a_missing_zone_are_doubtful(read):
     comments = read("01/02/2026 10:00:00 INFO up\n").comments
     assert "CHECK: the day and the month may be in another order" in comments

@@ -170,7 +170,7 @@ def _columns(group: Group, settings: ParseSettings, labels: Sequence[str]) -> li
         guessed = replace(guessed, time=None, others=[other, *guessed.others])
     # A pattern's group is a column of text as it is.
     groups = settings.patterns.columns if settings.patterns else {}
-    others = [e for e in guessed.others if not (e.kind == "text" and e.source in groups)]
+    others = [e for e in guessed.others if e.doubt or e.kind != "text" or e.source not in groups]
     guesses = replace(guessed, others=others).guesses
     if TIME in taken and kind.has_local_time and not any(e.key == "timezone" for e in guesses):
         guesses[:0] = _zone(records, settings, is_fixed=TIME in kind.columns)
