@@ -1,8 +1,9 @@
 """As much of a database as `check` has time for."""
 
+import asyncio
 import time
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 from headrace.documents.paths import Document
 from headrace_enricher.couch import ranges
@@ -22,14 +23,24 @@ class DatabasePages:
         deadline = time.monotonic() + SEARCH_TIME
         sampled: set[str] = set()
         async with aclosing(ranges.sample(self._couch, SAMPLED_RANGES, ranges.FIRST_ROWS)) as some:
-            async for documents in some:
+            while (documents := await _next_before(deadline, some)) is not None:
                 yield [each for each in documents if each["_id"] not in sampled]
                 sampled.update(each["_id"] for each in documents)
-                if time.monotonic() > deadline:
-                    break
         async with aclosing(ranges.pages(self._couch, ranges.KeyRange("", None))) as pages:
             async for page in pages:
                 self.is_whole = page.rest is None
                 yield [each for each in page.documents if each["_id"] not in sampled]
                 if time.monotonic() > deadline:
                     return
+
+
+async def _next_before(
+    deadline: float, pages: AsyncGenerator[list[Document], None]
+) -> list[Document] | None:
+    """The sample's first page takes dozens of requests. Beside many other routes, those could
+    outlast the whole step of `check`, which would then blame the server.
+    """
+    with suppress(TimeoutError):
+        async with asyncio.timeout(deadline - time.monotonic()):
+            return await anext(pages, None)
+    return None
