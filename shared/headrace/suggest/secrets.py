@@ -8,6 +8,7 @@ from headrace.rows.values import to_text
 from headrace.suggest.names import words
 
 LONGEST_SHOWN = 40
+NAMING_KEYS = ("name", "key")  # as in {"name": "DB_PASSWORD", "value": …}
 _READ = 2000  # characters of a value; far more than is ever shown
 
 _STEMS = (
@@ -64,6 +65,9 @@ def _without_secrets(value: object, depth: int) -> object:
         return "…"
     if isinstance(value, list):
         return [_without_secrets(each, depth - 1) for each in value[:LONGEST_SHOWN]]
+    names = [each for each in map(value.get, NAMING_KEYS) if isinstance(each, str)]
+    if "value" in value and any(is_secret(each[:100]) for each in names):
+        value = value | {"value": MASK}
     return {
         key: MASK if is_secret(str(key)) else _without_secrets(each, depth - 1)
         for key, each in list(value.items())[:LONGEST_SHOWN]

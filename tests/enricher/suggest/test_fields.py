@@ -50,6 +50,9 @@ def test_the_mapping_takes_every_value(values, definition):
         ("by", {f"1.{n}.{n}": {"token": "hunter2"} for n in range(12)}, "by.*.token"),
         ("by", [{str(n): {"token": "hunter2"} for n in range(12)}], "by.*.*.token"),
         ("env", {f"v{n}": 1 for n in range(20)} | {"db_password": "hunter2"}, "env.db_password"),
+        ("env", [{"name": "DB_PASSWORD", "value": "hunter2"}], "env.value"),
+        ("dsn", "Server=x;User Id=a;Pwd=hunter2;", "dsn"),
+        ("hook", "https://example.org/a?access_token=hunter2", "hook"),
     ],
 )
 def test_a_secret_is_omitted_and_never_quoted(name, value, path, capsys):

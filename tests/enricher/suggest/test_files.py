@@ -46,8 +46,12 @@ def test_a_document_may_begin_like_a_reply():
         ),
         ('{"a":' * 5000, ", line 1: the file is nested too deeply, or has too long a number"),
         (b"\x1f\x8b", " is not UTF-8 text"),
+        (
+            '{"error": "unauthorized", "reason": "Log in."}',
+            ", line 1: the file holds an error from CouchDB: 'Log in.'",
+        ),
     ],
-    ids=["text", "cut", "number", "ids", "deep", "gzip"],
+    ids=["text", "cut", "number", "ids", "deep", "gzip", "error"],
 )
 def test_a_file_of_another_kind_is_refused(content, message):
     with pytest.raises(Stop) as raised:
@@ -71,3 +75,8 @@ def test_a_rare_type_outlasts_the_limit_of_memory(monkeypatch):
 def test_large_documents_keep_their_shape():
     documents = many(40, "scan:", image="x" * 300_000, size=lambda n: n if n < 40 else "big")
     assert list(routes(documents)["scan"]["mapping"]["mappings"]["properties"]) == ["size"]
+
+
+def test_the_last_line_of_a_continuous_feed_is_no_document():
+    feed = '{"seq": "1", "id": "a", "doc": {"_id": "a"}}\n{"last_seq": "1", "pending": 0}'
+    assert Files([file_of(feed)]).ids == ["a"]

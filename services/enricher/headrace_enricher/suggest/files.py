@@ -11,6 +11,7 @@ from typing import IO, Any
 
 from headrace.documents.paths import Document
 from headrace.errors import Stop
+from headrace.suggest import shown
 from headrace_enricher.couch.survey import stem
 from headrace_enricher.flow.batches import batches
 from headrace_enricher.flow.wire import LARGEST_REPLY, dumps, loads
@@ -106,6 +107,10 @@ def _documents(file: IO[bytes]) -> Iterator[Document]:
                 text.close_reply()
             else:
                 value = text.as_document(text.value())
+                if value.keys() == {"error", "reason"}:
+                    raise text.fault(f"holds an error from CouchDB: {shown('', value['reason'])}")
+                if value.keys() == {"last_seq", "pending"}:  # the end of a continuous feed
+                    continue
                 is_row = "_id" not in value and "id" in value and isinstance(value.get("doc"), dict)
                 yield value["doc"] if is_row else value
     except UnicodeDecodeError:

@@ -135,7 +135,6 @@ def _about(sample: Sample, division: Division) -> Iterator[str]:
         yield f"Only the {MOST_ROUTES} commonest types get a route of their own."
     if sample.is_whole and not division.rest:
         yield (
-            "There is no document of any other type, or of none, so no route takes such documents."
-            " When they come, run suggest again, or add a route whose skip is an $or of the"
-            " selects below."
+            "Every document has one of the types below, and no route takes any other. For a new"
+            " type, run suggest again, or add a route whose skip is an $or of the selects below."
         )

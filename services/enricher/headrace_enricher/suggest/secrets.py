@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from headrace.documents.paths import escaped
+from headrace.suggest.names import words
+from headrace.suggest.secrets import NAMING_KEYS
 from headrace_enricher.suggest.fields import Field, can_be_spelt
 
 _NAME = re.compile(
@@ -26,7 +28,9 @@ _LOOKS = {
     "a token": r"(?:Bearer )?eyJ[\w-]{8,}\.[\w-]{8}|(?:AKIA|ASIA)[A-Z0-9]{16}\b"
     r"|(?:[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abp]-)[\w-]{8}",
     "a private key": r"-----BEGIN [A-Z ]*PRIVATE KEY",
-    "a URL with a password": r"[a-z][\w+]{1,20}://[^:/\s]{0,200}:[^@/\s]{1,200}@",
+    "a URL with a password": r"[a-z][\w+]{1,20}://[^:/\s]{0,200}:[^@/\s]{1,200}@"
+    r"|[a-z][\w+:]{1,20}://\S{0,500}[?&;](?i:pwd|password|access_token|api_?key)=\S",
+    "a connection string": r"[\w ]{1,30}=[^\n]{0,500}; ?(?i:pwd|password|accountkey)=\S",
 }
 _LOOK = re.compile("|".join(f"({each})" for each in _LOOKS.values()))
 _CARD = re.compile(r"(?:4\d|5[1-5]|2[2-7]|3[5-8]|6[025])\d{14}|3[47]\d{13}")
@@ -35,8 +39,16 @@ _CARD = re.compile(r"(?:4\d|5[1-5]|2[2-7]|3[5-8]|6[025])\d{14}|3[47]\d{13}")
 def secrets_among(fields: Sequence[Field]) -> dict[Field, str]:
     """Each with the reason. Of an object that is a secret, the fields inside are not listed."""
     found: dict[Field, str] = {}
+    holders = {each.keys[:-1] for each in fields if each.keys[-1:] == ("value",)}
+    pairs = {
+        (*each.keys[:-1], "value")
+        for each in fields
+        if each.keys[:-1] in holders and _names_a_secret(each)
+    }
     for field in fields:
-        if field.keys and not is_inside(field, found) and (why := _why(field)):
+        if not field.keys or is_inside(field, found):
+            continue
+        if why := "by the name beside it" if field.keys in pairs else _why(field):
             found[field] = why
     return found
 
@@ -52,6 +64,14 @@ def omit_path(field: Field) -> str:
         return field.path  # or a list would use up the wildcard that is meant for a key
     steps = ("*" if key is None else escaped(key) for key in field.keys)
     return ".".join(each if can_be_spelt(each) else re.sub(r"\W+", "*", each) for each in steps)
+
+
+def _names_a_secret(field: Field) -> bool:
+    """As the name in {"name": "DB_PASSWORD", "value": …} does."""
+    if not field.keys or field.keys[-1] not in NAMING_KEYS:
+        return False
+    names = (each for each in set(field.texts) if len(each) <= 100 and " " not in each)
+    return any(_NAME.search("_".join(words(each))) for each in names)
 
 
 def _why(field: Field) -> str | None:
