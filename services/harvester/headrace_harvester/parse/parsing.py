@@ -36,7 +36,7 @@ REASONS = (
     *CONVERSION_REASONS,
 )
 SKIP_REASONS = ("blank", "header", *FILTER_REASONS)
-RECORDS_AT_ONCE = 400  # whose values then stay in the processor's cache from step to step
+RECORDS_AT_ONCE = 1000  # whose values then stay in the processor's cache from step to step
 
 
 @dataclass(frozen=True)
@@ -101,29 +101,27 @@ def parse_piece(
     """
     texts, outcome = split_piece(form, origin.splitter, piece)
     clock = Clock(origin.zone, origin.modified, origin.not_before)
-    start, wrapping, kept = piece.start, piece.wrapping, array("q")
-    bounds = wrapping.offsets if wrapping else outcome.bounds
+    wrapping, bounds, kept = piece.wrapping, outcome.bounds, array("q")
     around = wrapping.by_name() if wrapping else {}
     # Half a line may hold half a time, which would look like a step back.
     has_whole_times = not piece.is_provisional or origin.splitter.newline in piece.data
 
     def parse(context: Context, run: Sequence[int]) -> None:
         def by_position(at: int, column: str, time: Twice) -> datetime | None:
-            return choose(start + bounds[run[at]], column, time) if choose else None
+            return choose(piece.offset(bounds, run[at]), column, time) if choose else None
 
         own = {name: at_positions(values, run) for name, values in around.items()}
         rows, skipped = parse_records(form, at_positions(texts, run), context, by_position, own)
         if good := at_positions(run, rows.kept):
             source = ([each] * len(good) for each in (origin.host, origin.path, origin.file))
-            offsets = spell([start + bound for bound in at_positions(bounds, good)])
-            take([*rows.cells, *source, offsets])
+            take([*rows.cells, *source, spell(piece.offsets(bounds, good))])
             kept.fromlist(list(good))
         outcome.faults |= {run[at]: fault for at, fault in rows.refused.items()}
         if skipped or rows.nulled:
             outcome.skipped.update(skipped.values())
             outcome.nulled += rows.nulled
         if rows.repeats:
-            minutes = minutes_of(rows.repeats, [start + bounds[at] for at in run])
+            minutes = minutes_of(rows.repeats, piece.offsets(bounds, run))
             held = sum(is_held(fault.detail) for fault in rows.refused.values())
             more = Trail(minutes if has_whole_times else (), held, has_news=True)
             outcome.trail = outcome.trail.joined(more)

@@ -2,8 +2,11 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
+from operator import add
 from typing import NamedTuple, Self
 
+from headrace.documents.records import at_positions
 from headrace.documents.syntax import STREAM, STREAM_TIME
 from headrace.errors import SetAside, quote
 from headrace_harvester.identity.position import WINDOW, Position, window_at
@@ -45,8 +48,13 @@ class Piece:
     wrapping: Wrapping | None = None  # then `data` is the unwrapped text, and `start` is 0
 
     def offset(self, bounds: Sequence[int], record: int) -> int:
+        return self.offsets(bounds, [record])[0]
+
+    def offsets(self, bounds: Sequence[int], records: Sequence[int]) -> list[int]:
         """In the file. `bounds` are those of its records in `data`."""
-        return self.wrapping.offsets[record] if self.wrapping else self.start + bounds[record]
+        if self.wrapping:
+            return list(at_positions(self.wrapping.offsets, records))
+        return list(map(add, at_positions(bounds, records), repeat(self.start)))
 
     def brings(self, offset: int) -> bool:
         """Whether a provisional record at this offset gives way to it."""
@@ -210,7 +218,7 @@ def reject_payloads(
     data, mask, codec = piece.data, splitter.mask, splitter.codec
     if piece.oversize and records:
         return [mask.payload(data, codec, "start")[: len(data)] if mask else data], [piece.oversize]
-    whole = kept = [splitter.payload(data[bounds[at] : bounds[at + 1]]) for at in records]
+    whole = kept = splitter.payloads([data[bounds[at] : bounds[at + 1]] for at in records])
     if mask:
         kept = []
         for at, payload, fault in zip(records, whole, faults, strict=True):

@@ -188,8 +188,12 @@ class Splitter:
         return records
 
     def payload(self, record: bytes) -> bytes:
-        """A record's own bytes, without its line end."""
-        return record.removesuffix(self.newline).removesuffix(self._carriage_return)
+        return self.payloads([record])[0]
+
+    def payloads(self, records: Sequence[bytes]) -> list[bytes]:
+        """Each record's own bytes, without its line end."""
+        newline, carriage_return = self.newline, self._carriage_return
+        return [each.removesuffix(newline).removesuffix(carriage_return) for each in records]
 
     def masked(self, header: str) -> str:
         """For a header that may have been stored before MASK was set."""

@@ -3,7 +3,7 @@
 These run inside a commit, wait for the database, and raise what the commit raises.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from headrace.errors import SetAside
@@ -32,7 +32,11 @@ STUCK = (
 
 
 def reject_id(key: Key) -> str:
-    return f"{key[0]}-{key[1]:015}"
+    return reject_ids(key[0], key[1:])[0]
+
+
+def reject_ids(file: str, offsets: Iterable[int]) -> list[str]:
+    return [f"{file}-{digits.zfill(15)}" for digits in map(str, offsets)]
 
 
 class Pins(NamedTuple):

@@ -7,13 +7,13 @@ from typing import Any
 from headrace.sql.rejects import ManyRejects
 from headrace_harvester.parse.parsing import Origin, Outcome
 from headrace_harvester.records.pieces import Piece, reject_payloads
-from headrace_harvester.sink.provisional import reject_id
+from headrace_harvester.sink.provisional import reject_ids
 
 
 def rejects_in(origin: Origin, piece: Piece, outcome: Outcome) -> ManyRejects:
     records = sorted(outcome.faults)
     faults = list(map(outcome.faults.__getitem__, records))
-    offsets = [piece.offset(outcome.bounds, at) for at in records]
+    offsets = piece.offsets(outcome.bounds, records)
     common = {
         "source_host": origin.host,
         "source_path": origin.path,
@@ -28,7 +28,7 @@ def rejects_in(origin: Origin, piece: Piece, outcome: Outcome) -> ManyRejects:
         context[name.lstrip("@")] = [values[at] or None for at in records]
     place = f"{origin.host}{origin.path}@"
     return ManyRejects(
-        [reject_id((origin.file, offset)) for offset in offsets],
+        reject_ids(origin.file, offsets),
         [f"{place}{offset}" for offset in offsets],
         [fault.reason for fault in faults],
         [fault.detail for fault in faults],
