@@ -99,6 +99,14 @@ def test_each_public_log_loads_with_its_times(read, path):
         ("04-Jan-2026 10:00:00.000 SEVERE [main] a.B up\n", "grok", {"level": "SEVERE"}),
         ("1/24/2026 3:00:00 PM up\n", "grok", {"timestamp": "2026-01-24T15:00:00+00:00"}),
         ("2026-01-04 11:00:00 CET up\n", "grok", {"timestamp": TEN, "message": "up"}),
+        ("2026-01-04 11:00:00 +0100 up\n", "grok", {"timestamp": TEN, "message": "up"}),
+        ("2026-01-04 11:00:00+01 up\n", "grok", {"timestamp": TEN, "message": "up"}),
+        ("Sun Jan 04 2026 11:00:00 GMT+0100 up\n", "grok", {"timestamp": TEN, "message": "up"}),
+        (
+            "2026-01-04 10:00:00 +1000 points\n2026-01-04 10:00:00 lost\n",
+            "grok",
+            {"timestamp": TEN, "message": "+1000 points"},
+        ),
         ("1767520800.000 12 GET\n", "grok", {"timestamp": TEN}),
         ("7:M 04 Jan 2026 10:00:00.000 * Ready\n", "grok", {"timestamp": TEN, "prefix": "7:M"}),
         (

@@ -60,8 +60,12 @@ _ENDINGS = (
     (r"[.,]\d", r"(?:[.,]\d+)?"),
     (r":\d{3}\b", r":\d{3}"),
     (r" [AP]M\b", r" [AP]M"),
-    (r"Z\b| ?[+-]\d\d:?\d\d\b", r"(?:Z| ?[+-]\d\d:?\d\d)?"),
-    (rf" (?:UTC|GMT|{'|'.join(ABBREVIATIONS)})\b", r" [A-Z]{3,4}"),
+    (r"Z\b|[+-]\d\d:?\d\d\b", r"(?:Z|[+-]\d\d:?\d\d)?"),
+    # These must be in nearly all lines, since a message may start with a number too.
+    (r" [+-]\d\d:?\d\d\b", r" [+-]\d\d:?\d\d"),
+    (r"[+-][01]\d[\s\]]", r"[+-]\d\d"),
+    (r" (?:GMT|UTC)[+-]\d\d:?\d\d\b", r" [A-Z]{3}[+-]\d\d:?\d\d"),
+    (rf" (?:UTC|GMT|{'|'.join(ABBREVIATIONS)})\b(?![+-]\d)", r" [A-Z]{3,4}"),
     (r" (?:19|20)\d\d\b", r" \d{4}"),
 )
 _LEVEL_FIRST = r"\[?(?<level>[A-Za-z]+) *\]?[ :|,-]+\[?"
