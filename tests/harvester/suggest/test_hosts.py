@@ -100,6 +100,25 @@ async def test_copies_outside_sources_are_named_and_not_counted(harvester, sshd,
     assert outside.startswith("# SOURCES does not match these files of its logs, so they stay out")
 
 
+async def test_the_routes_stay_within_the_users_include(harvester, sshd_pair, pg):
+    one, other = sshd_pair
+    put(one.root, {"app.log": JSON})
+    put(other.root, {"web.log": ACCESS})
+    sources, include = f"{one.source('*')} {other.source('*')}", f"app* {other.source('web*')}"
+    program = harvester(
+        pg,
+        sources=sources,
+        include=include,
+        ssh_key_file=one.client_key,
+        ssh_known_hosts=one.known_hosts + other.known_hosts,
+    )
+    suggested = await program.run("suggest")
+    assert suggested.code == 0, suggested.output
+    put(one.root, {"private.log": JSON})
+    await once(program, routes=(routes := in_tables_of(pg, suggested.stdout)))
+    assert await counts(pg, routes) == {"app": 1, "web": 1}
+
+
 async def test_what_cannot_be_read_is_named(harvester, sshd_pair, pg):
     sshd, away = sshd_pair
     away.stop()

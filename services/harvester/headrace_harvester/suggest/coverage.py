@@ -28,6 +28,8 @@ MOST_GLOBS = 300  # on one host; each poll tries each of them on each name in it
 MANY = 10  # logs, from which on their ending alone may be the glob
 SEVERAL = 3  # logs, from which on a word that they share may be
 
+_ANY_WORD = re.compile(r"^\*|(?<!\])\*.")  # but not the star of [0-9]*, or that for rotation
+
 
 @dataclass
 class Cover:
@@ -66,11 +68,13 @@ class Paths:
 class _Pool:
     """The files on some hosts that get the same globs, and whose each of them is."""
 
-    def __init__(self, owners: Mapping[str, Group | None]) -> None:
+    def __init__(self, owners: Mapping[str, Group | None], *, is_narrowed: bool) -> None:
+        """A route's `include` replaces the user's INCLUDE, so it must then take no other logs."""
+        self._is_narrowed = is_narrowed
         self.globs = defaultdict[Group, list[Glob]](list)
         self._owners, self._paths = owners, Paths(owners)
         self._covered: set[str] = set()
-        self._wide: list[tuple[Glob, Group]] = []
+        self._wide: list[tuple[Glob, Group]] = []  # no new log may match those of two groups
         self._verdicts: dict[tuple[Glob, Group], int] = {}
 
     def cover(self, path: str, group: Group, source: Glob) -> None:
@@ -79,8 +83,9 @@ class _Pool:
         for glob, least in _ladder(path, source, self._has_folder_alone(path, group, source)):
             if self._logs_in(glob, group) >= least and path in self._paths.matching(glob):
                 if _is_wide(glob, path):
-                    if any(g is not group and shapes.may_meet(glob, e) for e, g in self._wide):
-                        continue  # a new log could be in both routes
+                    others = (each for each, owner in self._wide if owner is not group)
+                    if self._is_narrowed or any(shapes.may_meet(glob, each) for each in others):
+                        continue
                     self._wide.append((glob, group))
                 self.globs[group].append(glob)
                 self._covered.update(self._paths.matching(glob))
@@ -125,12 +130,13 @@ def cover(sites: Sequence[Site], groups: list[Group]) -> dict[Group, Cover]:
                 unwrap = shapes.has_id(path) and group.reading.unwrap
                 key = (source, str(unwrap)) if unwrap else site.host
                 pools[key].append(_File(site.host, path, group, source))
+    is_narrowed = any(site.listing.included for site in sites)
     for key, files in pools.items():
         hosts = list(dict.fromkeys(file.host for file in files))
-        pool = _Pool(_merged(owners[host] for host in hosts))
+        pool = _Pool(_merged(owners[host] for host in hosts), is_narrowed=is_narrowed)
         for file in files:
             pool.cover(file.path, file.group, file.source)
-        if not isinstance(key, str):
+        if not isinstance(key, str) and not is_narrowed:
             _make_room_for_containers(pool, files[0], groups, covers)
         for host, (group, globs) in product(hosts, pool.globs.items()):
             covers[group].globs[host] = sorted({*covers[group].globs[host], *globs})
@@ -199,7 +205,7 @@ def _exactly(path: str, host: str) -> Glob:
 def _is_wide(glob: Glob, path: str) -> bool:
     """Whether it has a wildcard for a word, and so matches other logs than those of this series."""
     steps = zip(glob[::-1], shapes.series(path)[::-1], strict=False)
-    return any(own.count("*") < len(re.findall(r"^\*|\*.", step)) for step, own in steps)
+    return any(len(_ANY_WORD.findall(step)) > len(_ANY_WORD.findall(own)) for step, own in steps)
 
 
 def _ladder(path: str, source: Glob, has_folder_alone: bool) -> Iterator[tuple[Glob, int]]:

@@ -23,6 +23,7 @@ from headrace.suggest import (
 from headrace.suggest.columns import TIME
 from headrace_harvester import PREFIX
 from headrace_harvester.hosts.globs import ANY_DEPTH, Glob
+from headrace_harvester.hosts.sources import Source
 from headrace_harvester.parse.formats import EXTRA, SOURCE_COLUMNS
 from headrace_harvester.parse.formats.base import STREAM_COLUMNS
 from headrace_harvester.settings import HarvesterSettings, ParseSettings, SourceSettings
@@ -85,7 +86,7 @@ def files_of(
         if (ANY_DEPTH, "*") not in cover.globs[LOCAL]:
             names = list(map(_spelt, cover.globs[LOCAL]))
             yield Guess("include", names, "Of the files in SOURCES, those that have these names.")
-    elif all(e.model_fields_set == {"url"} and not e.url[0].password for e in sources.sources):
+    elif not sources.include and all(map(_is_plain, sources.sources)):
         users = {host.name: host.server.user for host in sources.hosts}
         yield Guess("sources", list(_urls(cover, users)))
     else:
@@ -94,6 +95,10 @@ def files_of(
     if cover.excluded:
         globs = list(dict.fromkeys(map(_spelt, [*given, *cover.excluded])))
         yield Guess("exclude", globs, "These files cannot be loaded, or belong to another route.")
+
+
+def _is_plain(source: Source) -> bool:
+    return source.model_fields_set == {"url"} and not source.url[0].password
 
 
 def _urls(cover: Cover, users: dict[str, str | None]) -> Iterator[str]:
