@@ -85,6 +85,11 @@ def test_a_folder_of_one_kind_takes_new_logs_of_any_name(glob):
     assert formats("/l/web/core") == []
 
 
+def test_a_folder_of_rotated_copies_is_left_to_each_logs_own_route():
+    files = {"/l/web.log": ACCESS, "/l/old/web.log.1": ACCESS, "/l/app.log": JSON}
+    assert "combined" not in divide("/l/**", files)("/l/old/app.log.1")
+
+
 @pytest.mark.parametrize(
     ("access", "other", "tomorrow"),
     [

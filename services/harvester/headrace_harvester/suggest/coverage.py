@@ -100,8 +100,8 @@ class _Pool:
         return {self._owners[path] for path in self._paths.matching(glob)}
 
     def _has_folder_alone(self, path: str, group: Group, source: Glob) -> bool:
-        """Neither a container's folder nor that of local files says what will be put there."""
-        if shapes.has_id(path) or source == (ANY_DEPTH, "*"):
+        """A folder of rotated copies, of a container or of local files may yet get other kinds."""
+        if log_name(path) != path or shapes.has_id(path) or source == (ANY_DEPTH, "*"):
             return False
         folder = shapes.folder_shape(path.split("/")[1:-1], source[:-1])
         return bool(self._logs_in((*folder, source[-1]), group))
