@@ -78,8 +78,7 @@ def guess_columns(
     time = max((each for each in columns if each.time), key=_claim_to_be_the_time, default=None)
     names, others = {*taken, TIME}, []
     for each in (each for each in columns if each is not time):
-        name = unique_name(each.name, names, "field")
-        names.add(name := name if can_name_a_column(name) else unique_name(f"{name}_value", names))
+        names.add(name := column_name(each.name, names))
         others.append(replace(each, name=name))
     zones = [each.time.zone for each in [time, *others] if each and each.time and each.time.zone]
     settings = sorted(zones, key=lambda guess: not guess.evidence)[:1]
@@ -89,6 +88,11 @@ def guess_columns(
     if mark and not notation.decimal and (mark == "," or any(map(has_two_readings, numbers))):
         settings.append(Guess("decimal", mark, f"Numbers such as 2{mark}5 show the decimal mark."))
     return Columns(time and replace(time, name=TIME), others, settings)
+
+
+def column_name(text: str, taken: Collection[str]) -> str:
+    name = unique_name(text, taken, "field")
+    return name if can_name_a_column(name) else unique_name(f"{name}_value", taken)
 
 
 def _column(field: Field, zone: tzinfo, notation: Notation, are_measures: bool) -> ColumnGuess:

@@ -4,7 +4,7 @@ import json
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import click
 
@@ -39,6 +39,7 @@ class Proposal:
 class Suggestion:
     proposals: list[Proposal]
     about: list[str] = field(default_factory=list)  # what was sampled, and what was left out
+    offers: list[Proposal] = field(default_factory=list)  # routes that are printed as comments
 
     def print(self) -> None:
         """Raises `Stop` in place of an empty file, which would look like a result."""
@@ -56,7 +57,15 @@ def routes_file(suggestion: Suggestion) -> str:
     """No name and no sample can end its string or its comment, or steer a terminal."""
     blocks = [[line for each in suggestion.about for line in _comment(each)]]
     blocks += [list(_route(each)) for each in suggestion.proposals]
+    blocks += [list(_offer(each)) for each in suggestion.offers]
     return "\n\n".join(map("\n".join, filter(None, blocks))) + "\n"
+
+
+def _offer(proposal: Proposal) -> Iterator[str]:
+    for each in proposal.about:
+        yield from _comment(each)
+    route = "\n".join(_route(replace(proposal, about=[])))
+    yield textwrap.indent(route, "# ")
 
 
 def _route(proposal: Proposal) -> Iterator[str]:

@@ -14,6 +14,7 @@ _READ = 2000  # characters of a value; far more than is ever shown
 _STEMS = (
     "passw(?:or)?d|passphrase|passcode|secret|token|credential|cookie|authorization|signature"
     "|(?:api|access|private|priv|app|network|session|install)[_-]?(?:key|code)|session[_-]?id"
+    "|(?:app|nwk)_?s?_?(?:enc_?|int_?)?key"  # LoRaWAN's
 )
 _SECRET_NAME = re.compile(
     rf"{_STEMS}|(?:^|_)(?:pass|pwd?|psk|pin|otp|auth|jwt|session|salt|card|cvv|cvc|iban|ssn)(?:_|$)"
@@ -22,7 +23,8 @@ _SECRET_NAME = re.compile(
 _AFTER_A_NAME = re.compile(
     rf"""((?:(?:{_STEMS}|\b(?:pass|pwd?|psk|pin|auth))s?\w{{0,12}}\\?["']?\s{{0,3}}[=:]\s{{0,3}}
             (?:bearer\ |basic\ )?|\bbearer\ |[?&](?:key|sig|code)=|\s(?:-u|--user)\ [^\s:]{{1,64}}:
-            |--[\w-]{{0,20}}(?:{_STEMS})\ |\bpassword\ (?:is\ |(?=["']))|\bidentified\ by\ ))
+            |--[\w-]{{0,20}}(?:{_STEMS})\ |\bpassword\ (?:is\ |(?=["']))|\bidentified\ by[ ]
+            |\bpassword[12]\ ))
         (?:"[^"]*"?|'[^']*'?|[^\s&,;]+)""",
     re.IGNORECASE | re.VERBOSE,
 )
