@@ -6,6 +6,8 @@ import time
 
 import pytest
 
+from headrace_writer.suggest import times
+
 NOW = int(time.time()) * 1000 + 250
 ARRIVAL = {"type": "timestamp", "from": "@received"}
 OWN = {"type": "timestamp", "from": "ts", "format": "ms"}
@@ -16,8 +18,8 @@ def route_of(result):
     return next(iter(result.routes.values()))
 
 
-def series(times, name="ts"):
-    return [("dev/1", {name: each, "state": ["ON", "OFF"][n % 2]}) for n, each in enumerate(times)]
+def series(stamps, name="ts"):
+    return [("dev/1", {name: ts, "state": ["ON", "OFF"][n % 2]}) for n, ts in enumerate(stamps)]
 
 
 def test_a_family_gets_its_time_its_ids_its_types_and_the_rest(suggested):
@@ -66,6 +68,24 @@ def test_the_time_of_the_message_is_found_among_other_times(suggested):
     assert route_of(result)["columns"]["timestamp"] == OWN | {"key": True}
 
 
+def test_one_device_with_whole_seconds_keeps_the_time_out_of_the_key(suggested):
+    whole = [("dev/2", {"ts": NOW - 250 + n * 1000, "state": "ON"}) for n in range(2)]
+    columns = route_of(suggested(series([NOW, NOW + 1]) + whole))["columns"]
+    assert (columns["timestamp"], columns["received"]) == (OWN, ARRIVAL | {"key": True})
+
+
+@pytest.mark.parametrize(("hours", "words"), [(2, "2 h ahead of"), (-3.5, "3.5 h behind")])
+def test_a_clock_that_is_off_by_a_zones_offset_is_not_the_tables_time(
+    suggested, monkeypatch, hours, words
+):
+    monkeypatch.setattr(times, "PROMPT", 600)  # however slow this machine is
+    local = int((time.time() + hours * 3600) * 1000)
+    result = suggested(series([local + 1, local + 2]))
+    columns = route_of(result)["columns"]
+    assert (columns["timestamp"], columns["ts"]["format"]) == (ARRIVAL, "ms")
+    assert f"CHECK: it is {words} the arrival, so its clock may keep local time." in result.comments
+
+
 def test_retained_messages_are_samples_but_prove_no_key(suggested):
     result = suggested([(f"dev/{n}", {"ts": NOW + n, "on": True}) for n in range(3)], retained=True)
     assert route_of(result)["columns"]["timestamp"] == OWN
@@ -93,6 +113,23 @@ def test_members_that_are_named_by_ids_give_a_row_each(suggested):
     probes = {"28ff01": {"celsius": 1.5}, "28ff02": {"celsius": 2.5}}
     route = route_of(suggested([("onewire", {"probes": probes})]))
     assert (route["each"], route["columns"]["member"]["from"]) == ("probes.*", "@key")
+
+
+def test_all_that_the_sample_has_beside_the_elements_gets_a_column(suggested):
+    usual = {"error": None, "head": {"site": "a"}, "values": [{"id": "x", "v": 1}] * 3}
+    route = route_of(suggested([("gateway", usual)] * 150 + [("gateway", usual | {"alarm": 1})]))
+    assert route["each"] == "values.*"
+    assert {name: route["columns"][name] for name in ("error", "alarm", "head")} == {
+        "error": {"type": "text", "from": "@root.error"},
+        "alarm": {"type": "text", "from": "@root.alarm"},
+        "head": {"type": "json", "from": "@root.head"},
+    }
+
+
+def test_one_empty_list_anywhere_in_the_sample_keeps_the_list_whole(suggested):
+    lists = [[{"id": "x", "v": 1}] * 300] * 30 + [[]]
+    route = route_of(suggested([("gateway", {"a": 1, "b": 2, "tags": each}) for each in lists]))
+    assert ("each" in route, route["columns"]["tags"]) == (False, "json")
 
 
 @pytest.mark.parametrize("last", [[], [{"rssi": -90}]])
@@ -143,6 +180,12 @@ def test_an_empty_payload_is_skipped(suggested):
     assert "The sample gives 0 rows, 0 rejected, 1 skipped." in result.comments
 
 
+def test_a_secret_in_the_only_topic_is_in_no_filter_or_name(suggested, capsys):
+    result = suggested([("key/swordfish/data", {"a": 1})])
+    assert result.takers("key/swordfish/data") == ["key_data"]
+    assert "swordfish" not in result.text + capsys.readouterr().err
+
+
 def test_no_secret_is_quoted(suggested, capsys):
     secret = "hunter2x"
     messages = [
@@ -151,6 +194,12 @@ def test_no_secret_is_quoted(suggested, capsys):
         ("loose/2", b"1"),
         ("bare/password", secret.encode()),
         ("bad/1", {"a": 1}),
+        (f"ingest/token/{secret}/data", {"a": 1}),
+        (f"emon/apikey/{secret}", b"5"),
+        ("config/7/password", {"value": secret}),
+        ("pairs/1", {"values": [{"name": "wifi_psk", "value": secret}] * 2}),
+        ("lora/1", {"AppSKey": secret, "nwkSEncKey": secret}),
+        ("cmnd/plug/Backlog", f"SSId1 home; Password1 {secret}".encode()),
         ("bad/1", json.dumps({"password": secret}).encode()[:-1]),
     ]
     assert secret not in suggested(messages).text + capsys.readouterr().err

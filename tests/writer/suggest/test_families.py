@@ -1,6 +1,7 @@
 """Which routes a tree of topics gets."""
 
 import gzip
+import re
 
 import cbor2
 import msgpack
@@ -167,6 +168,16 @@ def test_routes_stay_within_the_topics_and_the_excludes_of_the_variables(suggest
     assert result.routes["tele"]["mqtt_exclude"] == ["acme/tele/+/STATE", "acme/+/test/#"]
     narrow = suggested(messages, mqtt_topics="acme/+/+/LWT,acme/tele/+/STATE")
     assert narrow.outline == {"acme/tele/+/STATE": "typed", "acme/tele/+/LWT": "readings"}
+
+
+def test_a_route_for_all_other_topics_is_offered_as_a_comment(suggested):
+    result = suggested([*on("home/{}/climate", "a b", CLIMATE), ("cam/door/snapshot", JPEG)])
+    assert result.takers("alarm/fire") == []
+    routes, heading, offer = result.text.partition("# [unseen]")
+    taken_up = result._replace(text=routes + re.sub("(?m)^# ", "", heading + offer))
+    topics = ["alarm/fire", "home/a/power", "home/c/climate", "cam/door/snapshot"]
+    assert list(map(taken_up.takers, topics)) == [["unseen"], ["unseen"], ["home_climate"], []]
+    assert "unseen" not in suggested([("home/a", b"ON")], mqtt_topics="home/+").text
 
 
 def test_a_mapping_in_the_variables_does_not_reach_the_routes(suggested):

@@ -9,29 +9,30 @@ from typing import Any
 
 from headrace.documents.each import Each
 from headrace.documents.syntax import KEY, RECEIVED, REST, ROOT, TOPIC
-from headrace.suggest import ColumnGuess, Guess, guess_columns, shown, unique_name
-from headrace.suggest.columns import TIME
+from headrace.rows import Kind
+from headrace.suggest import ColumnGuess, Guess, guess_columns, is_secret, shown, unique_name
+from headrace.suggest.columns import TIME, column_name
 from headrace_writer import sources
 from headrace_writer.decode.decoded import UNREADABLE
 from headrace_writer.decode.format import Parts
 from headrace_writer.messages import Message
 from headrace_writer.settings import SampleSettings
 from headrace_writer.suggest import levels
+from headrace_writer.suggest.lists import Elements, elements_of
 from headrace_writer.suggest.plan import Route
+from headrace_writer.suggest.secrets import is_about_a_secret
 from headrace_writer.suggest.shapes import reader_of, unpacked
 from headrace_writer.suggest.times import Trust, trust_in
 
 MOST_RECORDS = 3000  # that the types are guessed from. The trial reads them all
-MOST_BESIDE = 8  # fields beside a list whose elements become the rows
 ARRIVAL, EXTRA = "received", "extra"
-_FIRST_WILDCARD = re.compile(r"(.*?(?<!\\)\.)??\*(?=\.)")
 
 
 @dataclass
 class Records:
     """What would become rows: each with its message, and under EACH with its whole payload."""
 
-    each: str | None = None
+    elements: Elements | None = None
     has_names: bool = False  # EACH finds an object's members
     messages: list[Message] = field(default_factory=list)
     records: list[Any] = field(default_factory=list)
@@ -41,8 +42,8 @@ class Records:
 def typed_mappings(route: Route, settings: SampleSettings) -> Iterator[list[Guess]]:
     """The keys of a route, the best first. The first under which the sample loads is taken."""
     documents = list(_documents(route, settings.max_payload))
-    each = _each(route)
-    found = (each and _elements(documents, each)) or _whole(documents)
+    elements = elements_of(route.topics)
+    found = (elements and _elements(documents, elements)) or _whole(documents)
     guess = partial(
         guess_columns, zone=settings.timezone, notation=settings.notation, are_measures=True
     )
@@ -59,7 +60,10 @@ def typed_mappings(route: Route, settings: SampleSettings) -> Iterator[list[Gues
     time, trust = max(trusts, key=lambda pair: pair[1].is_the_time, default=(None, None))
     head = [*_of_each(found), *{g.key: g for g in [*outer.settings, *inner.settings]}.values()]
     others = [column for column in columns if column is not time]
-    tail = [*_ids(route, found, taken), *_values(others, taken), _rest(found)]
+    if any(map(is_about_a_secret, (each.topic for each in found.messages), found.records)):
+        others = [column if column.time else _unquoted(column) for column in others]
+    tail = [*_ids(route, found, taken), *_values(others, taken)]
+    tail += [*_beside(found, columns, taken), _rest(found)]
     yield [*head, *_times(time, trust), *tail]
     if trust and trust.is_key:
         trust = Trust(False, False, "As the table's time, it would make rejects of the sample.")
@@ -90,22 +94,9 @@ def _whole(documents: Sequence[tuple[Message, Any]]) -> Records:
     return found
 
 
-def _each(route: Route) -> str | None:
-    """The only list of objects in a payload, if there is little beside it."""
-    paths = {path for topic in route.topics for shape in topic.shapes for path in shape.paths}
-    lists = {found[0] for found in map(_FIRST_WILDCARD.match, paths) if found}
-    if len(lists) != 1:
-        return None
-    [each] = lists
-    return each if sum(not path.startswith(each) for path in paths) <= MOST_BESIDE else None
-
-
-def _elements(documents: Sequence[tuple[Message, Any]], text: str) -> Records | None:
+def _elements(documents: Sequence[tuple[Message, Any]], elements: Elements) -> Records | None:
     """None if some message would give no row, or has more beside the elements than in them."""
-    try:
-        each, found, inside = Each(sources.each_path(text)), Records(text), 0
-    except ValueError:
-        return None
+    each, found, inside = Each(elements.each), Records(elements), 0
     keys = [step.key for step in each.path.steps[:-1]]
     for message, root in documents:
         groups = each.groups(root) if type(root) is dict else []
@@ -141,27 +132,37 @@ def _by_its_own_name(column: ColumnGuess, taken: set[str]) -> ColumnGuess:
     return replace(column, name=name)
 
 
+def _unquoted(column: ColumnGuess) -> ColumnGuess:
+    evidence = "No value is quoted, since some of these messages name a secret."
+    return replace(column, evidence=evidence, doubt=column.doubt * is_secret(column.source))
+
+
 def _of_each(found: Records) -> Iterator[Guess]:
-    if found.each:
+    if found.elements:
         count = len(found.records) / len(set(map(id, found.messages)))
         doubt = (
-            "extra keeps only an element's fields. A field that a later payload has beside the "
-            f"elements needs a column from {ROOT}"
+            "a payload with no elements gives no row, and a new field beside them is stored only "
+            f'once it has a column from {ROOT}. To keep all, write columns = "readings" in place '
+            "of each and the columns"
         )
-        yield Guess("each", found.each, f"A row for each element: {count:,.0f} a message.", doubt)
+        evidence = f"A row for each element: {count:,.0f} a message."
+        yield Guess("each", str(found.elements.each), evidence, doubt)
 
 
 def _times(time: ColumnGuess | None, trust: Trust | None) -> Iterator[Guess]:
-    arrival = {"type": "timestamp", "from": RECEIVED}
+    arrival: dict[str, object] = {"type": "timestamp", "from": RECEIVED}
     if not (time and trust):
         yield Guess(("columns", TIME), arrival, "The payload has no time, so this is its arrival.")
         return
     time = replace(time, evidence=f"{time.evidence} {trust.why}")
+    time = replace(time, doubt="; ".join(filter(None, [time.doubt, trust.doubt])))
     if trust.is_key:
         yield replace(time, name=TIME).guess(key=True)
     elif trust.is_the_time:
         yield replace(time, name=TIME).guess()
-        yield Guess(("columns", ARRIVAL), arrival, "The time of arrival.")
+        # By the sender's time, KEEP would at once remove the rows of a clock that was never set.
+        evidence = "The time of arrival. It leads the table's key, and KEEP goes by it."
+        yield Guess(("columns", ARRIVAL), arrival | {"key": True}, evidence)
     else:
         yield Guess(("columns", TIME), arrival, "The time of arrival.")
         yield time.guess()
@@ -173,7 +174,7 @@ def _ids(route: Route, found: Records, taken: set[str]) -> Iterator[Guess]:
         values = {each.levels[at] for each in route.topics}
         name = levels.name_of_id(first, at, family.ids)
         taken.add(name := unique_name(f"topic {at}" if name in taken else name, taken))
-        example = shown(first[at - 1] if at else "", first[at])
+        example = shown(f"{first[at - 1] if at else ''} {name}", first[at])
         evidence = f"Level {at} of the topic is an id, such as {example}: {len(values):,} seen."
         doubt = "one topic cannot show which level is an id" * (at == family.guessed_id)
         yield Guess(("columns", name), {"type": "text", "from": f"{TOPIC}.{at}"}, evidence, doubt)
@@ -196,7 +197,19 @@ def _values(columns: Sequence[ColumnGuess], taken: set[str]) -> Iterator[Guess]:
         yield ColumnGuess(name, "float", column.source, (), evidence).guess(strict=False)
 
 
+def _beside(found: Records, columns: Sequence[ColumnGuess], taken: set[str]) -> Iterator[Guess]:
+    """Whatever no column reads whole: a field that is rare or was null, and each object."""
+    read = [f"{{{each.source}}}" for each in columns]  # as a template has it
+    for path, is_object in found.elements.beside.items() if found.elements else ():
+        source = f"{ROOT}.{path}"
+        if not any(f"{{{source}}}" in each for each in read):
+            taken.add(name := column_name(str(path), taken))
+            kind: Kind = "json" if is_object else "text"
+            evidence = "It lies beside the elements, and is kept whole, whatever it holds later."
+            yield ColumnGuess(name, kind, source, (), evidence).guess()
+
+
 def _rest(found: Records) -> Guess:
-    whose = "An element's fields" if found.each else "The fields"
+    whose = "An element's fields" if found.elements else "The fields"
     evidence = f"{whose} that have no column, so that a later one is not lost."
     return Guess(("columns", EXTRA), {"type": "json", "from": REST}, evidence)

@@ -10,7 +10,7 @@ from headrace.suggest import Suggestion, sampled, say
 from headrace_writer.settings import SampleSettings, SuggestSettings
 from headrace_writer.suggest.files import read_files
 from headrace_writer.suggest.listening import listen
-from headrace_writer.suggest.plan import Route, plan
+from headrace_writer.suggest.plan import Route, plan, remainder
 from headrace_writer.suggest.proposals import Proposer, counted
 from headrace_writer.suggest.sample import Sample
 
@@ -42,9 +42,10 @@ def suggest(environment: Environment, sample: Sample) -> Suggestion:
         say(line)
     proposer = Proposer(environment, settings)
     proposals = [proposer.propose(each) for each in routes if not each.is_left_out]
+    offers = [proposer.offer(each) for each in [remainder(routes, settings.mqtt_topics)] if each]
     if proposals:
-        proposer.load(proposals)  # together, as `check` would
-    return Suggestion(proposals, about)
+        proposer.load([*proposals, *offers])  # together, as `check` would
+    return Suggestion(proposals, about, offers)
 
 
 def _gaps(sample: Sample, routes: Sequence[Route]) -> Iterator[str]:

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from headrace_writer.sparkplug.addresses import NAMESPACE
+from headrace_writer.suggest.secrets import names_a_secret
 
 LONGEST_LEVEL = 200
 _NOUNS = ("application", "device", "sensor", "node", "gateway", "site", "room", "user", "client")
@@ -48,8 +49,13 @@ def may_be_a_name(level: str) -> bool:
 
 
 def is_known_id(levels: list[str], at: int) -> bool:
-    """By a product's convention."""
-    return any(_BEFORE_IDS.get(levels[at - n], 0) >= n for n in (1, 2) if n <= at)
+    """By a product's convention. A secret counts as one, so that no filter spells it out."""
+    is_by_product = any(_BEFORE_IDS.get(levels[at - n], 0) >= n for n in (1, 2) if n <= at)
+    return is_by_product or _is_a_secret(levels, at)
+
+
+def _is_a_secret(levels: list[str], at: int) -> bool:
+    return at > 0 and names_a_secret(levels[at - 1])
 
 
 def follows_a_noun(levels: list[str], at: int) -> bool:
@@ -59,6 +65,8 @@ def follows_a_noun(levels: list[str], at: int) -> bool:
 
 def name_of_id(levels: list[str], at: int, ids: list[int]) -> str:
     """For its column: `sensors/+` has a sensor."""
+    if _is_a_secret(levels, at):
+        return "secret"
     if is_known_id(levels, at):
         return "user" if levels[at - 1] == "owntracks" else "device"
     noun = "" if at - 1 in ids else _noun_before(levels, at)
@@ -135,4 +143,5 @@ def product_of(topic: str) -> tuple[Product, str, str] | None:
 
 def spelt(levels: list[str]) -> str:
     """The narrowest filter that can be written for these levels."""
-    return "/".join(each if can_be_spelt(each) else "+" for each in levels)
+    is_hidden = (not can_be_spelt(e) or _is_a_secret(levels, at) for at, e in enumerate(levels))
+    return "/".join("+" if no else each for each, no in zip(levels, is_hidden, strict=True))

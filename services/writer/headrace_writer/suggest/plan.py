@@ -38,15 +38,25 @@ def plan(sample: Sample, sampled: Sequence[str]) -> list[Route]:
     """With the families that are left out. No route goes beyond the filters that were sampled."""
     routes: list[Route] = []
     for family in _within_limits(_with_one_spare(_families(sample, sampled))):
-        own = _clipped(family.filters, sampled)
-        earlier = [each for route in routes for each in route.filters]
-        if own := [each for each in own if not any(filters.covers(e, each) for e in earlier)]:
-            taken = [each for each in earlier if any(filters.overlap(each, one) for one in own)]
-            routes.append(Route(family, own, filters.widest(taken)))
+        routes += filter(None, [_after(routes, family, sampled)])
     waiting = list(sample.topics.values())
     for route in routes:
         route.topics, waiting = _taken_by(route, waiting)
     return routes
+
+
+def remainder(routes: Sequence[Route], sampled: Sequence[str]) -> Route | None:
+    """For the topics that none of these routes would take, if there can be any."""
+    return _after(routes, Family([EVERYTHING], [], JSON, name="unseen"), sampled)
+
+
+def _after(routes: Sequence[Route], family: Family, sampled: Sequence[str]) -> Route | None:
+    """None if those routes leave nothing to the family."""
+    own = _clipped(family.filters, sampled)
+    earlier = [each for route in routes for each in route.filters]
+    own = [each for each in own if not any(filters.covers(e, each) for e in earlier)]
+    taken = [each for each in earlier if any(filters.overlap(each, one) for one in own)]
+    return Route(family, own, filters.widest(taken)) if own else None
 
 
 def _taken_by(route: Route, topics: list[Topic]) -> tuple[list[Topic], list[Topic]]:

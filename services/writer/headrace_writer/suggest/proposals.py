@@ -14,6 +14,7 @@ from headrace_writer.suggest import levels
 from headrace_writer.suggest.columns import typed_mappings
 from headrace_writer.suggest.plan import Route
 from headrace_writer.suggest.sample import Topic
+from headrace_writer.suggest.secrets import masked
 from headrace_writer.suggest.shapes import JSON, Encoding
 from headrace_writer.suggest.trial import try_out
 
@@ -62,6 +63,15 @@ class Proposer:
         trial.report(proposal)
         return proposal
 
+    def offer(self, route: Route) -> Proposal:
+        """A route that is printed as a comment."""
+        about = (
+            "To store the topics that no route above takes, remove the # from the lines below. "
+            "The broker then sends the other routes' messages to this one too, which skips them."
+        )
+        guesses = self._complete(route, [Guess("columns", "readings")])
+        return Proposal(self._name(route), [about], guesses)
+
     def load(self, proposals: Sequence[Proposal]) -> list[WriterSettings]:
         """Raises `BadSettings`."""
         return settings_of(proposals, self._environment, WriterSettings, WriterSettings, STAND_INS)
@@ -73,7 +83,7 @@ class Proposer:
         words = [each for each in words if not levels.is_serial(each)]
         own = route.family.name or " ".join([each for each in words if each not in given] or words)
         own = unicodedata.normalize("NFKD", own).encode("ascii", "ignore").decode()
-        if unique_name(own, (), "") in self._tables and route.filters[0].endswith("#"):
+        if unique_name(own, (), "") in self._tables - {"other"} and route.filters[0].endswith("#"):
             own += " other"
         name = unique_name(own, self._tables, "other" if self._tables else "readings")
         if name.endswith(("_rejects", "_births")):  # as the tables beside another route's do
@@ -165,6 +175,6 @@ def _about(route: Route, *, keeps_retained: bool) -> Iterator[str]:
 
 
 def counted(topics: Sequence[Topic]) -> str:
-    messages, example = sum(each.count for each in topics), shown("topic", topics[0].name)
+    messages, example = sum(each.count for each in topics), shown("topic", masked(topics[0].name))
     where = f"{len(topics):,} topics, such as {example}" if len(topics) > 1 else example
     return f"{messages:,} message{'s' * (messages != 1)}" + f" on {where}" * bool(topics[0].name)

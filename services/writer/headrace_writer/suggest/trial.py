@@ -6,14 +6,16 @@ from operator import attrgetter
 
 from headrace.redaction import MASK
 from headrace.rows import typed_records
-from headrace.suggest import Trial, is_secret
+from headrace.suggest import Trial
 from headrace_writer.decode.decoded import Decoded
 from headrace_writer.decode.mapping import Mapping
 from headrace_writer.messages import Message
 from headrace_writer.settings import MappingSettings
 from headrace_writer.suggest.sample import Topic
+from headrace_writer.suggest.secrets import is_about_a_secret, masked
 
 AT_A_TIME = 250
+NO_SECRETS = ("timestamp", "source", "metric")
 
 
 def try_out(settings: MappingSettings, topics: Iterable[Topic]) -> Trial:
@@ -36,10 +38,12 @@ def try_out(settings: MappingSettings, topics: Iterable[Topic]) -> Trial:
 
 
 def _preview(settings: MappingSettings, rows: Decoded) -> Iterator[dict[str, object]]:
-    """A reading's name is in another cell than its value, and so says whether that is a secret."""
     names = [each.name for each in settings.columns]
-    for cells in islice(typed_records(settings.columns, rows.cells), 2):
+    records = islice(typed_records(settings.columns, rows.cells), 2)
+    for message, cells in zip(rows.messages, records, strict=False):
         row = dict(zip(names, cells, strict=True))
-        if settings.takes_readings and is_secret(f"{row['source']} {row['metric']}"):
-            row |= {"value": None, "value_text": MASK}
+        if is_about_a_secret(message.topic, row):
+            row |= {n: MASK for n, cell in row.items() if cell is not None and n not in NO_SECRETS}
+        if row.get("source") == message.topic:
+            row["source"] = masked(message.topic)
         yield row
