@@ -11,7 +11,7 @@ from functools import partial
 from headrace.errors import Stop
 from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
-from headrace.runtime.memory import collect_by_the_count
+from headrace.runtime.memory import collect_by_the_count, trim_by_the_clock
 from headrace.sql.database import Database
 from headrace.sql.storing import REFUSAL_REASONS
 from headrace.sql.upkeep import Upkeep
@@ -23,7 +23,6 @@ from headrace_harvester.identity.history import History
 from headrace_harvester.parse.parsing import REASONS, SKIP_REASONS
 from headrace_harvester.parse.workers import Workers
 from headrace_harvester.polls.follower import Follower
-from headrace_harvester.polls.heap import trim_by_the_clock
 from headrace_harvester.polls.reading import Reader
 from headrace_harvester.polls.tracker import Tracker
 from headrace_harvester.polls.visits import Polled, Visits

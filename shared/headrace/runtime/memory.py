@@ -4,6 +4,7 @@ import ctypes
 import gc
 
 INTERVAL = 30.0
+TRIM_INTERVAL = 10.0
 OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _USUAL_THRESHOLDS = gc.get_threshold()
 KEPT_FREE = 16 * 2**20
@@ -15,6 +16,15 @@ def keep_freed_buffers() -> None:
     if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
         set_option(_TRIM_THRESHOLD, KEPT_FREE)
         set_option(_MMAP_THRESHOLD, KEPT_FREE)
+
+
+def trim_by_the_clock() -> None:
+    """By itself glibc shrinks only the top of its heap, which one live buffer holds in place."""
+    import asyncio
+
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+        asyncio.get_running_loop().call_later(TRIM_INTERVAL, trim_by_the_clock)
 
 
 def keep_one_heap() -> None:
