@@ -23,7 +23,8 @@ x-daemon: &daemon
   <<: *confined
   extra_hosts: ["host.docker.internal:host-gateway"]
 
-# A daemon's ROUTES_FILE is a path on this machine. That file is mounted, and the variable follows.
+# A daemon's ROUTES_FILE is a path on this machine. That file is mounted, and the daemon's variable
+# is set to the path of the mount.
 x-routes: &routes
   type: bind
   target: /etc/headrace/routes.toml
@@ -57,8 +58,9 @@ x-sftp: &sftp
     test: [CMD, bash, -c, "head -1 </dev/tcp/127.0.0.1/2222 | grep SSH"]
 
 services:
-  # A daemon gets all of its sample settings or none. Naming any of its servers changes the first
-  # env_file's path to one that doesn't exist. The second lists the variables that pass through.
+  # A daemon gets all of its sample settings or none. Naming any of its servers, or a routes file,
+  # changes the first env_file's path to one that doesn't exist. The second env_file lists the
+  # variables that pass through.
   writer:
     <<: *daemon
     build: {context: ., dockerfile: deploy/Dockerfile, target: writer}
@@ -231,7 +233,7 @@ services:
       couchdb: {condition: service_healthy}
       elasticsearch: {condition: service_healthy}
 
-  # Sample traffic. Its addresses are fixed, so that no setting can turn it on a real server.
+  # Sample traffic. Its addresses are fixed, so that no setting can send it to a real server.
 
   boxes:
     <<: *sample

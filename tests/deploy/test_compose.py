@@ -211,7 +211,9 @@ def test_the_manual_points_the_writer_at_its_readers_servers_in_three_lines(comp
     assert writer["environment"] == given | {"WRITER_ROUTES_FILE": MOUNTED_ROUTES}
     mounts = {each["target"]: each["source"] for each in writer["volumes"]}
     assert mounts[MOUNTED_ROUTES] == str(ROOT / "routes.toml")
-    assert all(" --no-deps writer" in command for command in commands.splitlines())
+    build, *starts = commands.splitlines()
+    assert build == "docker compose build writer"
+    assert all(" --no-deps writer" in command for command in starts)
 
 
 def test_a_tuning_setting_keeps_the_samples(compose):

@@ -31,7 +31,9 @@ writer's with their present values and secrets masked, and the other daemons do 
 - An empty variable counts as unset.
 - Any `NAME` can be given as `NAME_FILE`, the path of a file that holds the value. One final newline
   is dropped. Giving both is an error.
-- A [routes file](routes.md) gives one process many sets of these settings.
+- A [routes file](routes.md) gives one process many sets of these settings. There `TABLE` and
+  `ES_INDEX` are ignored: a route fills the table or index that it names, or else the one that has
+  its own name.
 - `--env-file FILE` reads variables from a file, and leaves `$` and `\` as they are. The environment
   wins over the file.
 - Durations need a unit (`500ms`, `10s`, `5m`, `2h`, `7d`), and sizes take one (`512KiB`, `2GB`).
@@ -43,15 +45,15 @@ _METRICS_OPENING = """
 Each daemon serves these at `/metrics` on its `HTTP_PORT`, beside the standard `process_*` and
 `python_*` series. All but `headrace_tasks` and `headrace_build_info` also have the label `route`,
 which is empty without a [routes file](routes.md). [Operations](operations.md#monitoring)
-covers the dashboard and the alerts.
+covers the dashboard and the alerts. A back end is any server that a daemon reads from or writes to.
 """
 
 _ENV_OPENING = """\
 # Copy this file to .env, and remove the # before each variable that you set.
 # Put a value in 'single quotes' if it holds $, # or a line break: Compose expands $ elsewhere.
 #
-# A daemon uses the sample servers until you name one of its servers here. From then on it gets
-# no sample setting at all. Start it alone with: docker compose up --no-deps writer
+# A daemon uses the sample servers until you name one of its servers or a routes file here. From
+# then on it gets no sample setting at all. Start it alone with: docker compose up --no-deps writer
 
 # Ports that the sample servers publish on 127.0.0.1
 #GRAFANA_PORT=3000

@@ -10,7 +10,7 @@ MARKERS_REMAINING = Gauge(
     "Documents that still hold a marker: exact after a sweep, estimated during one",
 )
 MARKERS_RETURNED = Counter(
-    "headrace_markers_returned_total", "Documents filled after another writer put a marker back"
+    "headrace_markers_returned_total", "Documents filled after another program put a marker back"
 )
 PASSES = Counter("headrace_sweep_passes_total", "Sweeps that saw every document with a marker")
 SWEEP_RUNNING = Gauge("headrace_sweep_running", "1 during a sweep, 0 in the pause between two")
@@ -21,7 +21,9 @@ CONFLICTS = Counter(
     "headrace_conflicts_total", "Writes that met a newer version and were decided again"
 )
 DELETED = Counter("headrace_records_deleted_total", "Documents that sync deleted from the index")
-SNAPSHOTS = Counter("headrace_snapshots_total", "Snapshots that sync started from the beginning")
+SNAPSHOTS = Counter(
+    "headrace_snapshots_total", "Times that sync began a snapshot, which reads the whole database"
+)
 SNAPSHOT_PROGRESS = Gauge(
     "headrace_snapshot_progress_ratio", "Share of the snapshot that is loaded; 1 once it is over"
 )

@@ -210,8 +210,8 @@ class SourceSettings(Ssh, DaemonSettings):
 
     sources: Sources = setting(
         ...,
-        "sftp://user@host:port/folder/glob, between spaces; or a JSON list, whose objects "
-        "have url, and that host's own ssh_ settings and timezone, and labels",
+        "URLs such as sftp://user@host:port/folder/glob, between spaces. Or a JSON list of "
+        "objects, each with a url and perhaps its own ssh_ settings, timezone and labels",
         min_length=1,
         repr=False,
     )
@@ -320,12 +320,16 @@ class HarvesterSettings(MigrateSettings, SourceSettings):
 
     keep: Keep = KEEP
     http_port: Port = 9472
-    ignore_older: Duration | None = setting(None, "Age past which untracked files are left alone")
+    ignore_older: Duration | None = setting(
+        None, "Age past which a file is not loaded, unless the ledger already has it"
+    )
     poll_interval: Duration = setting("5s", "Pause between two listings of a host", gt=0)
     quiet_period: Duration = setting(
         "5s", "How long a file must rest before its unfinished last record is loaded"
     )
-    share: ShareSetting = setting("0/1", "This replica's share of the hosts, as i/n")
+    share: ShareSetting = setting(
+        "0/1", "This replica's share of the hosts, as i/n, where i counts from 0"
+    )
     max_hosts: int = setting(16, "Hosts that are read at once", ge=1)
     workers: int | None = setting(
         None, "Processes that parse; if unset, 2, or 1 where there are under 3 cores", ge=1, le=64

@@ -76,7 +76,9 @@ class BrokerEndpoint(Endpoint):
     default_ports: ClassVar = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 
     topics: Filters = setting(
-        BOX_TOPICS, f"Topic filters, separated by commas; {addresses.EVERYTHING} for sparkplug"
+        BOX_TOPICS,
+        f"Topic filters, separated by commas. The default is {addresses.EVERYTHING} for sparkplug, "
+        "and # for suggest",
     )
     exclude: Filters = setting("", "Topic filters whose messages are skipped")
     version: Version = setting("5", "MQTT version: 5 or 3.1.1")
@@ -112,12 +114,12 @@ class MappingSettings(CsvSettings, RowSettings):
     prefix: ClassVar = "WRITER_"
 
     format: Annotated[FormatName, AnyCase] = setting(
-        "json", "Of a payload: json, sparkplug, influx, senml, csv, cbor or msgpack"
+        "json", "Format of the payloads: json, sparkplug, influx, senml, csv, cbor or msgpack"
     )
     compression: Annotated[Literal["none", "gzip"], AnyCase] = setting(
-        "none", "Of a payload: none or gzip"
+        "none", "Compression of the payloads: none or gzip"
     )
-    each: str | None = setting(None, "A path with *: a row for each thing that it finds")
+    each: str | None = setting(None, "A path with *, such as values.*: each match gives a row")
     columns: Columns = setting(
         json.dumps(MEASUREMENT_BOX),
         "Each column's type and source, as JSON; or readings, for a row for each value, which is "
@@ -133,10 +135,10 @@ class MappingSettings(CsvSettings, RowSettings):
     )
     max_payload: Size = setting("1MiB", "A larger payload is a reject")
     max_age: Duration = setting(
-        "3700d", "A row whose own time lies further before its arrival is a reject", gt=0
+        "3700d", "A row whose own time is older than this at its arrival is a reject", gt=0
     )
     max_ahead: Duration = setting(
-        "366d", "A row whose own time lies further after its arrival is a reject", gt=0
+        "366d", "A row whose own time is further ahead than this at its arrival is a reject", gt=0
     )
 
     @model_validator(mode="before")
@@ -286,7 +288,9 @@ class SuggestSettings(DaemonSettings):
 
     mqtt: BrokerEndpoint = Field(description="the broker")
     max_payload: Size = setting("1MiB", "A larger payload is a reject")
-    spool_limit: Size = setting("2GiB", "At this size of the spool, the broker has to queue")
+    spool_limit: Size = setting(
+        "2GiB", "Size at which a spool is full, and the broker has to queue"
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -317,7 +321,9 @@ class WriterSettings(TableSettings):
         None, "Folder of the spools; $XDG_STATE_HOME/headrace or ~/.local/state/headrace if unset"
     )
     keep: Keep = KEEP
-    spool_limit: Size = setting("2GiB", "At this size of the spool, the broker has to queue")
+    spool_limit: Size = setting(
+        "2GiB", "Size at which a spool is full, and the broker has to queue"
+    )
     batch_size: int = setting(5000, "Rows at which a batch is full", ge=1)
     batch_bytes: Size = setting("4MiB", "Size of the messages at which a batch is full")
     db_concurrency: int = setting(3, "Batches that may be under way at once", ge=1, le=64)

@@ -49,7 +49,7 @@ class RowSettings(Settings):
         ", ".join(NULLS), "Words that mean no value in a number, a boolean, a date or a time"
     )
     decimal: Annotated[Literal[".", ","], BeforeValidator(str.strip)] | None = setting(
-        None, "The decimal mark, . or , for numbers in text that have two readings"
+        None, "The decimal mark, . or , for text such as 2.500 that has two readings"
     )
 
     def mapping_options(self, vocabulary: Vocabulary, filters: Sequence[Filter] = ()) -> Options:

@@ -11,8 +11,14 @@ prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 SECONDS_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
 RECEIVED = Counter("headrace_records_received_total", "Records taken from the source")
-WRITTEN = Counter("headrace_records_written_total", "Records that the sink confirmed")
-REJECTED = Counter("headrace_records_rejected_total", "Records set aside", ["reason"])
+WRITTEN = Counter(
+    "headrace_records_written_total", "Records that the database or the index confirmed"
+)
+REJECTED = Counter(
+    "headrace_records_rejected_total",
+    "Records that could not be stored, and were set aside",
+    ["reason"],
+)
 SKIPPED = Counter("headrace_records_skipped_total", "Records that needed no write", ["reason"])
 AGED_OUT = Counter(
     "headrace_records_aged_out_total", "Rows and rejects that KEEP removed", ["kind"]

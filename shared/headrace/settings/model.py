@@ -131,7 +131,9 @@ class DaemonSettings(Settings):
 
     http_host: str = setting("127.0.0.1", "Address of /metrics, /healthz and /readyz")
     http_port: Port = None
-    shutdown_timeout: Duration = setting("25s", "Longest drain after SIGTERM or Ctrl-C")
+    shutdown_timeout: Duration = setting(
+        "25s", "Longest time to finish work after SIGTERM or Ctrl-C"
+    )
     retry_budget: Duration = setting(
-        "60s", "How long a command other than the daemon waits for a back end"
+        "60s", "How long a command retries a back end; run without --once never gives up"
     )

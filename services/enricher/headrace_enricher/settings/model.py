@@ -66,7 +66,9 @@ class EnricherSettings(DaemonSettings):
     couch: CouchEndpoint = setting(..., "CouchDB")
     couch_db: str = setting("company", "Database to read")
     mode: Annotated[Literal["sweep", "sync"], AnyCase] = setting(
-        "sweep", "sweep fills markers beside a loader; sync is the loader"
+        "sweep",
+        "sync loads the index from CouchDB; sweep replaces markers in an index that another"
+        " program loads",
     )
     interval: Duration = setting(
         "10s", "Pause between sweeps; it grows while they change nothing", gt=0
@@ -83,14 +85,14 @@ class EnricherSettings(DaemonSettings):
     omit: Paths = setting("", "For sync: paths to leave out of a document, with commas between")
     key_field: SinglePath = setting(
         "duns",
-        "Field that leads to a document's parent. Setting it drops the company defaults of"
-        " KEY_PATTERN, FILL and FIELDS",
+        "Field that leads to a document's parent. Setting it drops the defaults of KEY_PATTERN,"
+        " FILL and FIELDS, which suit only the company register",
     )
     key_pattern: KeyPattern = setting(
         "^(.{11}).+", "Regular expression whose group is the parent's key"
     )
     key_strip: str = setting("", "Characters to drop from the parent's key")
-    key_template: KeyTemplate = setting("{key}", "The parent's CouchDB id")
+    key_template: KeyTemplate = setting("{key}", "The parent's CouchDB id, where {key} is its key")
     fill: Annotated[dict[IndexField, Fill], FromJson] = setting(
         COMPANY_FILL, "JSON: each index field's marker, and the parent's field that replaces it"
     )
@@ -99,15 +101,17 @@ class EnricherSettings(DaemonSettings):
     )
     id_field: SinglePath | None = setting(
         None,
-        "For sync: the CouchDB field that gives the index id; else KEY_FIELD, or _id where"
-        " its whole value names a parent, or with SELECT, SKIP or JOINS",
+        "For sync: the CouchDB field that gives the index id. The default is KEY_FIELD,"
+        " but _id with SELECT, SKIP or JOINS, or with a FILL that has no KEY_PATTERN",
     )
     mapping: Annotated[IndexDefinition | None, FromJson] = setting(
         None, "For sync, JSON: the `settings` and `mappings` of an index that the enricher creates"
     )
     adopt: bool = setting(False, "Whether sync takes over documents that it did not write")
     checkpoint_index: str = setting("headrace-checkpoints", "Index where sync keeps its checkpoint")
-    share: ShareSetting = setting("0/1", "This replica's part of the parent keys, as i/n from 0")
+    share: ShareSetting = setting(
+        "0/1", "This replica's share of the documents, as i/n, where i counts from 0"
+    )
     concurrency: int = setting(4, "Most bulk writes under way at once", ge=1, le=64)
     max_rate: float | None = setting(
         None, "Most documents written in a second", gt=0, allow_inf_nan=False
