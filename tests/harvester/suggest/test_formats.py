@@ -276,6 +276,13 @@ def test_nothing_that_is_masked_is_shown(read, log):
     assert re.findall(r"ann@|203\.0|4711x", output) == []
 
 
+def test_a_number_with_two_readings_between_semicolons_stays_text(read):
+    result = read("item;weight\npump;2.500\nvalve;3.100\n")
+    assert result.route["format"] == "csv"
+    assert [row["weight"] for row in result.rows] == ["2.500", "3.100"]
+    assert "CHECK: '2.500' has two readings: for a number, set decimal" in result.comments
+
+
 def test_a_log_cannot_steer_the_terminal_or_the_file(read):
     result = read('{"a\\u001b[2J\\n[evil]": "\\u001b[2J", "token": "hunter2hunter2"}\n')
     assert list(result.routes) == ["app"]

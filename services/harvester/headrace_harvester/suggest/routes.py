@@ -167,7 +167,9 @@ def _columns(group: Group, settings: ParseSettings, labels: Sequence[str]) -> li
     reserved = (*SOURCE_COLUMNS, EXTRA, *(STREAM_COLUMNS if group.reading.unwrap else ()))
     taken = {*(name for name in own if not kind.is_open(name)), *(e.name for e in reserved)}
     taken |= kind.columns.keys()
-    notation = Notation(settings.nulls, settings.decimal)
+    # As the CSV reader does, or 2.500 would get a type under which `run` rejects it.
+    suspects_comma = settings.csv_delimiter == ";"
+    notation = Notation(settings.nulls, settings.decimal, suspects_comma)
     fields = [{k: v for k, v in each.items() if kind.is_open(k)} for each in records]
     guessed = guess_columns(fields, taken=taken, zone=settings.timezone, notation=notation)
     if TIME in taken and (time := guessed.time):  # the format has the records' own time
