@@ -161,6 +161,23 @@ def test_what_is_no_data_is_named_with_the_reason_and_reaches_no_route(suggested
     assert result.comments.count("Left out: ") == 4
 
 
+@pytest.mark.parametrize("damaged", [b'{"celsius": ', b'{"unit": "\xb0C"}', b"21\xb0C"])
+def test_a_device_whose_only_message_is_damaged_is_not_left_out(suggested, damaged):
+    result = suggested([("dev/a/data", CLIMATE), ("dev/b/data", damaged)])
+    assert result.outline == {"dev/+/data": "typed"}
+    assert result.takers("dev/b/data") == ["dev_data"]
+    assert "The sample gives 1 rows, 1 rejected, 0 skipped." in result.comments
+
+
+def test_one_device_with_binary_data_does_not_shut_out_new_ones(suggested):
+    result = suggested([("dev/a/data", CLIMATE), ("dev/b/data", JPEG)])
+    assert [result.takers(f"dev/{each}/data") for each in "abc"] == [["dev_data"], [], ["dev_data"]]
+
+
+def test_binary_data_on_a_topic_that_no_filter_can_spell_leaves_no_other_out(suggested):
+    assert suggested([("dev/7", CLIMATE), ("dev/ ", JPEG)]).takers("dev/7") == ["dev"]
+
+
 def test_routes_stay_within_the_topics_and_the_excludes_of_the_variables(suggested):
     messages = on("acme/tele/{}/STATE", "a b", STATE) + on("acme/tele/{}/LWT", "a b", b"Online")
     result = suggested(messages, mqtt_topics="acme/#", mqtt_exclude="acme/+/test/#,other/#")

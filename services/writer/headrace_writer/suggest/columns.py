@@ -152,7 +152,7 @@ def _of_each(found: Records) -> Iterator[Guess]:
 def _times(time: ColumnGuess | None, trust: Trust | None) -> Iterator[Guess]:
     arrival: dict[str, object] = {"type": "timestamp", "from": RECEIVED}
     if not (time and trust):
-        yield Guess(("columns", TIME), arrival, "The payload has no time, so this is its arrival.")
+        yield Guess(("columns", TIME), arrival, "No field reads as a time, so this is the arrival.")
         return
     time = replace(time, evidence=f"{time.evidence} {trust.why}")
     time = replace(time, doubt="; ".join(filter(None, [time.doubt, trust.doubt])))

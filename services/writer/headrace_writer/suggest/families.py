@@ -47,10 +47,15 @@ def grouped(topics: Iterable[Topic], by: Callable[[Topic], Key]) -> dict[Key, li
 def families_of(topics: Sequence[Topic], stem: int) -> Iterator[Family]:
     """The first `stem` levels name the system. An earlier family may lie inside a later one."""
     for group in grouped(topics, lambda each: each.name.count("/")).values():
-        usual, *others = sorted(grouped(group, lambda t: t.encoding).values(), key=len)[::-1]
+        # The usual format gets the wide filter, and with it each new device.
+        usual, *others = sorted(grouped(group, lambda t: t.encoding).values(), key=_claim)[::-1]
         for strays in others[:MOST_KINDS]:
             yield from _set_apart(strays, group, range(stem))
         yield from _divided(usual, set(range(stem)), is_whole=True)
+
+
+def _claim(topics: list[Topic]) -> tuple[int, bool]:
+    return len(topics), not topics[0].encoding.obstacle
 
 
 def _set_apart(strays: list[Topic], group: list[Topic], stem: Collection[int]) -> Iterator[Family]:
@@ -62,10 +67,14 @@ def _set_apart(strays: list[Topic], group: list[Topic], stem: Collection[int]) -
             yield from found
             return
     family = family_of(strays, stem)
-    family.filters = [levels.spelt(each.levels) for each in strays[:MOST_STRAYS]]
+    # A level that cannot be spelt is a +, which may take neighbours. Better that the stray's
+    # messages are rejects of their route.
+    texts = dict.fromkeys(levels.spelt(each.levels) for each in strays[:MOST_STRAYS])
+    family.filters = [e for e in texts if not any(map(filters.matcher([e]), neighbours))]
     family.guessed_id, family.may_miss_devices = None, False
     family.remark = "They are named one by one, since topics like them have another format."
-    yield family
+    if family.filters:
+        yield family
 
 
 def _divided(topics: list[Topic], words: set[int], *, is_whole: bool) -> Iterator[Family]:

@@ -38,12 +38,13 @@ class Topic:
 
     @property
     def encoding(self) -> Encoding:
-        """That of most of its messages."""
-        if len(self.shapes) <= 1:
-            return next(iter(self.shapes), Shape(JSON)).encoding
+        """That of most of its messages. A damaged one is no reason to leave out the next."""
+        sound = [shape for shape in self.shapes if shape.encoding != BROKEN]
+        if len(sound) <= 1:
+            return sound[0].encoding if sound else JSON
         counts = Counter[Encoding]()
-        for shape, count in self.shapes.items():
-            counts[shape.encoding] += 0 if shape.encoding == BROKEN else count
+        for shape in sound:
+            counts[shape.encoding] += self.shapes[shape]
         # A line with no time fits every precision, and counts as one in nanoseconds.
         best = max(counts, key=counts.__getitem__)
         dated = (each for each in counts if each._replace(precision="ns") == best != each)

@@ -26,6 +26,8 @@ LOOKED_AT = 20  # elements of a list, and lines of a text
 _SENML_LABELS = {"bn", "bt", "bu", "bv", "bs", "bver", "n", "u", "v", "vs", "vb", "vd", "s", "t"}
 _NUMBER_OR_TIME = re.compile(r"[-+]?[0-9][-+0-9.,:/ TZeE]*")
 _DECIMAL_COMMA = re.compile(r"-?[0-9]+,[0-9]+")
+# As from firmware that writes the ° of 21°C in Latin-1: printable, and with few bytes past ASCII.
+_LATIN_TEXT = re.compile(rb"(?:[ -~\t\r\n]++[\xa0-\xff]{0,2}+)++")
 _SCANNERS = {each: Scanner(each) for each in PRECISIONS}
 
 
@@ -54,7 +56,7 @@ class Encoding(NamedTuple):
 
 JSON = Encoding()
 BINARY = Encoding(obstacle="binary data that is neither CBOR nor MessagePack")
-BROKEN = Encoding(obstacle="broken JSON")
+BROKEN = Encoding(obstacle="broken JSON, or text that is not UTF-8")
 TOO_LARGE = Encoding(obstacle="payloads over MAX_PAYLOAD")
 
 
@@ -161,7 +163,9 @@ def _of_binary(message: Message) -> Shape:
             if type(content := reader_of(encoding).read(message)) in (dict, list) and content:
                 found[encoding] = content
     best = max(found, key=lambda each: type(found[each]) is dict, default=None)
-    return Shape(best, paths_of(found[best])) if best else Shape(BINARY)
+    if best:
+        return Shape(best, paths_of(found[best]))
+    return Shape(BROKEN if _LATIN_TEXT.fullmatch(message.payload) else BINARY)
 
 
 def members_of(value: Any) -> list[dict[str, Any]]:
