@@ -11,6 +11,7 @@ from headrace.documents.syntax import (
     RECEIVED,
     REST,
     ROOT,
+    ROOT_REST,
     TOPIC,
     VALUE,
     Vocabulary,
@@ -27,7 +28,8 @@ def vocabulary(each: Path | None, *, is_flat: bool) -> Vocabulary:
     names = [TOPIC, RECEIVED, PAYLOAD, REST]
     if each:
         wildcards = sum(bool(step.pattern) for step in each.steps)
-        names += [KEY, VALUE, ROOT, *(f"{KEY}.{n}" for n in range(wildcards) if wildcards > 1)]
+        names += [KEY, VALUE, ROOT, ROOT_REST]
+        names += [f"{KEY}.{n}" for n in range(wildcards) if wildcards > 1]
     return Vocabulary(tuple(names), is_flat)
 
 

@@ -26,6 +26,14 @@ def without(document: Document, path: Path) -> Document:
     return {} if left is ABSENT else dict(left)
 
 
+def left_by(paths: Sequence[Path], value: Any) -> Any:
+    """`without` for any value, and for several paths. None if nothing is left."""
+    # The longest first: once `a` is gone, `a.b` would take the key "a.b", which it never read.
+    for path in sorted(paths, key=lambda each: -len(each.steps)):
+        value = _without(value, path, 0)
+    return None if value is ABSENT else value
+
+
 def remove(documents: Sequence[Document], path: Path, *, is_shared: bool = True) -> None:
     """`without`, in place. What the documents hold is copied, if a column may share it."""
     first, *inner = path.steps

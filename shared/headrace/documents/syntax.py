@@ -15,6 +15,7 @@ from headrace.errors import quote
 PAYLOAD, RECEIVED, REST = "@payload", "@received", "@rest"
 TOPIC, HOST, PATH, LABELS = "@topic", "@host", "@path", "@labels"
 KEY, VALUE, ROOT = "@key", "@value", "@root"
+ROOT_REST = f"{ROOT}.{REST}"
 STREAM, STREAM_TIME = "@stream", "@stream_time"  # ordinary keys, except where they are offered
 # No daemon takes these for a field, so that a mapping means the same in each that accepts it.
 RESERVED = (PAYLOAD, RECEIVED, REST, TOPIC, HOST, PATH, KEY, VALUE, ROOT, LABELS)
@@ -94,7 +95,7 @@ def parse_source(text: str, vocabulary: Vocabulary) -> Path | Template:
 
 def _reserved(text: str, offered: tuple[str, ...]) -> Path | None:
     """None for an ordinary key, such as @timestamp."""
-    if text in offered and text.startswith(KEY):  # as @key.0 is, where there are several
+    if text in offered and text.startswith((KEY, ROOT_REST)):  # as @key.0 is, of several
         return Path((), text)
     name = re.split(r"[.\[]", text)[0]
     rest = text[len(name) :]

@@ -65,10 +65,13 @@ class Source:
         return [names_of(_paths_of(choice)) for choice in self.choices]
 
     @property
+    def is_one_path(self) -> bool:
+        return len(self.choices) == 1 and isinstance(self.choices[0], Path)
+
+    @property
     def field(self) -> str | None:
         """The name of the field, if the column is just that."""
-        is_plain = len(self.choices) == 1 and isinstance(self.choices[0], Path)
-        return next(iter(self.names[0]), None) if is_plain else None
+        return next(iter(self.names[0]), None) if self.is_one_path else None
 
     @cached_property
     def gives_texts(self) -> bool:

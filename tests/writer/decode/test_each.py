@@ -5,6 +5,7 @@ import json
 import re
 from datetime import UTC, datetime
 
+import orjson
 import pytest
 
 from headrace.errors import BadSettings
@@ -55,6 +56,26 @@ def test_the_keys_of_several_wildcards_are_numbered():
         [("hall", "t", "21"), ("shed", "0", "5")],
         ["matched_skip"],
     )
+
+
+@pytest.mark.parametrize(
+    ("each", "payload", "left"),
+    [
+        ("d.*", b'{"site": "a", "d": [{"v": 1}]}', "null"),
+        ("d.*", b'{"site": "a", "new": 1.10, "d": [{"v": 1}]}', '{"new":1.10}'),
+        ("d.*", b'{"t": 5, "d": [{"v": 1}]}', '{"t":5}'),  # one of several sources
+        ("d.l.*", b'{"d": {"l": [{"v": 1}], "unit": "V"}}', '{"d":{"unit":"V"}}'),
+        ("*.l.*", b'[{"l": [{"v": 1}], "unit": "V"}]', '[{"unit":"V"}]'),
+    ],
+)
+def test_what_lies_beside_the_elements_and_has_no_column_can_be_kept(each, payload, left):
+    columns = {
+        "v": {"type": "text", "from": ["v", "@root.t"]},
+        "site": {"type": "text", "from": "@root.site" if each[0] == "d" else "site"},
+        "left": {"type": "json", "from": "@root.@rest"},
+    }
+    [row], faults = outcome(columns, payload, each=each)
+    assert (row[0], orjson.dumps(row[2]).decode(), faults) == ("1", left, [])
 
 
 def test_a_message_with_no_element_is_counted():

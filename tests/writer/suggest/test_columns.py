@@ -106,6 +106,7 @@ def test_a_list_that_is_most_of_a_payload_gives_a_row_for_each_element(suggested
         "v": "text",
         "v_number": {"type": "float", "from": "v", "strict": False},
         "extra": REST,
+        "root_extra": {"type": "json", "from": "@root.@rest"},
     }
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from headrace.documents.each import Each, Group
 from headrace.documents.paths import Blocked, Path
-from headrace.documents.syntax import PAYLOAD, ROOT
+from headrace.documents.rest import left_by
+from headrace.documents.syntax import PAYLOAD, ROOT, ROOT_REST
 from headrace.errors import SetAside, quote
 from headrace.rows.jsontext import json_text
 from headrace_writer.decode.format import MOST_PARTS, Parts, Skipped, check_count, check_repeated
@@ -31,6 +32,10 @@ class Division:
         read = [one for each in mapping.sources for one in each.paths]
         read += [one for each in mapping.filters for one in each.condition.paths]
         self._shared = [Path(each.steps) for each in read if each.reserved in (ROOT, PAYLOAD)]
+        self._keeps_rest = any(each.reserved == ROOT_REST for each in read)
+        # A field that is one of a column's several sources may go unread, so it stays in the rest.
+        lone = [each.paths[0] for each in mapping.sources if each.is_one_path]
+        self._stored = [Path(each.steps) for each in lone if each.reserved == ROOT and each.steps]
 
     def add(self, message: Message, content: Any, into: Found) -> None:
         """Raises `SetAside`, with nothing added, if the whole message is a reject."""
@@ -91,9 +96,11 @@ class Division:
             self.add_whole(message, content.fault, content.fault, into)
 
     def _add_each(self, each: Each, message: Message, root: Any, into: Found) -> None:
+        rest = left_by([each.path, *self._stored], root) if self._keeps_rest else None
         if group := each.plain_group(root):
-            into.messages += self._parts(message, range(len(group.keys)), into, self._size_in(root))
-            _add_group(group, root, into)
+            shared = self._size_in(root, rest)
+            into.messages += self._parts(message, range(len(group.keys)), into, shared)
+            _add_group(Place(root, group, rest), into)
             return
         groups = each.groups(root)
         things = list(chain.from_iterable(group.things for group in groups))
@@ -107,26 +114,26 @@ class Division:
         elif not things:
             into.skipped["no_elements"] += 1
         else:
-            start = len(into)
-            into.messages += self._parts(message, range(len(things)), into, self._size_in(root))
+            start, shared = len(into), self._size_in(root, rest)
+            into.messages += self._parts(message, range(len(things)), into, shared)
             for group in groups:
-                _add_group(group, root, into)
+                _add_group(Place(root, group, rest), into)
             for at in blocked:
                 into.documents[start + at] = into.unfit[start + at] = _of_each(things[at].fault)
 
-    def _size_in(self, root: Any) -> int:
+    def _size_in(self, root: Any, rest: Any) -> int:
         """Of what each row reads from the root."""
-        size = 0
+        size = 0 if rest is None else len(json_text(rest))
         for path in self._shared:
             value = path.get(root) if path.steps else root
             size += len(value if type(value) is str else json_text(value))
         return size
 
 
-def _add_group(group: Group, root: Any, into: Found) -> None:
-    into.documents += group.things
-    into.keys += group.keys
-    into.places += [Place(root, group)] * len(group.things)
+def _add_group(place: Place, into: Found) -> None:
+    into.documents += place.group.things
+    into.keys += place.group.keys
+    into.places += [place] * len(place.group.things)
 
 
 def _of_each(fault: SetAside) -> SetAside:

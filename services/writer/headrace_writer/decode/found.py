@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from headrace.documents.each import Group, Key
 from headrace.documents.records import Documents
-from headrace.documents.syntax import KEY, PAYLOAD, RECEIVED, ROOT, TOPIC
+from headrace.documents.syntax import KEY, PAYLOAD, RECEIVED, ROOT, ROOT_REST, TOPIC
 from headrace.errors import SetAside
 from headrace_writer.messages import Message
 
@@ -17,6 +17,7 @@ class Place(NamedTuple):
 
     root: Any
     group: Group
+    rest: Any = None  # of the root, if a column keeps it
 
 
 @dataclass
@@ -71,6 +72,8 @@ class Found:
                 wildcard = int(name.partition(".")[2])
                 pairs = zip(self.places, self.keys, strict=True)
                 return [place.group.key_of(wildcard, last) for place, last in pairs]
+            if name == ROOT_REST:
+                return [each.rest for each in self.places]
             if self.places and name in (ROOT, PAYLOAD):
                 return [each.root for each in self.places]
             if as_text and name == PAYLOAD:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from headrace.documents.each import Each
-from headrace.documents.syntax import KEY, RECEIVED, REST, ROOT, TOPIC
+from headrace.documents.syntax import KEY, RECEIVED, REST, ROOT, ROOT_REST, TOPIC
 from headrace.rows import Kind
 from headrace.suggest import ColumnGuess, Guess, guess_columns, is_secret, shown, unique_name
 from headrace.suggest.columns import TIME, column_name
@@ -25,7 +25,7 @@ from headrace_writer.suggest.shapes import reader_of, unpacked
 from headrace_writer.suggest.times import Trust, trust_in
 
 MOST_RECORDS = 3000  # that the types are guessed from. The trial reads them all
-ARRIVAL, EXTRA = "received", "extra"
+ARRIVAL, EXTRA, ROOT_EXTRA = "received", "extra", "root_extra"
 
 
 @dataclass
@@ -47,7 +47,7 @@ def typed_mappings(route: Route, settings: SampleSettings) -> Iterator[list[Gues
     guess = partial(
         guess_columns, zone=settings.timezone, notation=settings.notation, are_measures=True
     )
-    own = {sources.MESSAGE_ID, ARRIVAL, EXTRA}
+    own = {sources.MESSAGE_ID, ARRIVAL, EXTRA, ROOT_EXTRA}
     inner = guess(found.records, taken=own)
     outer = guess(found.roots, taken={*own, *(column.name for column in inner.others)})
     columns = [*inner.others, *map(_from_root, outer.others)]
@@ -63,7 +63,7 @@ def typed_mappings(route: Route, settings: SampleSettings) -> Iterator[list[Gues
     if any(map(is_about_a_secret, (each.topic for each in found.messages), found.records)):
         others = [column if column.time else _unquoted(column) for column in others]
     tail = [*_ids(route, found, taken), *_values(others, taken)]
-    tail += [*_beside(found, columns, taken), _rest(found)]
+    tail += [*_beside(found, columns, taken), *_rest(found)]
     yield [*head, *_times(time, trust), *tail]
     if trust and trust.is_key:
         trust = Trust(False, False, "As the table's time, it would make rejects of the sample.")
@@ -141,9 +141,8 @@ def _of_each(found: Records) -> Iterator[Guess]:
     if found.elements:
         count = len(found.records) / len(set(map(id, found.messages)))
         doubt = (
-            "a payload with no elements gives no row, and a new field beside them is stored only "
-            f'once it has a column from {ROOT}. To keep all, write columns = "readings" in place '
-            "of each and the columns"
+            "a payload with no elements gives no row. To keep such payloads, "
+            'write columns = "readings" in place of each and the columns'
         )
         evidence = f"A row for each element: {count:,.0f} a message."
         yield Guess("each", str(found.elements.each), evidence, doubt)
@@ -209,7 +208,10 @@ def _beside(found: Records, columns: Sequence[ColumnGuess], taken: set[str]) -> 
             yield ColumnGuess(name, kind, source, (), evidence).guess()
 
 
-def _rest(found: Records) -> Guess:
+def _rest(found: Records) -> Iterator[Guess]:
     whose = "An element's fields" if found.elements else "The fields"
     evidence = f"{whose} that have no column, so that a later one is not lost."
-    return Guess(("columns", EXTRA), {"type": "json", "from": REST}, evidence)
+    yield Guess(("columns", EXTRA), {"type": "json", "from": REST}, evidence)
+    if found.elements:
+        evidence = "The same for the fields beside the elements."
+        yield Guess(("columns", ROOT_EXTRA), {"type": "json", "from": ROOT_REST}, evidence)

@@ -1,7 +1,7 @@
 """Whether a list in a family's payloads should give a row for each element. No I/O.
 
-Under EACH, `@rest` has only an element's fields, and a payload with no element gives no row. So
-what lies beside the list is lost unless it has a column, and all messages of the sample have a say.
+Under EACH, a payload with no element gives no row, and each row repeats what lies beside the list.
+So all messages of the sample have a say.
 """
 
 import re
