@@ -94,6 +94,11 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the scenarios at full size")
 
 
+def pytest_make_parametrize_id(val, argname):
+    """xdist's workers must agree on the tests' names, and compressed bytes hold the time of day."""
+    return argname if isinstance(val, bytes) and not val.isascii() else None
+
+
 def pytest_generate_tests(metafunc):
     in_enricher = metafunc.definition.path.is_relative_to(Path(__file__).with_name("enricher"))
     if in_enricher and "search_kind" in metafunc.fixturenames:
