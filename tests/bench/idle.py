@@ -7,6 +7,7 @@ from urllib.request import urlopen
 
 from headrace_sandbox.ports import HOST, release_port, reserve_port
 from tests.bench import enricher, report, wide, writer
+from tests.bench.lab import new_name
 from tests.bench.rounds import scaled
 from tests.bench.trial import headrace, launched, run
 
@@ -18,7 +19,7 @@ PATIENCE = 60
 def measure_idling(lab, scale):
     files = scaled(2_000, scale)
     preparations = {
-        "writer": lambda: writer.ours(lab, 10),
+        "writer": lambda: writer.ours(lab, 10, state_dir=lab.folder / new_name()),
         f"harvester, {files:,} files": lambda: wide.small_files(lab, files * wide.LINES_A_FILE),
         f"harvester, {files * 10:,} files": lambda: wide.small_files(
             lab, files * 10 * wide.LINES_A_FILE

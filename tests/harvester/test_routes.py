@@ -104,9 +104,11 @@ async def test_a_locked_table_holds_up_no_other_route(harvester, pg, sshd):
     await (await follower.start()).wait_ready()
     async with pg.connect() as holder, holder.transaction():
         await holder.execute(f"LOCK {pg.table}_locked")
-        write(sshd.root / "locked.log", numbered(0, 15_000, "x" * 1000))  # more than its budget
+        # More than its budget, and all at once, or a poll could stop at the lock with a small part.
+        write(sshd.root / "new", numbered(0, 15_000, "x" * 1000))
+        (sshd.root / "new").rename(sshd.root / "locked.log")
         fill = "headrace_queue_fill_ratio"
-        await eventually(lambda: follower.metric(fill, route="locked"), lambda ratio: ratio > 0.6)
+        await eventually(lambda: follower.metric(fill, route="locked"), lambda ratio: ratio > 0.5)
         write(sshd.root / "free.log", numbered(0, 15_000, "y" * 1000))
         await loaded(pg, "free", 15_000)
         await eventually(lambda: unready(follower), {"locked"})

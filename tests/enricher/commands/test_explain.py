@@ -28,7 +28,7 @@ async def verdicts(daemon, *ids):
 async def test_it_shows_the_source_each_join_and_both_documents(site, syncer):
     shop = syncer(**SHOP)
     site.save({"_id": "customer:1", "name": "Ada\x1b[2J\x9b"}, {"_id": "pen", "name": "Pén"})
-    site.save(order("a", buyer=1, items=["pen", "ink"], card="4111"))
+    site.save(order("a", buyer=1, items=["pen", "ink"], card="4111111111111111"))
     before = await shop.run("explain", "a")
     assert before.stdout.splitlines()[-1] == "verdict: missing: sync has not run yet"
     assert site.es("GET", "*") == {}
@@ -49,7 +49,7 @@ async def test_it_shows_the_source_each_join_and_both_documents(site, syncer):
     ]
     assert lines.index('      "Nib"') < lines.index('      "Pén"')
     assert lines.count('    "who": "Ada\\u001b[2J\\x9b",') == 2
-    assert "4111" not in result.output
+    assert "41111111" not in result.output
     assert site.writes() == 1
 
 

@@ -80,7 +80,7 @@ async def test_from_a_database_to_joined_documents(site, daemon, tmp_path):
     result = await daemon("enricher", couch_url=site.couch_url, couch_db=site.name).run("suggest")
 
     assert result.code == 0, result.output
-    assert "4111" not in result.output
+    assert "41111111" not in result.output
     assert site.couch("GET")["update_seq"] == before
     assert site.couch("GET", "/_local_docs")["rows"] == []
     (tmp_path / "routes.toml").write_text(result.stdout)

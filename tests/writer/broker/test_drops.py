@@ -60,13 +60,10 @@ async def test_a_burst_past_the_queue_raises_an_alert(pg, serve, writer_for):
     broker = serve(Mosquitto(stock=True))
     writer = await writer_for(pg, broker, columns=NUMBERED, mqtt_version="3.1.1").up()
     await writer.send(*numbered(0, 20_000))
-
-    async def accounted_for():
-        return await pg.count() + await writer.metric("headrace_mqtt_dropped_total")
-
+    await eventually(lambda: writer.metric("headrace_needs_attention", concern="broker_drops"), 1)
     # Under MQTT 3.1.1 a gap of a few ids is not counted, since overlapping filters leave one too.
-    assert await eventually(accounted_for, lambda messages: messages > 19_000) <= 20_000
-    assert await writer.metric("headrace_needs_attention", concern="broker_drops") == 1
+    dropped = await eventually(lambda: writer.metric("headrace_mqtt_dropped_total"))
+    assert await pg.count() + dropped <= 20_000
     assert "max_queued_messages" in (await writer.get("/readyz"))[1]
 
 

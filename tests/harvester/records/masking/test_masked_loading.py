@@ -5,7 +5,7 @@ import pytest
 
 from tests.harvester.support import once, summaries, write
 
-SECRETS = re.compile(r"alice|203\.0|db8|s3cr", re.IGNORECASE)
+SECRETS = re.compile(r"alice|203\.0|\bdb8\b|s3cr", re.IGNORECASE)  # any id may hold db8
 NOBODY, NOWHERE = "masked@email.invalid", "0.0.0.0"
 
 
