@@ -69,6 +69,8 @@ class Batch:
 
     def finish(self) -> list[Slice]:
         """Call it once the rows are stored. It gives the slices that no batch needs any more."""
+        # It has left the room that bounds memory, but may live on: each route keeps its last.
+        self.rows, self.births, self._encoded = Decoded([]), [], []
         done = []
         for taken in self.portions:
             taken.unwritten -= 1
