@@ -79,7 +79,7 @@ def _stat(file):
 
 
 class _Handle:
-    block, room = 255 * 1024, 0
+    room = 0
 
     def __init__(self, file, meanwhile):
         self._file, self._meanwhile = file, meanwhile

@@ -1,6 +1,7 @@
 """Hosts and files that answer oddly, slowly or not at all."""
 
 import asyncio
+import random
 import stat
 import struct
 from contextlib import ExitStack
@@ -10,8 +11,11 @@ from unittest.mock import Mock
 import psutil
 import pytest
 
+from headrace_harvester.hosts.busy import BusyRoutes
 from headrace_harvester.sftp import packets, sftp
 from headrace_harvester.sftp.channel import Channel
+from headrace_harvester.sftp.files import ReadAhead, RemoteFile
+from headrace_harvester.sftp.listing import Listed
 from headrace_harvester.sftp.login import HostAway
 from tests.harvester.support import assert_exact, harvest_here, numbered, settings_for, write
 
@@ -99,6 +103,42 @@ async def test_a_short_read_goes_on_only_in_the_same_generation(sshd, monkeypatc
         else:
             with pytest.raises(sftp.Changed):
                 await handle.read(0, 4800)
+
+
+@pytest.mark.parametrize("generations", ["aaa", "abb", "aab", "baa", "aba"])
+async def test_a_small_file_is_never_opened_as_two_generations(sshd, monkeypatch, generations):
+    """Many servers take only 16 KiB a request, and some serve the requests in any order."""
+    log, request, turn = sshd.root / "app.log", sftp.Sftp.request, asyncio.Lock()
+    contents = {name: random.Random(name).randbytes(40_000) for name in "ab"}
+    served = map(contents.get, generations)
+
+    async def after_a_rewrite(session, kind, body, expected):
+        async with turn:
+            if kind == packets.READ:
+                log.write_bytes(next(served))
+            return await request(session, kind, body, expected)
+
+    log.write_bytes(contents["a"])
+    with ExitStack() as cleanup:
+        session = await sftp.start_session(settings_for([sshd]).hosts[0], 60, cleanup)
+        session.block, listed = 16 * 1024, Listed.of(bytes(log), await session.stat(bytes(log)))
+        monkeypatch.setattr(sftp.Sftp, "request", after_a_rewrite)
+        opening = RemoteFile.open(session, listed, ReadAhead(0, BusyRoutes()))
+        if generations == "aaa":
+            assert (await opening).start == contents["a"]
+        else:
+            with pytest.raises(sftp.Changed):
+                await opening
+
+
+@pytest.mark.parametrize("length", [16_384, 16_385, 31_744, 31_745, 32_768, 47_105])
+async def test_requests_that_overlap_give_each_byte_once(sshd, length):
+    log, content = sshd.root / "app.log", random.Random(1).randbytes(7 + length)
+    log.write_bytes(content)
+    with ExitStack() as cleanup:
+        session = await sftp.start_session(settings_for([sshd]).hosts[0], 60, cleanup)
+        session.block = 16 * 1024
+        assert await (await session.open(bytes(log))).read(7, len(content)) == content[7:]
 
 
 def page_of(*attributes):

@@ -81,7 +81,7 @@ class RemoteFile:
                 while starts and len(reads) <= borrowed:
                     at = starts.popleft()
                     reads.append(
-                        asyncio.create_task(self._read_steady(at, min(at + CHUNK, self.size)))
+                        asyncio.create_task(self._handle.read(at, min(at + CHUNK, self.size)))
                     )
                 chunk = await reads.popleft()
                 if not chunk.startswith(overlap[: len(chunk)]):
@@ -94,15 +94,6 @@ class RemoteFile:
             for read in reads:
                 read.cancel()
             await asyncio.gather(*reads, return_exceptions=True)
-
-    async def _read_steady(self, start: int, end: int) -> bytes:
-        """If the first block is the same afterwards, no rewrite came between the blocks."""
-        data, block = await self._handle.read(start, end), self._handle.block
-        if len(data) > block:
-            check = max(block - OVERLAP, 0)
-            if await self._handle.read(start + check, start + block) != data[check:block]:
-                raise Changed
-        return data
 
 
 async def _size_and_time(handle: Handle, listed: Listed) -> tuple[int, int]:

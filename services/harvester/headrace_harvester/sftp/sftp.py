@@ -6,6 +6,7 @@ import struct
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack, suppress
+from itertools import pairwise
 from typing import TypeVar
 
 import asyncssh
@@ -22,7 +23,7 @@ Result = TypeVar("Result")
 
 _SAFE_REQUEST = 16 * 1024  # bytes, of a server that names no limit
 _LARGEST_REQUEST = 255 * 1024
-_REPEATED = 1024
+_REPEATED = 4096  # bytes at most, which two requests share
 _AS_A_LINK = Stat(0, 0, stat.S_IFLNK)
 LONGEST_LAG = 0.5  # seconds that one route's reads may keep another's requests waiting
 
@@ -158,7 +159,6 @@ class Handle:
         self._sftp = sftp
         self._handle = handle
         self._bytes_read = metrics.BYTES_READ.labels(sftp.host)  # of the route that opened it
-        self.block = sftp.block
 
     @property
     def room(self) -> int:
@@ -171,13 +171,20 @@ class Handle:
         return _sized(await self._sftp.attributes(packets.FSTAT, self._handle))
 
     async def read(self, start: int, end: int) -> bytes:
-        """Exactly these bytes, which `stat` has shown to exist."""
-        if end - start <= self.block:
+        """Exactly these bytes, which `stat` has shown to exist.
+
+        A rewrite may come between two requests, which a server may also serve in any order. So each
+        repeats the end of the one before it, and they have to agree.
+        """
+        block = self._sftp.block
+        if end - start <= block:
             return await self._read_block(start, end)
-        starts = range(start, end, self.block)
-        return b"".join(
-            await together([self._read_block(at, min(at + self.block, end)) for at in starts])
-        )
+        repeated = min(block // 16, _REPEATED)
+        starts = range(start, end - repeated, block - repeated)
+        blocks = await together([self._read_block(at, min(at + block, end)) for at in starts])
+        if not all(before.endswith(each[:repeated]) for before, each in pairwise(blocks)):
+            raise Changed
+        return b"".join([blocks[0], *(memoryview(each)[repeated:] for each in blocks[1:])])
 
     async def close(self) -> None:
         """Nothing depends on the answer, so it does not wait for that."""
