@@ -209,7 +209,7 @@ async def test_ten_routes_load_their_backlogs_in_200_mb(site, sites, enricher, s
 
 
 async def test_ten_routes_of_large_documents_stay_within_200_mb(site, sites, enricher, size):
-    lines = [{"sku": str(number), "count": number} for number in range(400)]  # 10 kB
+    lines = [{"sku": str(number), "count": number} for number in range(1000)]  # 25 kB
     offices = [office(f"{PARENT}-{n:04}", lines=lines) for n in range(size(120, 2000))]
     everyone = sites(*"0123456789")
     for each in everyone:

@@ -11,7 +11,7 @@ from headrace.runtime import metrics
 from headrace.runtime.lifecycle import Run
 from headrace_enricher.couch import ranges
 from headrace_enricher.couch.client import Couch
-from headrace_enricher.flow.batches import in_halves, overlap
+from headrace_enricher.flow.batches import overlap
 from headrace_enricher.metrics import DELETED, reject
 from headrace_enricher.search import Hit, Search, Shape
 from headrace_enricher.search.shape import EVERYTHING
@@ -155,7 +155,7 @@ class _Findings:
                 # running sync may have passed that change before our write arrived.
                 await self._mirror.reconcile([*stale, *written])
 
-        await in_halves(claims, examine, lambda claim: claim.couch_id)
+        await self._mirror.claims.in_parts(claims, examine, lambda claim: claim.couch_id)
 
     def conclude(self, unstamped: int) -> None:
         counts = ", ".join(f"{self._counts[k]:,} {k}" for k in ("missing", "stale", "surplus"))

@@ -1,7 +1,7 @@
 """Which ids of the index to look at: by what CouchDB holds, and by the stamps in the index."""
 
 from collections import Counter
-from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import aclosing
 from typing import NamedTuple, Self
 
@@ -9,7 +9,8 @@ from headrace.documents.paths import Document
 from headrace.errors import SetAside
 from headrace.runtime import metrics
 from headrace_enricher.couch import ranges
-from headrace_enricher.flow.batches import in_halves
+from headrace_enricher.couch.client import Found
+from headrace_enricher.flow.batches import Item, in_halves
 from headrace_enricher.metrics import reject
 from headrace_enricher.rules.selection import Skipped
 from headrace_enricher.search import Paging, Shape, scan
@@ -48,6 +49,25 @@ class Claims:
         self._couch, self._search, _ = servers
         self._shape, self._projection = shape, projection
         self._is_ours = projection.keys.is_ours
+        self._length = self._couch.portion(ranges.FIRST_ROWS)
+
+    async def sources(self, couch_ids: Collection[str]) -> Found:
+        found = await self._couch.find(couch_ids)
+        if found.size:
+            fitting = self._couch.portion(ranges.PAGE_BYTES) * len(couch_ids) // found.size
+            self._length = max(min(fitting, self._length * 4), 1)
+        return found
+
+    async def in_parts(
+        self,
+        items: Sequence[Item],
+        work: Callable[[Sequence[Item]], Awaitable[None]],
+        name: Callable[[Item], str] = str,
+    ) -> None:
+        """For work that reads `sources`. Ids show no size, so each part goes by the last read."""
+        while items:
+            part, items = items[: self._length], items[self._length :]
+            await in_halves(part, work, name)
 
     def pages(
         self, key_range: ranges.KeyRange, most_rows: int = ranges.MOST_ROWS
@@ -80,12 +100,12 @@ class Claims:
         sizes: list[int] = []
 
         async def read(some: Sequence[str]) -> None:
-            documents, _, size = await self._couch.find(some)
+            documents, _, size = await self.sources(some)
             sizes.append(size)
             revisions.update({key: each["_rev"] for key, each in documents.items()})
             claims.extend(map(Claim.of, await self.indexables(documents.values())))
 
-        await in_halves(couch_ids, read)
+        await self.in_parts(couch_ids, read)
         return claims, revisions, sum(sizes)
 
     def stamped(
@@ -147,7 +167,7 @@ class Claims:
         unfounded: list[Claim] = []
 
         async def look(some: Sequence[Claim]) -> None:
-            documents = await self._couch.documents(claim.couch_id for claim in some)
+            documents, _, _ = await self.sources([claim.couch_id for claim in some])
             readings = await self._projection.read(documents.values())
             for claim in some:
                 reading = readings.get(claim.couch_id)
@@ -155,7 +175,7 @@ class Claims:
                 if not is_founded and not isinstance(reading, SetAside):
                     unfounded.append(claim)
 
-        await in_halves(claims, look, lambda claim: claim.couch_id)
+        await self.in_parts(claims, look, lambda claim: claim.couch_id)
         return unfounded
 
     def _from_us(self, query: Document) -> Document:

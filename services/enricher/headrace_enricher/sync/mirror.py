@@ -122,7 +122,7 @@ class Mirror:
 
         with self._search.backend.attempts() as attempts:
             for rounds in count(1):
-                await in_halves(claims, mend, lambda claim: claim.couch_id)
+                await self.claims.in_parts(claims, mend, lambda claim: claim.couch_id)
                 if not stale:
                     break
                 claims, stale = stale, []
@@ -138,7 +138,7 @@ class Mirror:
         stamps = self._stamps(hits)
         for index_id, stamp in stamps.items():
             candidates[index_id].update(stamp.couch_ids)
-        documents, tombstones, _ = await self._couch.find(set().union(*candidates.values()))
+        documents, tombstones, _ = await self.claims.sources(set().union(*candidates.values()))
         readings = await self.projection.read(documents.values())
         owners: dict[str, list[Indexable]] = {}
         for couch_id in sorted(readings):  # the lowest id wins, whatever came first
