@@ -1,41 +1,35 @@
-"""JSON at orjson's speed, with every digit kept.
+"""JSON at a library's speed, with every digit of an integer kept.
 
-orjson rounds an integer beyond 64 bits, such as a SIM card's number, to a float, and cannot
-write one. Those rare documents go through the standard library.
+orjson rounds an integer beyond 64 bits, such as a SIM card's number, to a float. So msgspec
+reads. orjson cannot write one either, and those rare documents go through the standard library.
 """
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 import orjson
 
-# Twenty digits, or a minus and nineteen, before what may end a number.
-_NUMBER_SHAPES = bytes.maketrans(b"-123456789,]} \t\r\n", b"0000000000:::::::")
-_LONG_NUMBER = b"0" * 20 + b":"
+_decode = msgspec.json.Decoder().decode
+_NOT_TAKEN = (ValueError, RecursionError)
 
 
 def loads(data: bytes, slowly: Callable[[bytes], Any]) -> Any:
-    """`slowly` gets what orjson would round or does not take, and decides what that means."""
-    if not _has_long_number(data + b" "):
-        try:
-            return orjson.loads(data)
-        except orjson.JSONDecodeError:
-            pass
+    """`slowly` gets what is not plain JSON, and decides what that means."""
+    try:
+        return _decode(data)
+    except _NOT_TAKEN:
+        pass  # or what `slowly` raises would hold this error, and its frames
     return slowly(data)
 
 
 def load_all(texts: Sequence[bytes]) -> list[Any] | None:
     """None if any of them needs `loads`."""
-    try:
-        documents = list(map(orjson.loads, texts))
-    except orjson.JSONDecodeError:
-        return None
-    return None if _has_long_number(b" ".join([*texts, b""])) else documents
-
-
-def _has_long_number(data: bytes) -> bool:
-    return data.translate(_NUMBER_SHAPES).rfind(_LONG_NUMBER) >= 0  # faster from the end
+    with suppress(*_NOT_TAKEN):
+        return list(map(_decode, texts))
+    return None
 
 
 def dumps(value: object, *, sort_keys: bool = False) -> bytes:

@@ -11,7 +11,8 @@ from array import array
 from collections import deque
 from collections.abc import Iterable, Sequence
 from operator import attrgetter, itemgetter
-from zlib import crc32
+
+from zlib_ng.zlib_ng import crc32
 
 from headrace_writer.broker.numbering import HALF, IDS, Habit, Numbering
 from headrace_writer.messages import Publish

@@ -1,12 +1,12 @@
 """An entry holds many messages in one row of the spool, so the cost is by group."""
 
 import secrets
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain, count, pairwise, repeat
 from typing import NamedTuple
 
 import orjson
+from zlib_ng.zlib_ng import crc32
 
 from headrace_writer.messages import Message, Publish, new_message
 from headrace_writer.standings import Standing
@@ -70,4 +70,4 @@ def cut(messages: Sequence[Publish], most: int, largest: int) -> Iterator[Sequen
 
 
 def _checksum(received: int, data: bytes) -> int:
-    return zlib.crc32(data, zlib.crc32(str(received).encode()))  # SQLite checks no content itself
+    return crc32(data, crc32(str(received).encode()))  # SQLite checks no content itself

@@ -1,11 +1,14 @@
 """The binary format of PostgreSQL's COPY. The server reads arrays of numbers far faster in it."""
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import chain, repeat
+from operator import iadd
 from typing import Any, Self
 
+from headrace.documents.paths import has_nulls
 from headrace.rows import Cells, Column, Kind
 from headrace.rows.epochs import microseconds_of, moment_of
 from headrace.rows.values import Numbers
@@ -21,6 +24,11 @@ _INT, _FLOAT = struct.Struct("!q"), struct.Struct("!d")
 _ARRAY_HEAD = struct.Struct("!5i")
 _ELEMENTS = {"int[]": (20, _INT), "float[]": (701, _FLOAT)}
 
+_NUMBERS: dict[Kind, tuple[str, Callable[[Any], float]]] = {
+    "int": ("q", int),
+    "float": ("d", float),
+    "timestamp": ("q", lambda cell: microseconds_of(cell) - _YEAR_2000),
+}
 _WRITERS: dict[Kind, Callable[[Any], bytes]] = {
     "text": str.encode,
     "int": lambda cell: _INT.pack(int(cell)),
@@ -59,10 +67,17 @@ class CopyBinary:
 
     @classmethod
     def of(cls, columns: Sequence[Column], cells: Cells) -> Self:
-        fields = [_fields(column.kind, each) for column, each in zip(columns, cells, strict=True)]
-        widths = [len(columns).to_bytes(2)] * len(cells[0])
-        rows = zip(widths, *fields, strict=True)
-        return cls(len(widths), b"".join(chain.from_iterable(rows)), columns)
+        """Neighbouring fields whose sizes are the same in every row are packed in one call."""
+        count, parts = len(cells[0]), list[Iterable[bytes]]()
+        layout, values = "!h", list[Iterable[Any]]([repeat(len(columns), count)])
+        for column, each in zip(columns, cells, strict=True):
+            if even := _even_fields(column.kind, each):
+                layout, values = layout + even[0], values + even[1]
+            else:
+                parts += *_packed(layout, values), _fields(column.kind, each)
+                layout, values = "!", []
+        rows = zip(*parts, *_packed(layout, values), strict=True)
+        return cls(count, b"".join(chain.from_iterable(rows)), columns)
 
     @classmethod
     def join(cls, columns: Sequence[Column], parts: Sequence[Self]) -> Self:
@@ -79,23 +94,33 @@ class CopyBinary:
 
 
 def _fields(kind: Kind, cells: Sequence[Any]) -> list[bytes]:
-    if kind in _ELEMENTS:
-        try:
-            return list(_even_arrays(kind, cells))
-        except (TypeError, ValueError, struct.error):  # NULLs, or several lengths
-            pass
     write, length = _WRITERS[kind], _LENGTH.pack
     return [_NULL if cell is None else length(len(data := write(cell))) + data for cell in cells]
 
 
-def _even_arrays(kind: Kind, arrays: Sequence[Numbers]) -> Iterator[bytes]:
-    """Arrays of one length share their head and their layout."""
-    [length] = set(map(len, arrays))
+def _even_fields(kind: Kind, cells: Sequence[Any]) -> tuple[str, list[Iterable[Any]]] | None:
+    """A layout for `struct`, and the values of each of its places. None if the sizes differ."""
+    if not cells or has_nulls(cells):
+        return None
+    if kind in _NUMBERS:
+        code, read = _NUMBERS[kind]
+        return f"i{code}", [repeat(8), map(read, cells)]
+    items = cells if kind in _ELEMENTS else list(map(_WRITERS[kind], cells))
+    length, *others = set(map(len, items))
+    if others:
+        return None
+    if kind not in _ELEMENTS:
+        return f"i{length}s", [repeat(length), items]
+    if has_nulls(numbers := reduce(iadd, cells, list[Any]())):
+        return None
     model = _write_array(kind, [0] * length)
     head = _LENGTH.pack(len(model)) + model[: _ARRAY_HEAD.size]
-    layout = struct.Struct(f"!{len(head)}s" + f"i{_ELEMENTS[kind][1].format[1:]}" * length)
-    elements = (each for place in zip(*arrays, strict=True) for each in (repeat(8), place))
-    return map(layout.pack, repeat(head, len(arrays)), *elements)
+    places = (each for at in range(length) for each in (repeat(8), numbers[at::length]))
+    return f"{len(head)}s" + f"i{_ELEMENTS[kind][1].format[1:]}" * length, [repeat(head), *places]
+
+
+def _packed(layout: str, values: Sequence[Iterable[Any]]) -> list[Iterator[bytes]]:
+    return [map(struct.Struct(layout).pack, *values)] if values else []
 
 
 def _write_array(kind: Kind, numbers: Numbers) -> bytes:
