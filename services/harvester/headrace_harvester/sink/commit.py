@@ -108,9 +108,9 @@ class Commit:
     ) -> dict[str, LedgerRow]:
         # In a heap, a new content's rows and rejects wait for no other process's. So the write
         # that ends the transaction is claim enough, which halves the ledger's work for small files.
-        if self._tables.is_heap and not any(entry.revision for entry in entries.values()):
-            return {}
         coming: dict[str, dict[int, str]] = {origin.file: {} for origin, _, _ in self._parts}
+        if self._tables.is_heap and not any(entries[file].revision for file in coming):
+            return {}
         for origin, piece, outcome in self._tails:
             for record in (*outcome.kept, *outcome.faults):
                 coming[origin.file][piece.offset(outcome.bounds, record)] = UNKNOWN
