@@ -150,4 +150,7 @@ def test_every_wrong_column_is_named():
 
 @pytest.mark.parametrize("kind", get_args(Kind))
 def test_a_deeply_nested_value_is_set_aside_in_a_column_of_any_type(kind):
-    assert isinstance(typed(kind, [parse_json(b"[" * 1020 + b"]" * 1020)])[0], SetAside)
+    value = []
+    for _ in range(1020):
+        value = [value]
+    assert isinstance(typed(kind, [value])[0], SetAside)

@@ -1,5 +1,6 @@
 """Times and numbers as devices send them, from the broker to the table."""
 
+import json
 from datetime import UTC, datetime
 
 from tests.support import eventually, values
@@ -39,3 +40,16 @@ async def test_digits_are_as_sent_in_any_kind_of_payload_and_decimal_decides_tex
         await settled(writer, count)
     stored = {row["words"]: row["reading"] for row in await db.rows()}
     assert stored == {"1.10": 2500, "1.20": 2.5, "1.30": None, "1.40": None, "1.50": 2.5}
+
+
+async def test_long_integers_keep_their_digits_or_are_refused(db, writer_for):
+    long = 89490200001234567890123
+    columns = {"sim": "text", "amount": "decimal", "level": "float", "inner": "json", "n": "int"}
+    writer = await writer_for(db, columns=columns).up()
+    stored = {"sim": long, "amount": -long, "level": long, "inner": {"ids": [long, 1.5]}}
+    await writer.send(*(json.dumps(each).encode() for each in (stored, {"n": long})))
+    await settled(writer, 2)
+    [row], [reject] = await db.rows(), await db.rows(f"{db.table}_rejects")
+    assert (row["sim"], int(row["amount"]), row["level"]) == (str(long), -long, float(long))
+    assert str(long) in str(row["inner"])
+    assert reject["reason"] == "bad_value"

@@ -6,7 +6,7 @@ from itertools import accumulate, chain, count, pairwise, repeat
 from typing import NamedTuple
 
 import orjson
-from zlib_ng.zlib_ng import crc32
+from zlib_ng.zlib_ng import crc32  # as zlib's, and six times as fast
 
 from headrace_writer.messages import Message, Publish, new_message
 from headrace_writer.standings import Standing

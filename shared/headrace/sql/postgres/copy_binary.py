@@ -4,9 +4,9 @@ import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import chain, repeat
+from itertools import chain, groupby, repeat
 from operator import iadd
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from headrace.documents.paths import has_nulls
 from headrace.rows import Cells, Column, Kind
@@ -24,17 +24,17 @@ _INT, _FLOAT = struct.Struct("!q"), struct.Struct("!d")
 _ARRAY_HEAD = struct.Struct("!5i")
 _ELEMENTS = {"int[]": (20, _INT), "float[]": (701, _FLOAT)}
 
-_NUMBERS: dict[Kind, tuple[str, Callable[[Any], float]]] = {
-    "int": ("q", int),
-    "float": ("d", float),
-    "timestamp": ("q", lambda cell: microseconds_of(cell) - _YEAR_2000),
+_NUMBERS: dict[Kind, tuple[struct.Struct, Callable[[Any], float]]] = {
+    "int": (_INT, int),
+    "float": (_FLOAT, float),
+    "timestamp": (_INT, lambda cell: microseconds_of(cell) - _YEAR_2000),
 }
 _WRITERS: dict[Kind, Callable[[Any], bytes]] = {
     "text": str.encode,
-    "int": lambda cell: _INT.pack(int(cell)),
-    "float": lambda cell: _FLOAT.pack(float(cell)),
+    "int": lambda cell: _write_number("int", cell),
+    "float": lambda cell: _write_number("float", cell),
     "bool": lambda cell: bytes([cell == "true"]),
-    "timestamp": lambda cell: _INT.pack(microseconds_of(cell) - _YEAR_2000),
+    "timestamp": lambda cell: _write_number("timestamp", cell),
     "json": lambda cell: _JSONB_VERSION + cell.encode(),
     "int[]": lambda cell: _write_array("int[]", cell),
     "float[]": lambda cell: _write_array("float[]", cell),
@@ -49,6 +49,13 @@ _READERS: dict[Kind, Callable[[bytes], Any]] = {
     "int[]": lambda field: _read_array(_INT, field),
     "float[]": lambda field: _read_array(_FLOAT, field),
 }
+
+
+class _Even(NamedTuple):
+    """A field that has one size in every row."""
+
+    layout: str  # for `struct`
+    values: list[Iterable[Any]]  # for each place in the layout, row by row
 
 
 @dataclass(frozen=True)
@@ -68,16 +75,14 @@ class CopyBinary:
     @classmethod
     def of(cls, columns: Sequence[Column], cells: Cells) -> Self:
         """Neighbouring fields whose sizes are the same in every row are packed in one call."""
-        count, parts = len(cells[0]), list[Iterable[bytes]]()
-        layout, values = "!h", list[Iterable[Any]]([repeat(len(columns), count)])
-        for column, each in zip(columns, cells, strict=True):
-            if even := _even_fields(column.kind, each):
-                layout, values = layout + even[0], values + even[1]
-            else:
-                parts += *_packed(layout, values), _fields(column.kind, each)
-                layout, values = "!", []
-        rows = zip(*parts, *_packed(layout, values), strict=True)
-        return cls(count, b"".join(chain.from_iterable(rows)), columns)
+        widths = _Even("h", [repeat(len(columns), count := len(cells[0]))])
+        pairs = zip(columns, cells, strict=True)
+        fields = (_even_fields(c.kind, each) or _fields(c.kind, each) for c, each in pairs)
+        parts: list[Iterable[bytes]] = []
+        for form, neighbours in groupby([widths, *fields], type):
+            some: list[Any] = list(neighbours)
+            parts += [_packed(some)] if form is _Even else some
+        return cls(count, b"".join(chain.from_iterable(zip(*parts, strict=True))), columns)
 
     @classmethod
     def join(cls, columns: Sequence[Column], parts: Sequence[Self]) -> Self:
@@ -98,29 +103,40 @@ def _fields(kind: Kind, cells: Sequence[Any]) -> list[bytes]:
     return [_NULL if cell is None else length(len(data := write(cell))) + data for cell in cells]
 
 
-def _even_fields(kind: Kind, cells: Sequence[Any]) -> tuple[str, list[Iterable[Any]]] | None:
-    """A layout for `struct`, and the values of each of its places. None if the sizes differ."""
+def _even_fields(kind: Kind, cells: Sequence[Any]) -> _Even | None:
+    """None unless all of these cells take the same room."""
     if not cells or has_nulls(cells):
         return None
     if kind in _NUMBERS:
-        code, read = _NUMBERS[kind]
-        return f"i{code}", [repeat(8), map(read, cells)]
-    items = cells if kind in _ELEMENTS else list(map(_WRITERS[kind], cells))
-    length, *others = set(map(len, items))
-    if others:
+        layout, number = _NUMBERS[kind]
+        return _Even(f"i{layout.format[1:]}", [repeat(8), map(number, cells)])
+    if len(set(map(len, cells))) > 1:
         return None
-    if kind not in _ELEMENTS:
-        return f"i{length}s", [repeat(length), items]
-    if has_nulls(numbers := reduce(iadd, cells, list[Any]())):
+    if kind in _ELEMENTS:
+        return _even_arrays(kind, cells)
+    size, *others = set(map(len, fields := list(map(_WRITERS[kind], cells))))
+    return None if others else _Even(f"i{size}s", [repeat(size), fields])
+
+
+def _even_arrays(kind: Kind, arrays: Sequence[Numbers]) -> _Even | None:
+    """Arrays of one length share their head, unless an element is NULL."""
+    if has_nulls(numbers := reduce(iadd, arrays, list[Any]())):
         return None
-    model = _write_array(kind, [0] * length)
+    model = _write_array(kind, [0] * (length := len(arrays[0])))
     head = _LENGTH.pack(len(model)) + model[: _ARRAY_HEAD.size]
-    places = (each for at in range(length) for each in (repeat(8), numbers[at::length]))
-    return f"{len(head)}s" + f"i{_ELEMENTS[kind][1].format[1:]}" * length, [repeat(head), *places]
+    layout = f"{len(head)}s" + f"i{_ELEMENTS[kind][1].format[1:]}" * length
+    elements = (each for at in range(length) for each in (repeat(8), numbers[at::length]))
+    return _Even(layout, [repeat(head, len(arrays)), *elements])
 
 
-def _packed(layout: str, values: Sequence[Iterable[Any]]) -> list[Iterator[bytes]]:
-    return [map(struct.Struct(layout).pack, *values)] if values else []
+def _packed(fields: Iterable[_Even]) -> Iterator[bytes]:
+    layouts, values = zip(*fields, strict=True)
+    return map(struct.Struct("!" + "".join(layouts)).pack, *chain.from_iterable(values))
+
+
+def _write_number(kind: Kind, cell: Any) -> bytes:
+    layout, number = _NUMBERS[kind]
+    return layout.pack(number(cell))
 
 
 def _write_array(kind: Kind, numbers: Numbers) -> bytes:

@@ -41,6 +41,24 @@ async def test_both_forms_give_the_same_rows_and_know_them_again(pg, sink, is_ev
     assert (again.inserted, again.refused) == (0, {})
 
 
+@pytest.mark.parametrize("seed", range(20))
+async def test_columns_of_one_size_may_stand_anywhere_among_the_others(pg, sink, seed):
+    chance = random.Random(seed)
+    choices = [chance.sample([*each, None], chance.randint(1, 2)) for each in VALUES]
+    rows = [(number, *map(chance.choice, choices)) for number in range(10)]
+    as_text = f"{pg.table}_text"
+    await sink(pg, COLUMNS, table=as_text).store(rows)
+    assert (await sink(pg, COLUMNS, form=CopyBinary).store(rows)).inserted == 10
+    spelt = "SELECT t::text FROM {} t ORDER BY id"
+    assert await pg.fetch(spelt.format(pg.table)) == await pg.fetch(spelt.format(as_text))
+
+
+async def test_texts_of_one_length_may_differ_in_bytes(pg, sink):
+    table = sink(pg, {"word": "text", "levels": "float[]"}, form=CopyBinary)
+    await table.store([("ab", [0.5]), ("äb", [1.5])])
+    assert [row["word"] for row in await pg.rows(order_by="levels")] == ["ab", "äb"]
+
+
 async def test_a_column_that_is_altered_meanwhile_gets_the_same_number(pg, sink):
     table = sink(pg, {"id": "int", "levels": "float[]"}, form=CopyBinary)
     await table.store([(1, [0.5])])
