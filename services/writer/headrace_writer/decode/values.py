@@ -157,7 +157,8 @@ def _name(message: Message, readings: Readings, start: int, decoded: Decoded) ->
     if is_dated:
         decoded.ids += [f"{names[e]}-{part:05}" for e, part in zip(is_dated, parts, strict=True)]
     else:
-        decoded.ids += [f"{dated}-{part:05}" for part in parts]
+        ids = {part: f"{dated}-{part:05}" for part in set(parts)}
+        decoded.ids += map(ids.__getitem__, parts)
     decoded.parts += parts
 
 

@@ -1,6 +1,7 @@
 """`FORMAT=influx`: each point of line protocol is a part, and each of its fields a reading."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -62,4 +63,11 @@ def _document(point: Point) -> dict[str, Any]:
     series, names, values, time = point
     fields = dict(zip(names, values, strict=True))
     document = {"measurement": series.measurement, "tags": series.tags, "fields": fields}
-    return document if time is None else document | {"timestamp": moment_of(time).isoformat()}
+    if time is not None:
+        document["timestamp"] = _spelt(time)
+    return document
+
+
+@lru_cache(256)  # the points of one gathering share their time
+def _spelt(time: int) -> str:
+    return moment_of(time).isoformat()
