@@ -43,13 +43,14 @@ async def test_digits_are_as_sent_in_any_kind_of_payload_and_decimal_decides_tex
 
 
 async def test_long_integers_keep_their_digits_or_are_refused(db, writer_for):
-    long = 89490200001234567890123
+    long = 2**64 + 1
     columns = {"sim": "text", "amount": "decimal", "level": "float", "inner": "json", "n": "int"}
     writer = await writer_for(db, columns=columns).up()
-    stored = {"sim": long, "amount": -long, "level": long, "inner": {"ids": [long, 1.5]}}
-    await writer.send(*(json.dumps(each).encode() for each in (stored, {"n": long})))
-    await settled(writer, 2)
-    [row], [reject] = await db.rows(), await db.rows(f"{db.table}_rejects")
+    sent = [{"sim": long, "amount": -long, "level": long}, {"n": long}, {"inner": {"id": long}}]
+    await writer.send(*(json.dumps(each).encode() for each in sent))
+    await settled(writer, 3)
+    row, *others = await db.rows(order_by="sim")
     assert (row["sim"], int(row["amount"]), row["level"]) == (str(long), -long, float(long))
-    assert str(long) in str(row["inner"])
-    assert reject["reason"] == "bad_value"
+    assert [str(long) in str(each["inner"]) for each in others] == ([] if db.is_crate else [True])
+    reasons = sorted(each["reason"] for each in await db.rows(f"{db.table}_rejects"))
+    assert reasons == (["bad_value", "refused"] if db.is_crate else ["bad_value"])
